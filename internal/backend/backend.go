@@ -1,0 +1,89 @@
+// Package backend is the contract between pulsub and the services that hold its messages.
+package backend
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+// Every error of a Backend wraps one of these, or is its context's error.
+var (
+	// ErrUnavailable is a fault that may pass: an outage, a timeout, a quota. The call may have taken effect.
+	ErrUnavailable = errors.New("the message service is unavailable")
+	// ErrNotFound says that the topic or subscription does not exist.
+	ErrNotFound = errors.New("the resource does not exist")
+	// ErrRefused needs an operator: a missing permission, or a request that the service will not take.
+	ErrRefused = errors.New("the message service refused the call")
+)
+
+// MaxRetention is the longest that a message is kept, acknowledged or not.
+const MaxRetention = 31 * 24 * time.Hour
+
+// Backend is one project of one service. Topics and subscriptions are named by the ids that package
+// translate makes, and a topic holds one partition.
+//
+// All methods may run concurrently. Each bounds its own time and retries briefly what can be retried,
+// so that an outage is an error within seconds. Admin calls are idempotent: creating what exists and
+// deleting what does not both succeed.
+type Backend interface {
+	// CreateTopic makes a topic that keeps acknowledged messages for retention.
+	CreateTopic(ctx context.Context, topic string, retention time.Duration) error
+	// SetRetention changes how long the topic keeps acknowledged messages.
+	SetRetention(ctx context.Context, topic string, retention time.Duration) error
+	// DeleteTopic leaves the topic's subscriptions: delete those too.
+	DeleteTopic(ctx context.Context, topic string) error
+
+	// CreateSubscription makes an ordered subscription that starts now and never expires.
+	CreateSubscription(ctx context.Context, topic, subscription string) error
+	DeleteSubscription(ctx context.Context, subscription string) error
+	// Seek makes every retained message from that time on unacknowledged, and the earlier ones
+	// acknowledged. Earlier ones may still arrive for a while. An open Stream may end.
+	Seek(ctx context.Context, subscription string, to time.Time) error
+
+	// Publish stores the entries in order, and returns once all are durable. The caller keeps one call
+	// in flight per topic. After an error any of them may have been stored, and later calls still work.
+	Publish(ctx context.Context, topic string, entries []pulsar.Entry) error
+
+	// Open starts delivery. The stream lasts until ctx ends or Receive fails; the caller then opens another.
+	Open(ctx context.Context, topic, subscription string, window Window) (Stream, error)
+	// Ack acknowledges deliveries, any number of them. It is best effort: they may still come again.
+	Ack(ctx context.Context, subscription string, ackIDs []string) error
+	// Extend keeps deliveries from coming again for that long from now. Zero hands them back.
+	Extend(ctx context.Context, subscription string, ackIDs []string, lease time.Duration) error
+
+	// Ping tells whether the service answers. It counts as one admin call.
+	Ping(ctx context.Context) error
+	// TopicPath and SubscriptionPath give the names by which the service's own clients know a resource.
+	TopicPath(topic string) string
+	SubscriptionPath(subscription string) string
+
+	Close() error
+}
+
+// Window asks the service to bound what a stream has delivered and not had acknowledged.
+// Google's emulator does not obey it, so a reader that is full must also stop calling Receive.
+type Window struct {
+	Messages int
+	Bytes    int
+	// Lease is how long a delivery may go unacknowledged and unextended: 10 s to 600 s.
+	Lease time.Duration
+}
+
+// Stream delivers one subscription's messages: at least once, and normally in order.
+type Stream interface {
+	// Receive waits for at least one delivery. One goroutine calls it at a time.
+	Receive() ([]Delivery, error)
+}
+
+// Delivery is one arrival of a message.
+type Delivery struct {
+	pulsar.Entry
+	AckID string
+	// ServiceID is the service's own id of the message. It is the same on every arrival.
+	ServiceID string
+	// Foreign marks a message that pulsub did not publish to this topic. It has no position.
+	Foreign bool
+}

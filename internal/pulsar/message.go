@@ -1,0 +1,87 @@
+package pulsar
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Message is what a producer sends.
+type Message struct {
+	Payload []byte
+	// Key picks the partition. HasKey tells the empty key from none.
+	Key        string
+	HasKey     bool
+	Properties map[string]string
+	// Producer is the producer's name.
+	Producer string
+	// SequenceID is the producer's own number for the message, or nil.
+	SequenceID *int64
+	// EventTime is zero when the producer gave none.
+	EventTime time.Time
+}
+
+// Size is the number of bytes that the message counts for in statistics and limits.
+func (m *Message) Size() int {
+	size := len(m.Payload) + len(m.Key)
+	for name, value := range m.Properties {
+		size += len(name) + len(value)
+	}
+	return size
+}
+
+// Entry is a message with its place in a partition. Times have millisecond precision.
+type Entry struct {
+	Message
+	Position    Position
+	PublishTime time.Time
+}
+
+// Position is a place in one partition. Entries count from 0 in each ledger, and ledger ids rise.
+type Position struct {
+	Ledger int64
+	Entry  int64
+}
+
+// String gives Pulsar's "ledger:entry".
+func (p Position) String() string {
+	return strconv.FormatInt(p.Ledger, 10) + ":" + strconv.FormatInt(p.Entry, 10)
+}
+
+// ParsePosition reads "ledger:entry".
+func ParsePosition(text string) (Position, error) {
+	ledgerText, entryText, _ := strings.Cut(text, ":")
+	ledger, ledgerErr := strconv.ParseInt(ledgerText, 10, 64)
+	entry, entryErr := strconv.ParseInt(entryText, 10, 64)
+	if ledgerErr != nil || entryErr != nil {
+		return Position{}, fmt.Errorf("%q is not a position of the form ledger:entry", text)
+	}
+	return Position{Ledger: ledger, Entry: entry}, nil
+}
+
+// NoPartition is the partition index of a topic that is not partitioned.
+const NoPartition = -1
+
+// MessageID names a message within a topic.
+type MessageID struct {
+	Position
+	Partition int
+}
+
+// String gives Pulsar's "ledger:entry:partition".
+func (id MessageID) String() string {
+	return id.Position.String() + ":" + strconv.Itoa(id.Partition)
+}
+
+// ParseMessageID reads "ledger:entry:partition".
+func ParseMessageID(text string) (MessageID, error) {
+	if last := strings.LastIndexByte(text, ':'); last >= 0 {
+		position, positionErr := ParsePosition(text[:last])
+		partition, partitionErr := strconv.ParseInt(text[last+1:], 10, 32)
+		if positionErr == nil && partitionErr == nil {
+			return MessageID{Position: position, Partition: int(partition)}, nil
+		}
+	}
+	return MessageID{}, fmt.Errorf("%q is not a message id of the form ledger:entry:partition", text)
+}
