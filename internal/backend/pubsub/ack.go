@@ -1,0 +1,67 @@
+package pubsub
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+
+	"github.com/pulsub/pulsub/internal/backend"
+)
+
+const (
+	maxAckIDs = 1000
+	// maxAckBytes is under Google's 512 kB a request.
+	maxAckBytes  = 500_000
+	ackIDFraming = 4
+
+	minStreamLease = 10 * time.Second
+	maxLease       = 600 * time.Second
+)
+
+// Ack implements backend.Backend.
+func (b *Backend) Ack(ctx context.Context, subscription string, ackIDs []string) error {
+	err := b.inChunks(ctx, subscription, ackIDs, func(ctx context.Context, client subscriptionClient, chunk []string) error {
+		return client.Acknowledge(ctx, &pubsubpb.AcknowledgeRequest{Subscription: b.SubscriptionPath(subscription), AckIds: chunk})
+	})
+	return describe("acknowledge on", subscription, err)
+}
+
+// Extend implements backend.Backend. The lease is at most 600 s, and is rounded up to whole seconds.
+func (b *Backend) Extend(ctx context.Context, subscription string, ackIDs []string, lease time.Duration) error {
+	seconds, err := leaseSeconds(lease, 0)
+	if err == nil {
+		err = b.inChunks(ctx, subscription, ackIDs, func(ctx context.Context, client subscriptionClient, chunk []string) error {
+			return client.ModifyAckDeadline(ctx, &pubsubpb.ModifyAckDeadlineRequest{
+				Subscription:       b.SubscriptionPath(subscription),
+				AckIds:             chunk,
+				AckDeadlineSeconds: seconds,
+			})
+		})
+	}
+	return describe("extend leases on", subscription, err)
+}
+
+func (b *Backend) inChunks(ctx context.Context, subscription string, ackIDs []string,
+	rpc func(context.Context, subscriptionClient, []string) error,
+) error {
+	for len(ackIDs) > 0 {
+		count, _ := fit(ackIDs, maxAckIDs, maxAckBytes, func(id *string) int { return len(*id) + ackIDFraming })
+		err := call(ctx, b.data, &b.subscriptions, subscription, func(ctx context.Context, client subscriptionClient) error {
+			return rpc(ctx, client, ackIDs[:count])
+		})
+		if err != nil {
+			return err
+		}
+		ackIDs = ackIDs[count:]
+	}
+	return nil
+}
+
+func leaseSeconds(lease, least time.Duration) (int32, error) {
+	if lease < least || lease > maxLease {
+		return 0, fmt.Errorf("%w: a lease of %v is not between %v and %v", backend.ErrRefused, lease, least, maxLease)
+	}
+	return int32((lease + time.Second - 1) / time.Second), nil //nolint:gosec // At most 600.
+}

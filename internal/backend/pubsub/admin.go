@@ -1,0 +1,125 @@
+package pubsub
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"google.golang.org/api/iterator"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/pulsub/pulsub/internal/backend"
+)
+
+// ackDeadlineSeconds is for Google's own clients. pulsub's streams set theirs.
+const ackDeadlineSeconds = 60
+
+// CreateTopic implements backend.Backend. A topic that exists keeps the retention it has.
+func (b *Backend) CreateTopic(ctx context.Context, topic string, retention time.Duration) error {
+	err := call(ctx, b.admin, &b.topics, topic, func(ctx context.Context, client topicClient) error {
+		_, err := client.CreateTopic(ctx, &pubsubpb.Topic{
+			Name:                     b.TopicPath(topic),
+			Labels:                   b.labels,
+			MessageRetentionDuration: durationpb.New(retention),
+		})
+		return err
+	})
+	return describe("create topic", topic, ignore(codes.AlreadyExists, err))
+}
+
+// SetRetention implements backend.Backend. Google takes 10 minutes to 31 days.
+func (b *Backend) SetRetention(ctx context.Context, topic string, retention time.Duration) error {
+	err := call(ctx, b.admin, &b.topics, topic, func(ctx context.Context, client topicClient) error {
+		_, err := client.UpdateTopic(ctx, &pubsubpb.UpdateTopicRequest{
+			Topic:      &pubsubpb.Topic{Name: b.TopicPath(topic), MessageRetentionDuration: durationpb.New(retention)},
+			UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"message_retention_duration"}},
+		})
+		return err
+	})
+	return describe("set the retention of topic", topic, err)
+}
+
+// DeleteTopic implements backend.Backend.
+func (b *Backend) DeleteTopic(ctx context.Context, topic string) error {
+	err := call(ctx, b.admin, &b.topics, topic, func(ctx context.Context, client topicClient) error {
+		return client.DeleteTopic(ctx, &pubsubpb.DeleteTopicRequest{Topic: b.TopicPath(topic)})
+	})
+	return describe("delete topic", topic, ignore(codes.NotFound, err))
+}
+
+// CreateSubscription implements backend.Backend.
+func (b *Backend) CreateSubscription(ctx context.Context, topic, subscription string) error {
+	if err := checkOwned(topic); err != nil {
+		return describe("create subscription", subscription, err)
+	}
+	settings := &pubsubpb.Subscription{
+		Name:                     b.SubscriptionPath(subscription),
+		Topic:                    b.TopicPath(topic),
+		Labels:                   b.labels,
+		AckDeadlineSeconds:       ackDeadlineSeconds,
+		EnableMessageOrdering:    true,
+		MessageRetentionDuration: durationpb.New(backend.MaxRetention),
+		// An empty policy means never. With none, Google deletes a subscription after 31 idle days.
+		ExpirationPolicy: &pubsubpb.ExpirationPolicy{},
+	}
+	err := b.createSubscription(ctx, subscription, settings)
+	if b.isEmulatorRetentionLimit(err) {
+		err = b.createWithEmulatorRetention(ctx, subscription, settings)
+	}
+	return describe("create subscription", subscription, err)
+}
+
+func (b *Backend) createSubscription(ctx context.Context, subscription string, settings *pubsubpb.Subscription) error {
+	err := call(ctx, b.admin, &b.subscriptions, subscription, func(ctx context.Context, client subscriptionClient) error {
+		_, err := client.CreateSubscription(ctx, settings)
+		return err
+	})
+	return ignore(codes.AlreadyExists, err)
+}
+
+// DeleteSubscription implements backend.Backend.
+func (b *Backend) DeleteSubscription(ctx context.Context, subscription string) error {
+	err := call(ctx, b.admin, &b.subscriptions, subscription, func(ctx context.Context, client subscriptionClient) error {
+		return client.DeleteSubscription(ctx, &pubsubpb.DeleteSubscriptionRequest{Subscription: b.SubscriptionPath(subscription)})
+	})
+	return describe("delete subscription", subscription, ignore(codes.NotFound, err))
+}
+
+// Seek implements backend.Backend. On Google's emulator it leaves the subscription unordered.
+func (b *Backend) Seek(ctx context.Context, subscription string, to time.Time) error {
+	err := b.seekTo(ctx, subscription, to)
+	if !b.isGoogle && hasCode(err, codes.Unimplemented) {
+		if err = b.recreateUnordered(ctx, subscription); err == nil {
+			err = b.seekTo(ctx, subscription, to)
+		}
+	}
+	return describe("seek subscription", subscription, err)
+}
+
+func (b *Backend) seekTo(ctx context.Context, subscription string, to time.Time) error {
+	return call(ctx, b.seek, &b.subscriptions, subscription, func(ctx context.Context, client subscriptionClient) error {
+		_, err := client.Seek(ctx, &pubsubpb.SeekRequest{
+			Subscription: b.SubscriptionPath(subscription),
+			Target:       &pubsubpb.SeekRequest_Time{Time: timestamppb.New(to)},
+		})
+		return err
+	})
+}
+
+// Ping implements backend.Backend. It lists one topic, which also tries the project and the credentials.
+func (b *Backend) Ping(ctx context.Context) error {
+	err := policy{timeout: b.data.timeout, pacers: b.admin.pacers}.run(ctx, func(ctx context.Context) error {
+		return b.topics.use(func(client topicClient) error {
+			_, err := client.ListTopics(ctx, &pubsubpb.ListTopicsRequest{Project: b.project, PageSize: 1}).Next()
+			if errors.Is(err, iterator.Done) {
+				return nil
+			}
+			return err
+		})
+	})
+	return describe("reach", b.project, err)
+}

@@ -1,0 +1,121 @@
+package pubsub
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"regexp"
+	"time"
+
+	"golang.org/x/time/rate"
+	"google.golang.org/api/option"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+)
+
+// Config says which project of which service a Backend uses.
+type Config struct {
+	Project string
+	// Location is a Google region, such as europe-west1, whose endpoint takes all calls. Google keeps
+	// order only among messages published in one region. An Endpoint takes its place.
+	Location string
+	// Endpoint is the host:port of an emulator or of pulsub's embedded service, which is reached in plain
+	// text and without credentials. Empty means Google.
+	Endpoint string
+	// CredentialsFile is a service account's key. Empty means Application Default Credentials.
+	CredentialsFile string
+	// Installation goes into the labels of every resource: 16 lowercase hexadecimal characters.
+	Installation string
+	// AdminCallsPerMinute paces admin calls. Zero means DefaultAdminCallsPerMinute on Google, and no
+	// pacing with an Endpoint.
+	AdminCallsPerMinute int
+	// Logger is slog's default if nil.
+	Logger *slog.Logger
+}
+
+const (
+	// DefaultAdminCallsPerMinute leaves a tenth of Google's quota of 6,000 to the project's other users.
+	DefaultAdminCallsPerMinute = 5400
+	// seeksPerMinute stays under 600 with a burst on top, so that seeks cannot use up the admin quota.
+	seeksPerMinute = 540
+)
+
+var (
+	// A project is an id, a number, or an id under a domain (example.com:shop).
+	projectForm      = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._:-]{0,127}$`)
+	locationForm     = regexp.MustCompile(`^[a-z]+(-[a-z]+)+[0-9]+$`)
+	installationForm = regexp.MustCompile(`^[0-9a-f]{16}$`)
+)
+
+func (c *Config) isGoogle() bool { return c.Endpoint == "" }
+
+func (c *Config) validate() error {
+	switch {
+	case !projectForm.MatchString(c.Project):
+		return fmt.Errorf("%q is not a Google project id, such as my-project", c.Project)
+	case !installationForm.MatchString(c.Installation):
+		return fmt.Errorf("the installation %q is not 16 lowercase hexadecimal characters", c.Installation)
+	case c.AdminCallsPerMinute < 0:
+		return fmt.Errorf("%d admin calls a minute is negative: give 0 for the default", c.AdminCallsPerMinute)
+	case c.isGoogle() && c.Location != "" && !locationForm.MatchString(c.Location):
+		return fmt.Errorf("the location %q is not a Google region, such as europe-west1", c.Location)
+	case !c.isGoogle() && c.CredentialsFile != "":
+		return errors.New("a Pub/Sub endpoint is reached without credentials: remove the endpoint or the credentials file")
+	case c.isGoogle() && os.Getenv("PUBSUB_EMULATOR_HOST") != "":
+		// Google's library would obey the variable and switch off TLS and credentials.
+		return fmt.Errorf("project %s is on Google, but PUBSUB_EMULATOR_HOST is set: unset it, or use it as the endpoint", c.Project)
+	}
+	return nil
+}
+
+// address is empty for Google's global endpoint, which the library knows.
+func (c *Config) address() string {
+	if c.isGoogle() && c.Location != "" {
+		return c.Location + "-pubsub.googleapis.com:443"
+	}
+	return c.Endpoint
+}
+
+func (c *Config) clientOptions() []option.ClientOption {
+	options := []option.ClientOption{option.WithTelemetryDisabled()}
+	if address := c.address(); address != "" {
+		options = append(options, option.WithEndpoint(address))
+	}
+	connectTimeout := 5 * time.Second
+	switch {
+	case !c.isGoogle():
+		connectTimeout = 2 * time.Second
+		options = append(options, option.WithoutAuthentication(),
+			option.WithGRPCDialOption(grpc.WithTransportCredentials(insecure.NewCredentials())))
+	case c.CredentialsFile != "":
+		options = append(options, option.WithAuthCredentialsFile(option.ServiceAccount, c.CredentialsFile))
+	}
+	return append(options,
+		// By default gRPC waits up to two minutes before it tries a lost service again.
+		option.WithGRPCDialOption(grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 700 * time.Millisecond},
+			MinConnectTimeout: connectTimeout,
+		})),
+		// Servers hang up on more frequent pings. On Linux, Timeout also ends a connection whose writes
+		// go unacknowledged, so a dead one is replaced long before the next ping.
+		option.WithGRPCDialOption(grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 5 * time.Minute, Timeout: 15 * time.Second})),
+	)
+}
+
+// pacers gives the limiters that admin calls wait for, and those that seeks wait for.
+func (c *Config) pacers() (admin, seek []*rate.Limiter) {
+	if !c.isGoogle() && c.AdminCallsPerMinute == 0 {
+		return nil, nil
+	}
+	shared := perMinute(cmp.Or(c.AdminCallsPerMinute, DefaultAdminCallsPerMinute))
+	return []*rate.Limiter{shared}, []*rate.Limiter{perMinute(seeksPerMinute), shared}
+}
+
+// perMinute allows a burst of one second's calls.
+func perMinute(calls int) *rate.Limiter {
+	return rate.NewLimiter(rate.Limit(calls)/60, max(1, calls/60))
+}

@@ -1,0 +1,54 @@
+package pubsub
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/protobuf/types/known/durationpb"
+)
+
+// Google's emulator refuses two things that Google allows. The ways round them are never taken on Google.
+
+// emulatorRetention is the most that the emulator allows a subscription.
+const emulatorRetention = 7 * 24 * time.Hour
+
+func (b *Backend) isEmulatorRetentionLimit(err error) bool {
+	return !b.isGoogle && hasCode(err, codes.InvalidArgument) && strings.Contains(strings.ToLower(err.Error()), "retention")
+}
+
+func (b *Backend) createWithEmulatorRetention(ctx context.Context, subscription string, settings *pubsubpb.Subscription) error {
+	b.retentionWarning.Do(func() {
+		b.log.Warn("this Pub/Sub endpoint refuses 31 days of retention, as Google's emulator does: subscriptions get 7 days")
+	})
+	settings.MessageRetentionDuration = durationpb.New(emulatorRetention)
+	return b.createSubscription(ctx, subscription, settings)
+}
+
+// recreateUnordered replaces a subscription by one that the emulator can seek. The backlog is lost with
+// it, and the seek that follows brings it back from the topic.
+func (b *Backend) recreateUnordered(ctx context.Context, subscription string) error {
+	b.seekWarning.Do(func() {
+		b.log.Warn("this Pub/Sub endpoint cannot seek an ordered subscription, like Google's emulator: a seek recreates it unordered")
+	})
+	b.recreating.Lock()
+	defer b.recreating.Unlock()
+
+	var settings *pubsubpb.Subscription
+	err := call(ctx, b.admin, &b.subscriptions, subscription, func(ctx context.Context, client subscriptionClient) (err error) {
+		settings, err = client.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: b.SubscriptionPath(subscription)})
+		return err
+	})
+	if err != nil || !settings.GetEnableMessageOrdering() {
+		return err
+	}
+	// A caller that gives up halfway must not leave the subscription deleted.
+	ctx = context.WithoutCancel(ctx)
+	if err := b.DeleteSubscription(ctx, subscription); err != nil {
+		return err
+	}
+	settings.EnableMessageOrdering = false
+	return b.createSubscription(ctx, subscription, settings)
+}

@@ -1,0 +1,57 @@
+package pubsub
+
+import (
+	"context"
+	"time"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/translate"
+)
+
+const (
+	// maxBatchBytes leaves room in a request for the topic's path.
+	maxBatchBytes = translate.MaxRequestBytes - 1000
+	// timePerByte is Google's cap of 1 MB/s on an ordering key. A large request is slow, not stalled.
+	timePerByte = time.Second / 1_000_000
+)
+
+// Publish implements backend.Backend. The entries must have passed translate.CheckMessage.
+// Requests go one at a time, which keeps their order. A retry after a lost reply stores one twice.
+func (b *Backend) Publish(ctx context.Context, topic string, entries []pulsar.Entry) error {
+	for len(entries) > 0 {
+		count, bytes := fit(entries, translate.MaxRequestMessages, maxBatchBytes, entryBytes)
+		if err := b.publishRequest(ctx, topic, entries[:count], bytes); err != nil {
+			return describe("publish to", topic, err)
+		}
+		entries = entries[count:]
+	}
+	return nil
+}
+
+func (b *Backend) publishRequest(ctx context.Context, topic string, entries []pulsar.Entry, bytes int) error {
+	request := &pubsubpb.PublishRequest{Topic: b.TopicPath(topic), Messages: make([]*pubsubpb.PubsubMessage, len(entries))}
+	for i := range entries {
+		request.Messages[i] = translate.ToPubSub(topic, &entries[i])
+	}
+	sized := policy{timeout: b.data.timeout + time.Duration(bytes)*timePerByte}
+	return call(ctx, sized, &b.topics, topic, func(ctx context.Context, client topicClient) error {
+		_, err := client.Publish(ctx, request)
+		return err
+	})
+}
+
+func entryBytes(e *pulsar.Entry) int { return translate.RequestBytes(&e.Message) }
+
+// fit gives the number and the size of the leading items that one request holds. It takes at least one.
+func fit[T any](items []T, maxCount, maxBytes int, size func(*T) int) (count, bytes int) {
+	for count < min(len(items), maxCount) {
+		next := bytes + size(&items[count])
+		if count > 0 && next > maxBytes {
+			break
+		}
+		count, bytes = count+1, next
+	}
+	return count, bytes
+}

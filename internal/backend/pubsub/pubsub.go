@@ -1,0 +1,149 @@
+// Package pubsub implements backend.Backend on Google Cloud Pub/Sub.
+//
+// It uses the library's generated clients, not its Publisher and Subscriber: those batch, prefetch, extend
+// leases and retry for minutes by themselves, and pulsub has to decide all of that.
+package pubsub
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	api "cloud.google.com/go/pubsub/v2/apiv1"
+	"google.golang.org/api/option"
+	"google.golang.org/grpc"
+
+	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/translate"
+)
+
+type (
+	topicClient        = *api.TopicAdminClient
+	subscriptionClient = *api.SubscriptionAdminClient
+)
+
+// Backend is one project on Google, on Google's emulator, or on pulsub's embedded service.
+type Backend struct {
+	project  string // projects/{id}
+	labels   map[string]string
+	isGoogle bool
+	log      *slog.Logger
+
+	topics        pool[topicClient]
+	subscriptions pool[subscriptionClient]
+	// Streams have connections of their own, so that an ack never queues behind deliveries.
+	streams pool[subscriptionClient]
+
+	admin, seek, data policy
+	keepAlive         keepAlive
+	// answersPings is false until an Endpoint has answered a stream's ping. Google's emulator never does.
+	answersPings atomic.Bool
+
+	retentionWarning, seekWarning sync.Once
+	recreating                    sync.Mutex
+}
+
+var _ backend.Backend = (*Backend)(nil)
+
+// New does not wait for the network: call Ping to learn whether the service answers.
+// The Backend outlives ctx, and lasts until Close.
+func New(ctx context.Context, config Config) (*Backend, error) {
+	if err := config.validate(); err != nil {
+		return nil, err
+	}
+	b := &Backend{
+		project:   "projects/" + config.Project,
+		labels:    translate.Labels(config.Installation),
+		isGoogle:  config.isGoogle(),
+		log:       cmp.Or(config.Logger, slog.Default()),
+		data:      policy{timeout: dataTimeout},
+		keepAlive: defaultKeepAlive,
+	}
+	adminTimeout := endpointAdminTimeout
+	if b.isGoogle {
+		adminTimeout = googleAdminTimeout
+		b.answersPings.Store(true)
+	}
+	adminPacers, seekPacers := config.pacers()
+	b.admin = policy{timeout: adminTimeout, pacers: adminPacers}
+	b.seek = policy{timeout: adminTimeout, pacers: seekPacers}
+	b.setDialers(context.WithoutCancel(ctx), &config)
+
+	// Making one client now shows up a bad key file. The search for default credentials can use the
+	// network, so that waits for the first call.
+	if config.CredentialsFile != "" {
+		if err := b.topics.use(func(topicClient) error { return nil }); err != nil {
+			return nil, fmt.Errorf("read the service account key %s: %w", config.CredentialsFile, err)
+		}
+	}
+	return b, nil
+}
+
+// setDialers makes clients without the library's timeouts and retries, which policy replaces.
+func (b *Backend) setDialers(ctx context.Context, config *Config) {
+	b.topics.dial = func() (topicClient, error) {
+		client, err := api.NewTopicAdminClient(ctx, config.clientOptions()...)
+		if err == nil {
+			*client.CallOptions = api.TopicAdminCallOptions{}
+		}
+		return client, err
+	}
+	dialSubscriptions := func(extra ...option.ClientOption) (subscriptionClient, error) {
+		client, err := api.NewSubscriptionAdminClient(ctx, append(config.clientOptions(), extra...)...)
+		if err == nil {
+			*client.CallOptions = api.SubscriptionAdminCallOptions{}
+		}
+		return client, err
+	}
+	b.subscriptions.dial = func() (subscriptionClient, error) { return dialSubscriptions() }
+	b.streams.dial = func() (subscriptionClient, error) {
+		return dialSubscriptions(
+			option.WithGRPCDialOption(grpc.WithStaticStreamWindowSize(streamBufferBytes)),
+			option.WithGRPCDialOption(grpc.WithStaticConnWindowSize(16*streamBufferBytes)))
+	}
+}
+
+// TopicPath gives projects/{project}/topics/{topic}.
+func (b *Backend) TopicPath(topic string) string {
+	return b.project + "/topics/" + topic
+}
+
+// SubscriptionPath gives projects/{project}/subscriptions/{subscription}.
+func (b *Backend) SubscriptionPath(subscription string) string {
+	return b.project + "/subscriptions/" + subscription
+}
+
+// Close ends every call and stream, and closes the connections.
+func (b *Backend) Close() error {
+	return errors.Join(b.topics.close(), b.subscriptions.close(), b.streams.close())
+}
+
+// call runs one unary call on a resource of pulsub's, under a policy.
+func call[C io.Closer](ctx context.Context, p policy, clients *pool[C], id string, rpc func(context.Context, C) error) error {
+	if err := checkOwned(id); err != nil {
+		return err
+	}
+	return p.run(ctx, func(ctx context.Context) error {
+		return clients.use(func(client C) error { return rpc(ctx, client) })
+	})
+}
+
+func checkOwned(id string) error {
+	if !translate.IsOwnedID(id) {
+		return fmt.Errorf("%w: pulsub did not make %q, and leaves it alone", backend.ErrRefused, id)
+	}
+	return nil
+}
+
+// describe says what was being done, and to what. A nil error stays nil.
+func describe(action, id string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s %s: %w", action, id, err)
+}

@@ -1,0 +1,182 @@
+package pubsub
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"sync"
+	"time"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"google.golang.org/grpc/metadata"
+
+	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/translate"
+)
+
+const (
+	// streamBufferBytes bounds what gRPC holds for a stream that nobody reads. Left to itself, it would
+	// allow 16 MiB. This much carries Google's 10 MB/s a stream over a round trip of 100 ms.
+	streamBufferBytes = 1 << 20
+	// pingProtocol is the version of StreamingPull in which the service answers an empty request.
+	pingProtocol = 1
+)
+
+// keepAlive times a stream's pings. Each is answered, so a longer silence means that the stream is dead.
+type keepAlive struct {
+	interval, silence time.Duration
+}
+
+var (
+	defaultKeepAlive = keepAlive{interval: 30 * time.Second, silence: 45 * time.Second}
+
+	errSilent = fmt.Errorf("%w: the stream stopped answering", backend.ErrUnavailable)
+	errEnded  = fmt.Errorf("%w: the service ended the stream", backend.ErrUnavailable)
+)
+
+// stream is one StreamingPull. It has two timers and no goroutine, since there may be thousands.
+type stream struct {
+	backend             *Backend
+	topic, subscription string
+	caller              context.Context
+	// life ends with caller or with the first failure, which is its cause.
+	life context.Context
+	end  context.CancelCauseFunc
+	raw  pubsubpb.Subscriber_StreamingPullClient
+
+	mu     sync.Mutex
+	pinger *time.Timer
+	// watchdog runs only while Receive waits: answers queue up unread while the caller is busy.
+	watchdog *time.Timer
+	waiting  bool
+}
+
+// Open implements backend.Backend. A missing subscription shows in the first Receive.
+func (b *Backend) Open(ctx context.Context, topic, subscription string, window backend.Window) (backend.Stream, error) {
+	lease, err := leaseSeconds(window.Lease, minStreamLease)
+	if err = errors.Join(err, checkOwned(subscription)); err != nil {
+		return nil, describe("open a stream on", subscription, err)
+	}
+	first := &pubsubpb.StreamingPullRequest{
+		Subscription:             b.SubscriptionPath(subscription),
+		StreamAckDeadlineSeconds: lease,
+		MaxOutstandingMessages:   int64(window.Messages),
+		MaxOutstandingBytes:      int64(window.Bytes),
+		ProtocolVersion:          pingProtocol,
+	}
+	var s *stream
+	err = b.data.run(ctx, func(attempt context.Context) error {
+		s = &stream{backend: b, topic: topic, subscription: subscription, caller: ctx}
+		return s.connect(attempt, first)
+	})
+	if err != nil {
+		return nil, describe("open a stream on", subscription, err)
+	}
+	s.startTimers()
+	return s, nil
+}
+
+// connect gives up when attempt ends, but the stream that it opens outlives attempt.
+func (s *stream) connect(attempt context.Context, first *pubsubpb.StreamingPullRequest) error {
+	connection, err := s.backend.streams.acquire()
+	if err != nil {
+		return err
+	}
+	s.life, s.end = context.WithCancelCause(s.caller)
+	context.AfterFunc(s.life, func() { s.backend.streams.release(connection) })
+	keep := context.AfterFunc(attempt, func() { s.end(errSilent) })
+	defer keep()
+
+	// The library adds Google's routing header to unary calls only.
+	routed := metadata.AppendToOutgoingContext(s.life, "x-goog-request-params", "subscription="+url.QueryEscape(first.GetSubscription()))
+	if s.raw, err = connection.client.StreamingPull(routed); err == nil {
+		err = s.raw.Send(first)
+	}
+	// EOF says that the service has ended the stream already. Receive will learn why.
+	if err != nil && !errors.Is(err, io.EOF) {
+		s.end(err)
+		return err
+	}
+	return nil
+}
+
+func (s *stream) startTimers() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	firstPing := s.backend.keepAlive.interval
+	if !s.backend.answersPings.Load() {
+		firstPing = 0
+	}
+	s.pinger = time.AfterFunc(firstPing, s.ping)
+	s.watchdog = time.AfterFunc(s.backend.keepAlive.silence, s.checkSilence)
+	context.AfterFunc(s.life, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.pinger.Stop()
+		s.watchdog.Stop()
+	})
+}
+
+// ping also keeps proxies and Google from closing an idle stream.
+func (s *stream) ping() {
+	err := s.raw.Send(&pubsubpb.StreamingPullRequest{})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err == nil && s.life.Err() == nil {
+		s.pinger.Reset(s.backend.keepAlive.interval)
+	}
+}
+
+func (s *stream) checkSilence() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case !s.waiting || s.life.Err() != nil:
+	case s.backend.answersPings.Load():
+		s.end(errSilent)
+	default:
+		s.watchdog.Reset(s.backend.keepAlive.silence)
+	}
+}
+
+func (s *stream) setWaiting(waiting bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.waiting = waiting; waiting {
+		s.watchdog.Reset(s.backend.keepAlive.silence)
+	} else {
+		s.watchdog.Stop()
+	}
+}
+
+// Receive implements backend.Stream.
+func (s *stream) Receive() ([]backend.Delivery, error) {
+	for s.life.Err() == nil {
+		s.setWaiting(true)
+		response, err := s.raw.Recv()
+		s.setWaiting(false)
+		switch {
+		case errors.Is(err, io.EOF):
+			s.end(errEnded)
+		case err != nil:
+			s.end(err)
+		case len(response.GetReceivedMessages()) > 0:
+			return s.deliveries(response.GetReceivedMessages()), nil
+		default:
+			s.backend.answersPings.Store(true)
+		}
+	}
+	return nil, describe("receive from", s.subscription, classify(s.caller, context.Cause(s.life)))
+}
+
+func (s *stream) deliveries(received []*pubsubpb.ReceivedMessage) []backend.Delivery {
+	deliveries := make([]backend.Delivery, len(received))
+	for i, r := range received {
+		d := &deliveries[i]
+		d.Entry, d.Foreign = translate.FromPubSub(s.topic, r.GetMessage())
+		d.AckID, d.ServiceID = r.GetAckId(), r.GetMessage().GetMessageId()
+	}
+	return deliveries
+}
