@@ -34,6 +34,7 @@ linters:
         - G104 # errcheck reports unchecked errors
         - G115 # flags every integer conversion, and Postgres, Pulsar and Google each have their own widths
         - G304 # the files that pulsub opens are named by its operator
+        - G703 # the same, found by taint analysis
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -99,7 +99,7 @@ func (a account) command(ctx context.Context, program string, args ...string) *e
 	case asMappedRoot:
 		inUserNamespace(cmd.SysProcAttr, a.uid, a.gid)
 	case asOtherUser:
-		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: uint32(a.uid), Gid: uint32(a.gid)} //nolint:gosec // Ids are 32 bits.
+		cmd.SysProcAttr.Credential = &syscall.Credential{Uid: uint32(a.uid), Gid: uint32(a.gid)}
 	}
 	return cmd
 }

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"fmt"
+	"iter"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -39,7 +40,22 @@ func (s *Server) chooseBinaries(ctx context.Context, major int) (string, error) 
 			return dir, nil
 		}
 	}
-	return "", s.wrongMajor(major, "none is installed")
+	if !suits(downloadMajor, major) {
+		return "", s.wrongMajor(major, "that is not installed")
+	}
+	dir, err := s.downloadBinaries(ctx)
+	if err != nil {
+		return "", fmt.Errorf("no suitable Postgres is installed, and none could be fetched: %w. Install Postgres %s "+
+			"(the package postgresql in apt, apk and Homebrew, postgresql-server in dnf), or give --database-url", err, wanted(major))
+	}
+	return dir, nil
+}
+
+func wanted(major int) string {
+	if major == noCluster {
+		return fmt.Sprintf("%d or later", oldestMajor)
+	}
+	return strconv.Itoa(major)
 }
 
 func (s *Server) checkBinDir(ctx context.Context, major int) (string, error) {
@@ -54,7 +70,7 @@ func (s *Server) checkBinDir(ctx context.Context, major int) (string, error) {
 	case suits(found, major):
 		return dir, nil
 	case major == noCluster:
-		return "", fmt.Errorf("%s holds Postgres %d: name a folder with %d or later", dir, found, oldestMajor)
+		return "", fmt.Errorf("%s holds Postgres %d: name a folder with %s", dir, found, wanted(major))
 	default:
 		return "", s.wrongMajor(major, fmt.Sprintf("%s holds Postgres %d", dir, found))
 	}
@@ -71,7 +87,7 @@ func suits(binaries, cluster int) bool {
 
 // installedDirs yields the folders that may hold a server, best first. It is lazy
 // so that a start pays only for the places that it has to try.
-func installedDirs(ctx context.Context) func(yield func(string) bool) {
+func installedDirs(ctx context.Context) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		dirs := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return !filepath.IsAbs(dir) })
 		for _, pattern := range installPatterns {

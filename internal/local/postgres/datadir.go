@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -30,45 +29,6 @@ func makeDataDir(dir string) (string, error) {
 		return "", fmt.Errorf("create the data directory (--data-dir chooses another): %w", err)
 	}
 	return filepath.EvalSymlinks(dir)
-}
-
-// lockDataDir claims dir until the file is closed or this process dies. Go opens
-// files close-on-exec, so a Postgres that outlives pulsub does not keep the lock.
-func lockDataDir(dir string) (*os.File, error) {
-	file, err := os.OpenFile(filepath.Join(dir, "postgres.lock"), os.O_RDWR|os.O_CREATE, 0o600)
-	if err != nil {
-		return nil, fmt.Errorf("write to the data directory (--data-dir chooses another): %w", err)
-	}
-	locked, err := tryLock(file)
-	if err == nil && !locked {
-		err = fmt.Errorf("the data directory %s is in use by another pulsub%s: stop that one, or choose another --data-dir", dir, lockHolder(file))
-	}
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	// The pid only serves the message above, so a full disk need not stop us here.
-	_ = file.Truncate(0)
-	_, _ = file.WriteString(strconv.Itoa(os.Getpid()))
-	return file, nil
-}
-
-func tryLock(file *os.File) (bool, error) {
-	err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-	switch {
-	case errors.Is(err, syscall.EWOULDBLOCK):
-		return false, nil
-	case err != nil:
-		return false, fmt.Errorf("lock %s: %w", file.Name(), err)
-	}
-	return true, nil
-}
-
-func lockHolder(file *os.File) string {
-	pid, err := io.ReadAll(io.LimitReader(file, 20))
-	if err != nil || len(pid) == 0 {
-		return ""
-	}
-	return fmt.Sprintf(" (pid %s)", pid)
 }
 
 // clusterMajor returns the major version that made the cluster, or noCluster.

@@ -31,8 +31,8 @@ const (
 
 	maxConnectionsDefault = 200
 
-	restartDelayMin = 100 * time.Millisecond
-	restartDelayMax = 10 * time.Second
+	restartDelayFirst = 100 * time.Millisecond
+	restartDelayMax   = 10 * time.Second
 )
 
 // Config says where and how to run the server.
@@ -160,10 +160,10 @@ func (s *Server) prepare(ctx context.Context) error {
 	if s.account, err = chooseAccount(ctx, s.clusterDir()); err != nil {
 		return err
 	}
-	if s.binDir, err = s.chooseBinaries(ctx, major); err != nil {
+	if err := s.account.admit(ctx, s.cfg.DataDir); err != nil {
 		return err
 	}
-	if err := s.account.admit(ctx, s.cfg.DataDir); err != nil {
+	if s.binDir, err = s.chooseBinaries(ctx, major); err != nil {
 		return err
 	}
 	s.socketDir = socketDirFor(s.cfg.DataDir)
@@ -195,7 +195,7 @@ func (s *Server) ensureDatabase(ctx context.Context) error {
 // supervise replaces the server whenever it dies, until ctx ends. It returns
 // the process that is running then, or nil.
 func (s *Server) supervise(ctx context.Context, running *process) *process {
-	delay := restartDelayMin
+	delay := restartDelayFirst
 	for {
 		began := time.Now()
 		select {
@@ -204,7 +204,7 @@ func (s *Server) supervise(ctx context.Context, running *process) *process {
 		case <-running.exited:
 		}
 		if time.Since(began) > restartDelayMax {
-			delay = restartDelayMin
+			delay = restartDelayFirst
 		}
 		for err := running.failure("stopped unexpectedly"); err != nil; running, err = s.launch(ctx) {
 			if ctx.Err() != nil {
@@ -225,7 +225,7 @@ func (s *Server) release() {
 	if s.socketDir != "" {
 		_ = os.Remove(s.socketDir) // the next start copes with one that is left
 	}
-	_ = s.lock.Close()
+	unlock(s.lock)
 }
 
 // sleep waits for d, or returns the reason why ctx ended.
