@@ -1,0 +1,229 @@
+package backendtest
+
+import (
+	"context"
+	"crypto/rand"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/translate"
+)
+
+const (
+	acking  = true
+	holding = false
+)
+
+func checkPing(f *fixture) {
+	require.NoError(f.t, f.Ping(f.ctx))
+	topic, subscription := NewTopicID(), NewSubscriptionID()
+	assert.True(f.t, strings.HasSuffix(f.TopicPath(topic), "/topics/"+topic))
+	assert.True(f.t, strings.HasSuffix(f.SubscriptionPath(subscription), "/subscriptions/"+subscription))
+}
+
+func checkIdempotence(f *fixture) {
+	topic := f.newTopic()
+	subscription := f.newSubscription(topic)
+	sent := f.publish(topic, Entries(0, 1))
+	for range 2 {
+		require.NoError(f.t, f.CreateTopic(f.ctx, topic, retention))
+		require.NoError(f.t, f.CreateSubscription(f.ctx, topic, subscription))
+		require.NoError(f.t, f.SetRetention(f.ctx, topic, backend.MaxRetention))
+	}
+	f.read(topic, subscription).collect(sent, acking)
+	for range 2 {
+		require.NoError(f.t, f.DeleteSubscription(f.ctx, subscription))
+		require.NoError(f.t, f.DeleteTopic(f.ctx, topic))
+	}
+	f.eventuallyNotFound(func() error { return f.Seek(f.ctx, subscription, time.Now()) })
+}
+
+func checkNotFound(f *fixture) {
+	topic, subscription := NewTopicID(), NewSubscriptionID()
+	assert.ErrorIs(f.t, f.SetRetention(f.ctx, topic, retention), backend.ErrNotFound)
+	assert.ErrorIs(f.t, f.CreateSubscription(f.ctx, topic, subscription), backend.ErrNotFound)
+	assert.ErrorIs(f.t, f.Publish(f.ctx, topic, Entries(0, 1)), backend.ErrNotFound)
+	assert.ErrorIs(f.t, f.Seek(f.ctx, subscription, time.Now()), backend.ErrNotFound)
+
+	ctx, cancel := context.WithTimeout(f.ctx, f.Patience)
+	defer cancel()
+	stream, err := f.Open(ctx, topic, subscription, window)
+	if err == nil {
+		_, err = stream.Receive()
+	}
+	assert.ErrorIs(f.t, err, backend.ErrNotFound)
+}
+
+func checkCancellation(f *fixture) {
+	topic := f.newTopic()
+	subscription := f.newSubscription(topic)
+	ctx, cancel := context.WithCancel(f.ctx)
+	defer cancel()
+	stream, err := f.Open(ctx, topic, subscription, window)
+	require.NoError(f.t, err)
+	time.AfterFunc(f.Quiet, cancel)
+
+	_, receiveErr := stream.Receive()
+	_, openErr := f.Open(ctx, topic, subscription, window)
+	for _, err := range []error{receiveErr, openErr, f.Ping(ctx), f.Publish(ctx, topic, Entries(0, 1)), f.DeleteTopic(ctx, topic)} {
+		assert.ErrorIs(f.t, err, context.Canceled)
+		assert.NotErrorIs(f.t, err, backend.ErrUnavailable)
+	}
+}
+
+func checkTopicDeletion(f *fixture) {
+	topic := f.newTopic()
+	subscription := f.newSubscription(topic)
+	sent := f.publish(topic, Entries(0, 3))
+	require.NoError(f.t, f.DeleteTopic(f.ctx, topic))
+
+	f.eventuallyNotFound(func() error { return f.Publish(f.ctx, topic, Entries(3, 4)) })
+	f.read(topic, subscription).collect(sent, acking)
+}
+
+func checkStartsNow(f *fixture) {
+	topic := f.newTopic()
+	f.publish(topic, Entries(0, 1))
+	f.instant()
+	r := f.read(topic, f.newSubscription(topic))
+	sent := f.publish(topic, Entries(1, 2))
+	if f.StartsInThePast {
+		r.collect(sent, acking)
+		return
+	}
+	first, arrived := r.next(f.Patience)
+	require.True(f.t, arrived)
+	r.requireIntact(sent[0], first)
+}
+
+func checkOrder(f *fixture) {
+	topic := f.newTopic()
+	readers := []*reader{f.read(topic, f.newSubscription(topic)), f.read(topic, f.newSubscription(topic))}
+	// The first call is more than one of Google's requests holds.
+	sent := f.publish(topic, Entries(0, 1200))
+	for n := int64(1200); n < 1210; n++ {
+		sent = append(sent, f.publish(topic, Entries(n, n+1))...)
+	}
+	for _, r := range readers {
+		for i, delivery := range r.collect(sent, acking) {
+			require.Equal(f.t, sent[i].Position, delivery.Position)
+		}
+	}
+}
+
+func checkRoundTrip(f *fixture) {
+	most := map[string]string{}
+	for i := range translate.MaxProperties {
+		name := strconv.Itoa(i) + strings.Repeat("n", translate.MaxPropertyNameBytes)
+		most[name[:translate.MaxPropertyNameBytes]] = strings.Repeat("v", translate.MaxPropertyValueBytes)
+	}
+	messages := []pulsar.Message{
+		{},
+		{Payload: []byte{0, 0xff, 0xfe, '\n'}, HasKey: true},
+		{Key: "ключ \x00 🔑", HasKey: true, Producer: "naïve producer", SequenceID: new(int64(0)), EventTime: time.UnixMilli(1)},
+		{Properties: map[string]string{"": "", "goog": "a", "GOOGLE": "b", "pulsub.pos": "9:9", "pulsub.p.x": "c", "a b=\x00": "é\n"}},
+		{
+			Properties: most, Key: strings.Repeat("k", translate.MaxKeyBytes), HasKey: true,
+			Producer: strings.Repeat("p", translate.MaxProducerNameBytes), SequenceID: new(int64(-1)), EventTime: time.UnixMilli(2),
+		},
+	}
+	entries := Entries(0, int64(len(messages)))
+	for i := range entries {
+		entries[i].Message = messages[i]
+		require.NoError(f.t, translate.CheckMessage(&messages[i]))
+	}
+	r := f.newReader()
+	r.collect(f.publish(r.topic, entries), acking)
+}
+
+func checkLargeMessage(f *fixture) {
+	// Together they are more than one of Google's requests holds.
+	entries := Entries(0, 2)
+	for i, size := range []int{translate.MaxMessageBytes, 20_000} {
+		entries[i].Payload = make([]byte, size)
+		_, _ = rand.Read(entries[i].Payload) // It never fails.
+	}
+	r := f.newReader()
+	r.collect(f.publish(r.topic, entries), acking)
+}
+
+func checkAck(f *fixture) {
+	r := f.newReader()
+	deliveries := r.collect(f.publish(r.topic, Entries(0, 2500)), acking)
+	// Acknowledging twice is no error, and what is acknowledged cannot be handed back.
+	r.ack(deliveries...)
+	r.extend(deliveries, 0)
+	r.requireQuiet(f.Quiet)
+}
+
+func checkHandBack(f *fixture) {
+	r := f.newReader()
+	sent := f.publish(r.topic, Entries(0, 1))
+	first := r.collect(sent, holding)
+	r.extend(first, 0)
+	assert.Equal(f.t, first[0].ServiceID, r.collect(sent, acking)[0].ServiceID)
+}
+
+func checkExtend(f *fixture) {
+	const short = time.Second
+	r := f.newReader()
+	sent := f.publish(r.topic, Entries(0, 1))
+	r.extend(r.collect(sent, holding), short)
+
+	again := r.collect(sent, holding)
+	r.extend(again, short)
+	r.extend(again, window.Lease)
+	r.requireQuiet(short + f.Quiet)
+}
+
+func checkSeekBack(f *fixture) {
+	r := f.newReader()
+	r.collect(f.publish(r.topic, Entries(0, 3)), acking)
+	middle := f.instant()
+	later := f.publish(r.topic, Entries(3, 6))
+	r.collect(later, acking)
+	r.requireQuiet(f.Quiet)
+
+	// The second seek meets whatever the first one left.
+	for range 2 {
+		require.NoError(f.t, f.Seek(f.ctx, r.subscription, middle))
+		r.collect(later, acking)
+		r.requireQuiet(f.Quiet)
+	}
+}
+
+func checkSeekBeforeCreation(f *fixture) {
+	topic := f.newTopic()
+	start := f.instant()
+	sent := f.publish(topic, Entries(0, 3))
+	f.instant()
+	subscription := f.newSubscription(topic)
+
+	require.NoError(f.t, f.Seek(f.ctx, subscription, start))
+	f.read(topic, subscription).collect(sent, acking)
+}
+
+func checkSeekForward(f *fixture) {
+	topic := f.newTopic()
+	subscription := f.newSubscription(topic)
+	f.publish(topic, Entries(0, 3))
+	middle := f.instant()
+	later := f.publish(topic, Entries(3, 4))
+	require.NoError(f.t, f.Seek(f.ctx, subscription, middle))
+
+	r := f.read(topic, subscription)
+	if f.Redelivers {
+		r.collect(later, acking)
+	} else {
+		first, arrived := r.next(f.Patience)
+		require.True(f.t, arrived)
+		r.requireIntact(later[0], first)
+	}
+	r.requireQuiet(f.Quiet)
+}
