@@ -1,0 +1,27 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <parent>
+    <groupId>io.github.pulsub</groupId>
+    <artifactId>clients</artifactId>
+    <version>1</version>
+  </parent>
+  <artifactId>legacy</artifactId>
+
+  <properties>
+    <failIfNoTests>true</failIfNoTests>
+  </properties>
+
+  <dependencies>
+    <dependency>
+      <groupId>io.github.pulsub</groupId>
+      <artifactId>support</artifactId>
+      <version>1</version>
+    </dependency>
+    <dependency>
+      <groupId>org.apache.pulsar</groupId>
+      <artifactId>pulsar-client-admin</artifactId>
+      <version>2.3.2</version>
+    </dependency>
+  </dependencies>
+</project>
