@@ -9,6 +9,9 @@ import (
 	"regexp"
 	"time"
 
+	"cloud.google.com/go/auth"
+	"cloud.google.com/go/auth/credentials"
+	api "cloud.google.com/go/pubsub/v2/apiv1"
 	"golang.org/x/time/rate"
 	"google.golang.org/api/option"
 	"google.golang.org/grpc"
@@ -80,7 +83,17 @@ func (c *Config) address() string {
 	return c.Endpoint
 }
 
-func (c *Config) clientOptions() []option.ClientOption {
+// readKey checks the file's type, which the library's own option for a key file does not.
+func (c *Config) readKey() (*auth.Credentials, error) {
+	key, err := credentials.NewCredentialsFromFile(credentials.ServiceAccount, c.CredentialsFile,
+		&credentials.DetectOptions{Scopes: api.DefaultAuthScopes(), UseSelfSignedJWT: true})
+	if err != nil {
+		return nil, fmt.Errorf("read the service account key %s: %w", c.CredentialsFile, err)
+	}
+	return key, nil
+}
+
+func (c *Config) clientOptions() ([]option.ClientOption, error) {
 	options := []option.ClientOption{option.WithTelemetryDisabled()}
 	if address := c.address(); address != "" {
 		options = append(options, option.WithEndpoint(address))
@@ -92,7 +105,11 @@ func (c *Config) clientOptions() []option.ClientOption {
 		options = append(options, option.WithoutAuthentication(),
 			option.WithGRPCDialOption(grpc.WithTransportCredentials(insecure.NewCredentials())))
 	case c.CredentialsFile != "":
-		options = append(options, option.WithAuthCredentialsFile(option.ServiceAccount, c.CredentialsFile))
+		key, err := c.readKey()
+		if err != nil {
+			return nil, err
+		}
+		options = append(options, option.WithAuthCredentials(key))
 	}
 	return append(options,
 		// By default gRPC waits up to two minutes before it tries a lost service again.
@@ -103,7 +120,7 @@ func (c *Config) clientOptions() []option.ClientOption {
 		// Servers hang up on more frequent pings. On Linux, Timeout also ends a connection whose writes
 		// go unacknowledged, so a dead one is replaced long before the next ping.
 		option.WithGRPCDialOption(grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 5 * time.Minute, Timeout: 15 * time.Second})),
-	)
+	), nil
 }
 
 // pacers gives the limiters that admin calls wait for, and those that seeks wait for.

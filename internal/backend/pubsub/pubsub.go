@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -50,10 +51,14 @@ type Backend struct {
 
 var _ backend.Backend = (*Backend)(nil)
 
-// New does not wait for the network: call Ping to learn whether the service answers.
-// The Backend outlives ctx, and lasts until Close.
+// New does not use the network, and leaves the search for default credentials to the first call:
+// Ping tells whether all is well. The Backend outlives ctx, and lasts until Close.
 func New(ctx context.Context, config Config) (*Backend, error) {
 	if err := config.validate(); err != nil {
+		return nil, err
+	}
+	options, err := config.clientOptions()
+	if err != nil {
 		return nil, err
 	}
 	b := &Backend{
@@ -72,29 +77,21 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 	adminPacers, seekPacers := config.pacers()
 	b.admin = policy{timeout: adminTimeout, pacers: adminPacers}
 	b.seek = policy{timeout: adminTimeout, pacers: seekPacers}
-	b.setDialers(context.WithoutCancel(ctx), &config)
-
-	// Making one client now shows up a bad key file. The search for default credentials can use the
-	// network, so that waits for the first call.
-	if config.CredentialsFile != "" {
-		if err := b.topics.use(func(topicClient) error { return nil }); err != nil {
-			return nil, fmt.Errorf("read the service account key %s: %w", config.CredentialsFile, err)
-		}
-	}
+	b.setDialers(context.WithoutCancel(ctx), options)
 	return b, nil
 }
 
 // setDialers makes clients without the library's timeouts and retries, which policy replaces.
-func (b *Backend) setDialers(ctx context.Context, config *Config) {
+func (b *Backend) setDialers(ctx context.Context, options []option.ClientOption) {
 	b.topics.dial = func() (topicClient, error) {
-		client, err := api.NewTopicAdminClient(ctx, config.clientOptions()...)
+		client, err := api.NewTopicAdminClient(ctx, options...)
 		if err == nil {
 			*client.CallOptions = api.TopicAdminCallOptions{}
 		}
 		return client, err
 	}
 	dialSubscriptions := func(extra ...option.ClientOption) (subscriptionClient, error) {
-		client, err := api.NewSubscriptionAdminClient(ctx, append(config.clientOptions(), extra...)...)
+		client, err := api.NewSubscriptionAdminClient(ctx, slices.Concat(options, extra)...)
 		if err == nil {
 			*client.CallOptions = api.SubscriptionAdminCallOptions{}
 		}

@@ -1,0 +1,73 @@
+package pubsub
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/time/rate"
+
+	"github.com/pulsub/pulsub/internal/backend/backendtest"
+)
+
+// No test here calls a Backend that lacks an Endpoint, so nothing looks for credentials.
+
+func TestBadConfigurationIsRefused(t *testing.T) {
+	t.Setenv("PUBSUB_EMULATOR_HOST", "")
+	userKey := filepath.Join(t.TempDir(), "user.json")
+	require.NoError(t, os.WriteFile(userKey, []byte(`{"type":"authorized_user"}`), 0o600))
+
+	for want, change := range map[string]func(*Config){
+		"is not a Google project id":     func(c *Config) { c.Project = "projects/shop" },
+		"hexadecimal":                    func(c *Config) { c.Installation = "0123" },
+		"is negative":                    func(c *Config) { c.AdminCallsPerMinute = -1 },
+		"is not a Google region":         func(c *Config) { c.Location = "europe-west1-b" },
+		"is reached without credentials": func(c *Config) { c.Endpoint, c.CredentialsFile = "127.0.0.1:1", userKey },
+		"no such file":                   func(c *Config) { c.CredentialsFile = userKey + ".missing" },
+		"authorized_user":                func(c *Config) { c.CredentialsFile = userKey },
+	} {
+		config := Config{Project: "shop", Installation: backendtest.Installation}
+		change(&config)
+		_, err := New(t.Context(), config)
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestEmulatorVariableRedirectsNothing(t *testing.T) {
+	configured, other := startScripted(t, &scripted{}), startScripted(t, &scripted{})
+	t.Setenv("PUBSUB_EMULATOR_HOST", other.address)
+
+	_, err := New(t.Context(), Config{Project: "shop", Installation: backendtest.Installation})
+	require.ErrorContains(t, err, "PUBSUB_EMULATOR_HOST is set")
+
+	b := newBackend(t, Config{Endpoint: configured.address})
+	require.NoError(t, b.Ack(t.Context(), backendtest.NewSubscriptionID(), []string{"1"}))
+	assert.Len(t, configured.acks, 1)
+	assert.Empty(t, other.acks)
+}
+
+func TestLocationPicksTheRegionalEndpoint(t *testing.T) {
+	assert.Equal(t, "europe-west1-pubsub.googleapis.com:443", (&Config{Location: "europe-west1"}).address())
+	assert.Equal(t, "127.0.0.1:8085", (&Config{Location: "europe-west1", Endpoint: "127.0.0.1:8085"}).address())
+}
+
+func TestDefaultPacingStaysUnderGooglesQuotas(t *testing.T) {
+	callsInAMinute := func(pacer *rate.Limiter) (calls int) {
+		start := time.Now()
+		for pacer.ReserveN(start, 1).DelayFrom(start) <= time.Minute {
+			calls++
+		}
+		return calls
+	}
+	admin, seek := (&Config{}).pacers()
+	assert.InDelta(t, 5500, callsInAMinute(admin[0]), 499)
+	assert.InDelta(t, 550, callsInAMinute(seek[0]), 49)
+	assert.Same(t, admin[0], seek[1], "a seek is an admin call too")
+
+	admin, seek = (&Config{Endpoint: "127.0.0.1:8085"}).pacers()
+	assert.Empty(t, admin)
+	assert.Empty(t, seek)
+}
