@@ -54,7 +54,7 @@ func Start(t testing.TB) (hostPort string) {
 
 func findJar() (string, error) {
 	if jar := os.Getenv("PUBSUB_EMULATOR_JAR"); jar != "" {
-		_, err := os.Stat(jar) //nolint:gosec // The developer names the jar.
+		_, err := os.Stat(jar)
 		return jar, err
 	}
 	// gcloud is only located. Running it would read the user's credentials and may use the network.

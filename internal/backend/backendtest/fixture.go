@@ -180,7 +180,7 @@ func (r *reader) requireIntact(want pulsar.Entry, got backend.Delivery) {
 	require.False(r.t, got.Foreign)
 	require.NotEmpty(r.t, got.ServiceID)
 	// Compared apart, so that a failure does not print megabytes.
-	require.True(r.t, string(want.Payload) == string(got.Payload), "the payload of %v differs", want.Position) //nolint:testifylint // See above.
+	require.True(r.t, string(want.Payload) == string(got.Payload), "the payload of %v differs", want.Position)
 	want.Payload, got.Payload = nil, nil
 	require.Equal(r.t, want, got.Entry)
 }

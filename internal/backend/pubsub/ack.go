@@ -63,5 +63,5 @@ func leaseSeconds(lease, least time.Duration) (int32, error) {
 	if lease < least || lease > maxLease {
 		return 0, fmt.Errorf("%w: a lease of %v is not between %v and %v", backend.ErrRefused, lease, least, maxLease)
 	}
-	return int32((lease + time.Second - 1) / time.Second), nil //nolint:gosec // At most 600.
+	return int32((lease + time.Second - 1) / time.Second), nil
 }

@@ -2,14 +2,20 @@ package pubsub
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsub/pulsub/internal/backend/backendtest"
+	"github.com/pulsub/pulsub/internal/local/google"
+	"github.com/pulsub/pulsub/internal/pgtest"
 )
+
+func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
 
 func newBackend(t *testing.T, config Config) *Backend {
 	t.Helper()
@@ -20,4 +26,12 @@ func newBackend(t *testing.T, config Config) *Backend {
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, b.Close()) })
 	return b
+}
+
+func startEmbedded(t *testing.T, databaseURL, listen string) *google.Server {
+	t.Helper()
+	service, err := google.Start(t.Context(), google.Config{DatabaseURL: databaseURL, Listen: listen, Unthrottled: true})
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, service.Stop(context.WithoutCancel(t.Context()))) })
+	return service
 }
