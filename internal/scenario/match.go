@@ -202,8 +202,8 @@ func (m *matcher) scalar(want, got any) bool {
 // sameLiteral tells 0 from 0.0, as Pulsar's clients do, but not 1.5 from 1.50.
 func sameLiteral(want, got any) bool {
 	if hasType(want, "float") && hasType(got, "float") {
-		a, errA := want.(json.Number).Float64()
-		b, errB := got.(json.Number).Float64()
+		a, errA := strconv.ParseFloat(show(want), 64)
+		b, errB := strconv.ParseFloat(show(got), 64)
 		return errA == nil && errB == nil && a == b
 	}
 	return want == got

@@ -49,7 +49,7 @@ class PersistentTopicsTest {
       admin.namespaces().createNamespace(namespace);
     }
     String topic = createAndGrow(namespace);
-    int published = publishAndAwaitStats(topic);
+    final int published = publishAndAwaitStats(topic);
 
     if (Server.IS_PULSAR) {
       assertThrows(NotFoundException.class, () -> admin.persistentTopics().getStats(topic));
@@ -71,7 +71,7 @@ class PersistentTopicsTest {
     createProperty();
     admin.namespaces().createNamespace(namespace);
     String topic = createAndGrow(namespace);
-    int published = publishAndAwaitStats(topic);
+    final int published = publishAndAwaitStats(topic);
 
     // This is a v2 name, so these three calls want a partition's name.
     assertThrows(NotFoundException.class, () -> admin.persistentTopics().getStats(topic));
