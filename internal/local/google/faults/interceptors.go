@@ -1,0 +1,107 @@
+package faults
+
+import (
+	"context"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+var (
+	errLostReply = status.Error(codes.Unavailable, "injected fault: the reply was lost")
+	errQuota     = status.Error(codes.ResourceExhausted, "injected fault: quota exceeded for administrator operations")
+
+	// adminVerbs start the names of the calls that count against Google's admin quota.
+	adminVerbs = []string{"Create", "Get", "List", "Update", "Delete", "Detach", "Seek"}
+)
+
+// Unary is the grpc.UnaryServerInterceptor that applies the faults.
+func (f *Faults) Unary(ctx context.Context, req any, info *grpc.UnaryServerInfo, handler grpc.UnaryHandler) (any, error) {
+	loseReply, err := f.before(ctx, path.Base(info.FullMethod), req)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := handler(ctx, req)
+	if loseReply || f.Chance(f.Switches().LostReplies) {
+		return nil, errLostReply
+	}
+	return reply, err
+}
+
+// Stream is the grpc.StreamServerInterceptor that applies the faults, at a stream's first request.
+func (f *Faults) Stream(srv any, stream grpc.ServerStream, info *grpc.StreamServerInfo, handler grpc.StreamHandler) error {
+	return handler(srv, &faultyStream{ServerStream: stream, faults: f, method: path.Base(info.FullMethod)})
+}
+
+type faultyStream struct {
+	grpc.ServerStream
+	faults    *Faults
+	method    string
+	started   bool
+	loseReply bool
+}
+
+func (s *faultyStream) RecvMsg(req any) error {
+	err := s.ServerStream.RecvMsg(req)
+	if err != nil || s.started {
+		return err
+	}
+	s.started = true
+	s.loseReply, err = s.faults.before(s.Context(), s.method, req)
+	return err
+}
+
+func (s *faultyStream) SendMsg(reply any) error {
+	if s.loseReply {
+		return errLostReply
+	}
+	return s.ServerStream.SendMsg(reply)
+}
+
+func (f *Faults) before(ctx context.Context, method string, req any) (loseReply bool, err error) {
+	f.mu.Lock()
+	hooks, switches := f.hooks, f.switches
+	f.mu.Unlock()
+
+	for _, h := range hooks {
+		if h.method == "" || h.method == method {
+			if err := h.run(ctx, req); err != nil {
+				return false, err
+			}
+		}
+	}
+	delay := switches.Latency
+	if strings.HasPrefix(method, "Create") {
+		delay += switches.SlowCreates
+	}
+	if err := Delay(ctx, delay); err != nil {
+		return false, err
+	}
+	if isAdmin(method) && f.Chance(switches.QuotaErrors) {
+		return false, errQuota
+	}
+	shot := f.takeOneShot(method)
+	return shot.loseReply, shot.err
+}
+
+func isAdmin(method string) bool {
+	return slices.ContainsFunc(adminVerbs, func(verb string) bool { return strings.HasPrefix(method, verb) })
+}
+
+// Delay waits for d. If ctx ends first it returns that as a gRPC status.
+func Delay(ctx context.Context, d time.Duration) error {
+	if d <= 0 {
+		return nil
+	}
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return status.FromContextError(ctx.Err()).Err()
+	}
+}

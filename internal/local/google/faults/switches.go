@@ -1,0 +1,90 @@
+package faults
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Switches turn on behaviours that Google's documentation allows and that a client must survive.
+// The zero value has them all off. A float64 is a probability from 0 to 1.
+type Switches struct {
+	// Seed starts the sequence of random choices.
+	Seed uint64
+	// ShortPulls is the chance that a response holds fewer messages than it could.
+	ShortPulls float64
+	// EmptyPulls is the chance that Pull returns nothing although there is a backlog.
+	EmptyPulls float64
+	// Duplicates is the chance that a message loses its first lease at once, and so comes again.
+	Duplicates float64
+	// Shuffle mixes the messages of a response that have no order to keep.
+	Shuffle bool
+	// LateSeeks is how long after a Seek messages from the old position may still arrive.
+	LateSeeks time.Duration
+	// SlowCreates delays every Create call.
+	SlowCreates time.Duration
+	// Latency delays every call.
+	Latency time.Duration
+	// QuotaErrors is the chance that an admin call fails with RESOURCE_EXHAUSTED.
+	QuotaErrors float64
+	// LostReplies is the chance that a unary call is carried out but answered with UNAVAILABLE.
+	LostReplies float64
+	// ProjectQuotas holds each project to 10,000 topics and 10,000 subscriptions.
+	ProjectQuotas bool
+}
+
+// ParseSwitches reads a list such as "duplicates=0.1,latency=50ms,shuffle,seed=7".
+func ParseSwitches(list string) (Switches, error) {
+	var s Switches
+	fields := map[string]any{
+		"seed": &s.Seed, "short-pulls": &s.ShortPulls, "empty-pulls": &s.EmptyPulls,
+		"duplicates": &s.Duplicates, "shuffle": &s.Shuffle, "late-seeks": &s.LateSeeks,
+		"slow-creates": &s.SlowCreates, "latency": &s.Latency, "quota-errors": &s.QuotaErrors,
+		"lost-replies": &s.LostReplies, "project-quotas": &s.ProjectQuotas,
+	}
+	for item := range strings.SplitSeq(list, ",") {
+		if item = strings.TrimSpace(item); item == "" {
+			continue
+		}
+		name, value, _ := strings.Cut(item, "=")
+		field, known := fields[name]
+		if !known {
+			names := strings.Join(slices.Sorted(maps.Keys(fields)), ", ")
+			return Switches{}, fmt.Errorf("unknown switch %q: use one of %s", name, names)
+		}
+		if err := parseInto(field, value); err != nil {
+			return Switches{}, fmt.Errorf("switch %q: %w", item, err)
+		}
+	}
+	return s, nil
+}
+
+func parseInto(field any, value string) (err error) {
+	switch f := field.(type) {
+	case *uint64:
+		if *f, err = strconv.ParseUint(value, 10, 64); err != nil {
+			return errors.New("give a whole number, 0 or more")
+		}
+	case *float64:
+		*f, err = strconv.ParseFloat(value, 64)
+		if inRange := *f >= 0 && *f <= 1; err != nil || !inRange {
+			return errors.New("give a probability from 0 to 1")
+		}
+	case *time.Duration:
+		if *f, err = time.ParseDuration(value); err != nil || *f < 0 {
+			return errors.New("give a duration such as 50ms")
+		}
+	case *bool:
+		if value == "" {
+			value = "true"
+		}
+		if *f, err = strconv.ParseBool(value); err != nil {
+			return errors.New("give true or false")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,71 @@
+package pubsub
+
+import (
+	"time"
+
+	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+)
+
+// The delivery side of faults.Switches.
+
+const (
+	// shortPull is the most messages that a short response has.
+	shortPull = 3
+	// A late seek leaves maxLate messages behind, and lateStep of them go in one response.
+	maxLate  = 100
+	lateStep = 10
+)
+
+// lateDeliveries is messages from before a seek. Their ack ids are void, and they hold no lease.
+type lateDeliveries struct {
+	pending []delivery
+	until   time.Time
+}
+
+// lateDeliveries picks what the subscription would have delivered next. It needs s.mu.
+func (s *subscription) lateDeliveries() lateDeliveries {
+	lateFor := s.broker.Faults.Switches().LateSeeks
+	if lateFor <= 0 {
+		return lateDeliveries{}
+	}
+	late := lateDeliveries{until: time.Now().Add(lateFor)}
+	acked, head := s.window.acked, s.topic.extent().head
+	for offset := acked.floor(); offset < head && len(late.pending) < maxLate; offset = acked.nextMissing(offset + 1) {
+		late.pending = append(late.pending, delivery{ackID{s.epoch, offset}, s.window.ordered})
+	}
+	return late
+}
+
+func (l *lateDeliveries) take(count int) []delivery {
+	if len(l.pending) == 0 || time.Now().After(l.until) {
+		l.pending = nil
+		return nil
+	}
+	n := min(count, lateStep, len(l.pending))
+	taken := l.pending[:n:n]
+	l.pending = l.pending[n:]
+	return taken
+}
+
+// duplicateSome ends first leases early, so duplicates follow the rules of any redelivery. It needs s.mu.
+func (s *subscription) duplicateSome(leased []*entry) {
+	f := s.broker.Faults
+	chance := f.Switches().Duplicates
+	for _, e := range leased {
+		if e.deliveries == 1 && f.Chance(chance) {
+			s.window.release(e)
+			s.wakeAll()
+		}
+	}
+}
+
+// shuffle permutes the messages at the given places, and leaves the others.
+func (b *broker) shuffle(messages []*pb.ReceivedMessage, places []int) {
+	if !b.Faults.Switches().Shuffle {
+		return
+	}
+	for i, place := range places {
+		other := places[b.Faults.IntN(i+1)]
+		messages[place], messages[other] = messages[other], messages[place]
+	}
+}

@@ -1,0 +1,82 @@
+package pubsub
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+)
+
+// projectQuota is Google's fixed limit on a project's topics, and on its subscriptions.
+const projectQuota = 10_000
+
+// catalog finds topics or subscriptions by path. Only the writer changes it.
+type catalog[T any] struct {
+	mu         sync.RWMutex
+	byName     map[string]*T
+	perProject map[string]int
+}
+
+func newCatalog[T any]() *catalog[T] {
+	return &catalog[T]{byName: map[string]*T{}, perProject: map[string]int{}}
+}
+
+func (c *catalog[T]) get(name string) (*T, error) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if found := c.byName[name]; found != nil {
+		return found, nil
+	}
+	return nil, notFound(name)
+}
+
+// checkFree says whether name may be added.
+func (c *catalog[T]) checkFree(name string, enforceQuota bool) error {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if c.byName[name] != nil {
+		return status.Errorf(codes.AlreadyExists, "resource already exists: %s", name)
+	}
+	if enforceQuota && c.perProject[projectOf(name)] >= projectQuota {
+		return status.Errorf(codes.ResourceExhausted,
+			"cannot create %s: the project has its limit of %d; delete some, or use another project", name, projectQuota)
+	}
+	return nil
+}
+
+func (c *catalog[T]) add(name string, resource *T) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.byName[name] = resource
+	c.perProject[projectOf(name)]++
+}
+
+func (c *catalog[T]) remove(name string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.byName, name)
+	project := projectOf(name)
+	if c.perProject[project]--; c.perProject[project] == 0 {
+		delete(c.perProject, project)
+	}
+}
+
+func (c *catalog[T]) names() []string {
+	c.mu.RLock()
+	names := slices.Collect(maps.Keys(c.byName))
+	c.mu.RUnlock()
+	slices.Sort(names)
+	return names
+}
+
+func projectOf(name string) string {
+	project, _, _ := strings.Cut(strings.TrimPrefix(name, "projects/"), "/")
+	return project
+}
+
+func notFound(name string) error {
+	return status.Errorf(codes.NotFound, "resource not found: %s", name)
+}

@@ -1,0 +1,200 @@
+package pubsub
+
+import (
+	"bytes"
+	"cmp"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/timestamppb"
+)
+
+const (
+	maxResponseMessages = 1000
+	// maxResponseBytes stays below the 4 MiB that a gRPC client takes by default. One larger message goes alone.
+	maxResponseBytes = 3 << 20
+	// releaseDelay lets the acknowledgements of a stream that has just ended arrive first.
+	releaseDelay = 250 * time.Millisecond
+)
+
+// consumer is one stream or one Pull call. One goroutine at a time calls its methods.
+type consumer struct {
+	sub *subscription
+	// holder is guarded by sub.mu. Leases point at it, and may outlive the consumer and its page.
+	holder       *holder
+	leaseSeconds atomic.Int32
+	wake         signal
+	// page is what it last read of the log, kept while messages wait.
+	page page
+}
+
+// delivery is a message on its way out.
+type delivery struct {
+	ackID
+	inOrder bool
+}
+
+func (s *subscription) join(h *holder, leaseSeconds int32) *consumer {
+	c := &consumer{sub: s, holder: h, wake: newSignal()}
+	c.leaseSeconds.Store(leaseSeconds)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.consumers[c] = struct{}{}
+	s.topic.mu.Lock()
+	defer s.topic.mu.Unlock()
+	s.topic.readers[c] = struct{}{}
+	return c
+}
+
+// leave ends the consumer. Its leases run on, unless release is set.
+func (c *consumer) leave(release bool) {
+	s := c.sub
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.consumers, c)
+	s.touch()
+	if release && c.holder.messages > 0 {
+		c.holder.endsAt = time.Now().Add(releaseDelay)
+		s.expireBy(c.holder.endsAt)
+	}
+	s.topic.mu.Lock()
+	defer s.topic.mu.Unlock()
+	delete(s.topic.readers, c)
+}
+
+// receive leases up to count messages. If it returns none, wait for c.wake.
+func (c *consumer) receive(count int) ([]*pb.ReceivedMessage, error) {
+	b := c.sub.broker
+	if b.Faults.Chance(b.Faults.Switches().ShortPulls) {
+		count = 1 + b.Faults.IntN(min(count, shortPull))
+	}
+	for fresh := page(nil); ; fresh = c.page {
+		deliveries, unread, err := c.lease(fresh, count)
+		switch {
+		case err != nil:
+			return nil, err
+		case len(deliveries) > 0:
+			// Messages that were trimmed meanwhile are left out, and that may be all of them.
+			if messages, err := c.fill(deliveries); err != nil || len(messages) > 0 {
+				return messages, err
+			}
+		case unread.start >= unread.end:
+			return nil, nil
+		default:
+			if c.page, err = b.read(c.sub.topic, unread); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+// lease adds a page to the window and takes from it. If there is nothing to take, unread is the
+// part of the log, if any, that could change that.
+func (c *consumer) lease(fresh page, count int) (deliveries []delivery, unread span, err error) {
+	s := c.sub
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.checkPullable(); err != nil {
+		return nil, span{}, err
+	}
+	s.admit(fresh)
+	w := s.window
+	deliveries = s.late.take(count / 2)
+	deadline := time.Now().Add(time.Duration(c.leaseSeconds.Load()) * time.Second)
+	leased, full := w.lease(c.holder, count-len(deliveries), deadline)
+	if len(leased) == 0 && len(deliveries) == 0 {
+		deliveries = s.late.take(count)
+	}
+	for _, e := range leased {
+		deliveries = append(deliveries, delivery{ackID{s.epoch, e.offset}, e.lane.key != ""})
+	}
+	if len(leased) > 0 {
+		s.expireBy(deadline)
+		s.duplicateSome(leased)
+	} else if len(deliveries) == 0 && w.waiting == 0 {
+		c.page = nil
+	}
+	if !full && w.canAdmit() {
+		unread = span{w.next, min(w.next+maxResponseMessages, s.topic.extent().head)}
+	}
+	return deliveries, unread, nil
+}
+
+func (s *subscription) checkPullable() error {
+	config := s.config.Load()
+	switch {
+	case s.deleted:
+		return notFound(config.Name)
+	case config.PushConfig.GetPushEndpoint() != "":
+		return status.Errorf(codes.FailedPrecondition, "%s is a push subscription: clear its push_config to pull", config.Name)
+	}
+	return s.broker.db.Err()
+}
+
+// admit adds a page to the window, less what retention has dropped. It needs s.mu.
+func (s *subscription) admit(p page) {
+	w, before := s.window, s.window.next
+	gone := s.topic.extent().trimmed
+	cutoff := s.broker.now().Add(-s.retention()).UnixMicro()
+	for _, b := range p {
+		if b.published < cutoff {
+			gone = max(gone, b.end())
+		}
+	}
+	if gone > w.acked.floor() {
+		w.ackBelow(gone)
+		s.broker.saveSoon(s)
+	}
+	for _, b := range p {
+		if w.canAdmit() {
+			w.admit(b)
+		}
+	}
+	if w.next != before && len(s.consumers) > 1 {
+		s.wakeAll()
+	}
+}
+
+// fill fetches the payloads, in the order of the log.
+func (c *consumer) fill(deliveries []delivery) ([]*pb.ReceivedMessage, error) {
+	b, t := c.sub.broker, c.sub.topic
+	slices.SortStableFunc(deliveries, func(x, y delivery) int { return cmp.Compare(x.offset, y.offset) })
+	end := deliveries[len(deliveries)-1].offset + 1
+	messages := make([]*pb.ReceivedMessage, 0, len(deliveries))
+	var unordered []int
+	reads := 0
+	for _, d := range deliveries {
+		p := c.page.from(d.offset)
+		if len(p) == 0 {
+			var err error
+			if p, err = b.read(t, span{d.offset, min(end, d.offset+maxResponseMessages)}); err != nil {
+				return nil, err
+			}
+			if c.page, reads = p, reads+1; len(p) == 0 {
+				continue
+			}
+		}
+		encoded := p[0].messages[d.offset-p[0].first]
+		if reads > 1 {
+			encoded = bytes.Clone(encoded) // Scattered redeliveries must not each pin a batch.
+		}
+		if !d.inOrder {
+			unordered = append(unordered, len(messages))
+		}
+		messages = append(messages, received(d.ackID, t.messageID(d.offset), p[0].published, encoded))
+	}
+	b.shuffle(messages, unordered)
+	return messages, nil
+}
+
+// received wraps a stored message without decoding it: protobuf writes unknown fields out as they
+// are, and the client reads them as the fields they were.
+func received(id ackID, messageID string, published int64, encoded []byte) *pb.ReceivedMessage {
+	m := &pb.PubsubMessage{MessageId: messageID, PublishTime: timestamppb.New(time.UnixMicro(published))}
+	m.ProtoReflect().SetUnknown(encoded)
+	return &pb.ReceivedMessage{AckId: id.String(), Message: m}
+}

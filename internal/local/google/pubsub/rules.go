@@ -1,0 +1,192 @@
+package pubsub
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/fieldmaskpb"
+)
+
+// Google's documented limits. Its kB and MB are decimal.
+const (
+	maxLabels          = 64
+	maxPublishBytes    = 10_000_000
+	maxPublishMessages = 1000
+	maxAttributes      = 100
+	maxAttributeKey    = 256
+	maxAttributeValue  = 1024
+	maxOrderingKey     = 1000
+	maxAckRequestBytes = 512_000
+	minAckDeadline     = 10
+	maxAckDeadline     = 600
+	day                = 24 * time.Hour
+	minRetention       = 10 * time.Minute
+	maxRetention       = 31 * day
+	defaultRetention   = 7 * day
+	minTTL             = day
+	defaultTTL         = 31 * day
+)
+
+const (
+	topicsCollection        = "topics"
+	subscriptionsCollection = "subscriptions"
+)
+
+var (
+	projectPattern    = regexp.MustCompile(`^[^/\pC]+$`)
+	idPattern         = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9._~+%-]*$`)
+	labelKeyPattern   = regexp.MustCompile(`^[\p{Ll}\p{Lo}][\p{Ll}\p{Lo}\p{N}_-]{0,62}$`)
+	labelValuePattern = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}_-]{0,63}$`)
+)
+
+func invalid(format string, args ...any) error {
+	return status.Errorf(codes.InvalidArgument, format, args...)
+}
+
+func unimplemented(field string) error {
+	return status.Errorf(codes.Unimplemented, "the local Pub/Sub does not implement %s: leave it unset, or use Google's service", field)
+}
+
+func checkProject(name string) error {
+	id, ok := strings.CutPrefix(name, "projects/")
+	if !ok || len(id) > 255 || !projectPattern.MatchString(id) {
+		return invalid("invalid project %.300q: write projects/{project}", name)
+	}
+	return nil
+}
+
+func checkName(name, collection string) error {
+	project := "projects/" + projectOf(name)
+	id, ok := strings.CutPrefix(name, project+"/"+collection+"/")
+	if !ok || checkProject(project) != nil {
+		return invalid("invalid resource name %.600q: write projects/{project}/%s/{id}", name, collection)
+	}
+	if len(id) < 3 || len(id) > 255 || !idPattern.MatchString(id) || isReserved(id) {
+		return invalid("invalid resource id %.300q: use 3 to 255 letters, digits and -_.~+%%, "+
+			`starting with a letter and not with "goog"`, id)
+	}
+	return nil
+}
+
+// isReserved ignores case, the stricter reading of Google's rule.
+func isReserved(name string) bool { return len(name) >= 4 && strings.EqualFold(name[:4], "goog") }
+
+func checkLabels(labels map[string]string) error {
+	if len(labels) > maxLabels {
+		return invalid("%d labels are more than the limit of %d", len(labels), maxLabels)
+	}
+	for key, value := range labels {
+		if !labelKeyPattern.MatchString(key) || !labelValuePattern.MatchString(value) {
+			return invalid("invalid label %.80q=%.80q: use up to 63 lowercase letters, digits, _ and -, "+
+				"and start the key with a letter", key, value)
+		}
+	}
+	return nil
+}
+
+func checkRetention(d *durationpb.Duration) error {
+	if d != nil && (!d.IsValid() || d.AsDuration() < minRetention || d.AsDuration() > maxRetention) {
+		return invalid("message_retention_duration is %v: it must be from 10 minutes to 31 days", d.AsDuration())
+	}
+	return nil
+}
+
+func checkDeadline(field string, seconds, least int32) error {
+	if seconds < least || seconds > maxAckDeadline {
+		return invalid("%s is %d: it must be from %d to %d", field, seconds, least, maxAckDeadline)
+	}
+	return nil
+}
+
+func checkPublish(req *pb.PublishRequest) error {
+	if err := checkName(req.Topic, topicsCollection); err != nil {
+		return err
+	}
+	if n := len(req.Messages); n == 0 || n > maxPublishMessages {
+		return invalid("the request has %d messages: it must have from 1 to %d", n, maxPublishMessages)
+	}
+	if size := proto.Size(req); size > maxPublishBytes {
+		return invalid("the request has %d bytes, more than the limit of %d", size, maxPublishBytes)
+	}
+	for _, m := range req.Messages {
+		if m.OrderingKey != req.Messages[0].OrderingKey {
+			return invalid("all messages of one request must have the same ordering key")
+		}
+		if err := checkMessage(m); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkMessage(m *pb.PubsubMessage) error {
+	switch {
+	case len(m.Data) == 0 && len(m.Attributes) == 0:
+		return invalid("a message is empty: it needs data or at least one attribute")
+	case len(m.Attributes) > maxAttributes:
+		return invalid("a message has %d attributes, more than the limit of %d", len(m.Attributes), maxAttributes)
+	case len(m.OrderingKey) > maxOrderingKey:
+		return invalid("an ordering key has %d bytes, more than the limit of %d", len(m.OrderingKey), maxOrderingKey)
+	}
+	for key, value := range m.Attributes {
+		switch {
+		case key == "" || len(key) > maxAttributeKey:
+			return invalid("an attribute key has %d bytes: it must have from 1 to %d", len(key), maxAttributeKey)
+		case len(value) > maxAttributeValue:
+			return invalid("attribute %q has %d bytes, more than the limit of %d", key, len(value), maxAttributeValue)
+		case isReserved(key) && !strings.HasPrefix(key, "googclient_"):
+			return invalid(`attribute key %q is reserved: it must not start with "goog"`, key)
+		}
+	}
+	return nil
+}
+
+// fieldRules sorts a resource's fields. Any field that it does not list is not implemented.
+type fieldRules struct {
+	mutable []string
+	// fixed fields are set at creation, or by the server.
+	fixed []string
+}
+
+func (r fieldRules) checkImplemented(m proto.Message) (err error) {
+	if len(m.ProtoReflect().GetUnknown()) > 0 {
+		return unimplemented("a field of this request that is newer than it")
+	}
+	m.ProtoReflect().Range(func(field protoreflect.FieldDescriptor, _ protoreflect.Value) bool {
+		if name := string(field.Name()); !slices.Contains(r.mutable, name) && !slices.Contains(r.fixed, name) {
+			err = unimplemented(name)
+		}
+		return err == nil
+	})
+	return err
+}
+
+// update copies the masked fields from src to dst.
+func (r fieldRules) update(dst, src proto.Message, mask *fieldmaskpb.FieldMask) error {
+	if len(mask.GetPaths()) == 0 {
+		return invalid("update_mask is empty: name the fields to change")
+	}
+	to, from := dst.ProtoReflect(), src.ProtoReflect()
+	for _, path := range mask.GetPaths() {
+		field := to.Descriptor().Fields().ByName(protoreflect.Name(path))
+		switch {
+		case field == nil || slices.Contains(r.fixed, path):
+			return invalid("update_mask cannot have %.80q: use %s", path, strings.Join(r.mutable, ", "))
+		case !slices.Contains(r.mutable, path):
+			return unimplemented(path)
+		case from.Has(field):
+			to.Set(field, from.Get(field))
+		default:
+			to.Clear(field)
+		}
+	}
+	return nil
+}
