@@ -40,6 +40,9 @@ func (s *Server) chooseBinaries(ctx context.Context, major int) (string, error) 
 			return dir, nil
 		}
 	}
+	if err := context.Cause(ctx); err != nil {
+		return "", err
+	}
 	if !suits(downloadMajor, major) {
 		return "", s.wrongMajor(major, "that is not installed")
 	}

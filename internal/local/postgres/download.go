@@ -61,11 +61,12 @@ func (s *Server) downloadBinaries(ctx context.Context) (string, error) {
 
 // cacheDir is shared between data directories wherever it can be.
 func (s *Server) cacheDir() string {
-	if s.account.mode == asOtherUser {
-		return "/var/cache/pulsub" // root's own cache is out of that user's reach
+	base, err := os.UserCacheDir()
+	if os.Geteuid() == 0 {
+		base, err = "/var/cache", nil // root's own is out of an unprivileged user's reach
 	}
-	if dir, err := os.UserCacheDir(); err == nil && os.MkdirAll(filepath.Join(dir, "pulsub"), 0o700) == nil {
-		return filepath.Join(dir, "pulsub")
+	if dir := filepath.Join(base, "pulsub"); err == nil && os.MkdirAll(dir, publicMode) == nil {
+		return dir
 	}
 	return filepath.Join(s.cfg.DataDir, "cache")
 }

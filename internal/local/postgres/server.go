@@ -75,7 +75,8 @@ func Start(ctx context.Context, cfg Config) (*Server, error) {
 	running, err := s.boot(ctx)
 	if err != nil {
 		s.release()
-		return nil, fmt.Errorf("embedded Postgres: %w", err)
+		// An interrupted step may blame the binaries or the network instead.
+		return nil, fmt.Errorf("embedded Postgres: %w", cmp.Or(context.Cause(ctx), err))
 	}
 
 	var supervising, patient context.Context

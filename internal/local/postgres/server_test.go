@@ -131,6 +131,17 @@ func TestFailedStartQuotesTheLogAndFreesTheDataDir(t *testing.T) {
 	start(t, config(cfg.DataDir))
 }
 
+func TestCancelledStartSaysSo(t *testing.T) {
+	t.Parallel()
+	cfg := config(tempDir(t))
+	require.NoError(t, start(t, cfg).Stop(t.Context()))
+
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := Start(ended, cfg)
+	require.ErrorIs(t, err, context.Canceled)
+}
+
 func TestUnusableDataIsRefusedAndKept(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct{ file, content, want string }{
