@@ -86,7 +86,7 @@ func newBatch(messages []*pb.PubsubMessage) (*batch, error) {
 	b := &batch{key: messages[0].OrderingKey, encoded: make([]byte, 0, total)}
 	for i, m := range messages {
 		var err error
-		b.encoded = protowire.AppendVarint(b.encoded, uint64(sizes[i])) //nolint:gosec // A size is not negative.
+		b.encoded = protowire.AppendVarint(b.encoded, uint64(sizes[i]))
 		if b.encoded, err = (proto.MarshalOptions{UseCachedSize: true}).MarshalAppend(b.encoded, m); err != nil {
 			return nil, err
 		}

@@ -65,21 +65,20 @@ func (s *Session) Write(ctx context.Context, stage func(*Group) error) error {
 
 func (s *Session) writeLoop() {
 	defer close(s.stopped)
-	idle := time.NewTimer(heartbeat)
-	defer idle.Stop()
+	beat := time.NewTicker(heartbeat)
+	defer beat.Stop()
 	for s.ctx.Err() == nil {
 		var err error
 		select {
 		case first := <-s.queue:
 			err = s.commitGroup(first)
-		case <-idle.C:
+		case <-beat.C:
 			err = s.withTimeout(s.conn.Ping)
 		case <-s.Done():
 		}
 		if err != nil {
 			s.end(err)
 		}
-		idle.Reset(heartbeat)
 	}
 }
 
