@@ -1,0 +1,251 @@
+// Package catalog is a replica's copy of the metadata: clusters, tenants, namespaces and topics.
+//
+// It is never stale. A reader first calls Sync, which shares one query of the version row with all who
+// arrived before that query began, and reloads what has changed. What the getters return is never modified.
+package catalog
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/batch"
+	"github.com/pulsub/pulsub/internal/keylock"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/store"
+)
+
+// versionTimeout is how long a reader waits for a Postgres that hangs.
+const versionTimeout = 3 * time.Second
+
+// Catalog is safe for concurrent use.
+type Catalog struct {
+	store  *store.Store
+	syncs  *batch.Runner[struct{}]
+	writes keylock.Locks[struct{}]
+
+	mu         sync.RWMutex
+	version    store.Version
+	clusters   map[string]*store.Cluster
+	tenants    map[string]*store.Tenant
+	namespaces map[pulsar.Namespace]*namespace
+	topics     map[int64]*store.Topic
+}
+
+type namespace struct {
+	*store.Namespace
+	topics map[string]*store.Topic
+	// listing is made on demand, and replaced when a topic changes.
+	listing func() *Listing
+}
+
+// New makes a catalog that is empty until the first Sync.
+func New(s *store.Store) *Catalog {
+	c := &Catalog{store: s, version: store.Version{Number: -1}}
+	c.syncs = batch.NewRunner(func(*struct{}) error { return c.refresh() })
+	return c
+}
+
+// Sync makes the catalog hold every write that was committed before the call, on any replica.
+func (c *Catalog) Sync(ctx context.Context) error { return c.syncs.Add(nil).Wait(ctx) }
+
+// Drain waits for a Sync whose callers have left.
+func (c *Catalog) Drain() { c.syncs.Drain() }
+
+func (c *Catalog) refresh() error {
+	ctx, cancel := context.WithTimeout(context.Background(), versionTimeout)
+	defer cancel()
+	version, err := c.store.CatalogVersion(ctx)
+	known := c.currentVersion()
+	if err != nil || version == known {
+		return err
+	}
+	delta, err := c.store.CatalogSince(context.Background(), known)
+	if err == nil {
+		c.apply(delta)
+	}
+	return err
+}
+
+func (c *Catalog) currentVersion() store.Version {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.version
+}
+
+// Write runs a metadata write. While fn runs no other can commit anywhere, and the getters show the
+// state that it follows, so fn checks against them.
+func (c *Catalog) Write(ctx context.Context, fn func(context.Context, *store.Tx) error) error {
+	// Writers queue here and not in Postgres, where each would hold a connection that Sync needs.
+	unlock, err := c.writes.Lock(ctx, struct{}{})
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return c.store.CatalogWrite(ctx, func(ctx context.Context, tx *store.Tx) error {
+		if tx.Before != c.currentVersion() {
+			if err := c.Sync(ctx); err != nil {
+				return err
+			}
+		}
+		return fn(ctx, tx)
+	})
+}
+
+func (c *Catalog) apply(delta *store.Delta) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.version = delta.Version
+	if delta.Whole {
+		c.clusters, c.tenants = map[string]*store.Cluster{}, map[string]*store.Tenant{}
+		c.namespaces, c.topics = map[pulsar.Namespace]*namespace{}, map[int64]*store.Topic{}
+	}
+	for _, name := range delta.Touched.Clusters {
+		delete(c.clusters, name)
+	}
+	for _, cluster := range delta.Clusters {
+		c.clusters[cluster.Name] = cluster
+	}
+	for _, name := range delta.Touched.Tenants {
+		delete(c.tenants, name)
+	}
+	for _, tenant := range delta.Tenants {
+		c.tenants[tenant.Name] = tenant
+	}
+	for _, id := range delta.Touched.Topics {
+		if topic := c.topics[id]; topic != nil {
+			delete(c.topics, id)
+			delete(c.changeTopicsOf(topic.Name.Namespace), topic.Name.Local)
+		}
+	}
+	c.applyNamespaces(delta)
+	for _, topic := range delta.Topics {
+		c.topics[topic.ID] = topic
+		c.changeTopicsOf(topic.Name.Namespace)[topic.Name.Local] = topic
+	}
+}
+
+func (c *Catalog) applyNamespaces(delta *store.Delta) {
+	present := map[pulsar.Namespace]bool{}
+	for _, loaded := range delta.Namespaces {
+		present[loaded.Name] = true
+		if known := c.namespaces[loaded.Name]; known != nil {
+			known.Namespace = loaded
+			continue
+		}
+		c.namespaces[loaded.Name] = &namespace{Namespace: loaded, topics: map[string]*store.Topic{}}
+		c.changeTopicsOf(loaded.Name)
+	}
+	for _, text := range delta.Touched.Namespaces {
+		if name := store.SplitNamespace(text); !present[name] {
+			delete(c.namespaces, name)
+		}
+	}
+}
+
+func (c *Catalog) changeTopicsOf(name pulsar.Namespace) map[string]*store.Topic {
+	n := c.namespaces[name]
+	n.listing = sync.OnceValue(func() *Listing {
+		c.mu.RLock()
+		topics := slices.Collect(maps.Values(n.topics))
+		c.mu.RUnlock()
+		return newListing(topics)
+	})
+	return n.topics
+}
+
+// Cluster is nil if there is none.
+func (c *Catalog) Cluster(name string) *store.Cluster {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.clusters[name]
+}
+
+// ClusterNames are sorted.
+func (c *Catalog) ClusterNames() []string {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return slices.Sorted(maps.Keys(c.clusters))
+}
+
+// Tenant is nil if there is none.
+func (c *Catalog) Tenant(name string) *store.Tenant {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.tenants[name]
+}
+
+// TenantNames are sorted.
+func (c *Catalog) TenantNames() []string {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return slices.Sorted(maps.Keys(c.tenants))
+}
+
+// Namespace is nil if there is none.
+func (c *Catalog) Namespace(name pulsar.Namespace) *store.Namespace {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if n := c.namespaces[name]; n != nil {
+		return n.Namespace
+	}
+	return nil
+}
+
+// NamespaceNames are those that match, sorted.
+func (c *Catalog) NamespaceNames(match func(pulsar.Namespace) bool) []string {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	var names []string
+	for name := range c.namespaces {
+		if match(name) {
+			names = append(names, name.String())
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// Listing gives a namespace's topics, or nil if there is no such namespace.
+func (c *Catalog) Listing(name pulsar.Namespace) *Listing {
+	c.mu.RLock()
+	n := c.namespaces[name]
+	if n == nil {
+		c.mu.RUnlock()
+		return nil
+	}
+	listing := n.listing
+	c.mu.RUnlock()
+	return listing()
+}
+
+// Topic finds a plain or partitioned topic by its own name, or gives nil.
+func (c *Catalog) Topic(name pulsar.Topic) *store.Topic {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if n := c.namespaces[name.Namespace]; n != nil {
+		return n.topics[name.Local]
+	}
+	return nil
+}
+
+// TopicByID is nil if the topic has been deleted.
+func (c *Catalog) TopicByID(id int64) *store.Topic {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.topics[id]
+}
+
+// HasTopicIn tells whether any topic is pinned to a cluster.
+func (c *Catalog) HasTopicIn(cluster string) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for _, topic := range c.topics {
+		if topic.Placement.Cluster == cluster {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,134 @@
+// Package cursor is the set of a partition's messages that a subscription has acknowledged:
+// all before a mark, and some ranges above it.
+package cursor
+
+import (
+	"encoding/binary"
+	"errors"
+	"slices"
+	"sort"
+
+	"github.com/pulsub/pulsub/store"
+)
+
+// Range is the acknowledged offsets from From up to, not including, To.
+type Range struct {
+	From, To int64
+	Bytes    int64
+}
+
+// Cursor is not safe for concurrent use. No range touches the mark or another range.
+type Cursor struct {
+	mark   store.Point
+	ranges []Range
+	// inRanges sums the ranges, so that a backlog costs the same whatever their number.
+	inRanges store.Point
+}
+
+// Load rebuilds a cursor from its mark and the output of PackRanges.
+func Load(mark store.Point, packed []byte) (*Cursor, error) {
+	c := &Cursor{mark: mark}
+	for last := mark.Offset; len(packed) > 0; {
+		var gapLengthBytes [3]int64
+		for i := range gapLengthBytes {
+			value, width := binary.Varint(packed)
+			if width <= 0 {
+				return nil, errors.New("the cursor's acknowledged ranges are corrupt")
+			}
+			gapLengthBytes[i], packed = value, packed[width:]
+		}
+		from := last + gapLengthBytes[0]
+		last = from + gapLengthBytes[1]
+		c.ranges = append(c.ranges, Range{From: from, To: last, Bytes: gapLengthBytes[2]})
+		c.inRanges.Offset += gapLengthBytes[1]
+		c.inRanges.Bytes += gapLengthBytes[2]
+	}
+	return c, nil
+}
+
+// PackRanges is a stored format: for each range, varints of the gap before it, its length and its bytes.
+func (c *Cursor) PackRanges() []byte {
+	var packed []byte
+	last := c.mark.Offset
+	for _, r := range c.ranges {
+		packed = binary.AppendVarint(packed, r.From-last)
+		packed = binary.AppendVarint(packed, r.To-r.From)
+		packed = binary.AppendVarint(packed, r.Bytes)
+		last = r.To
+	}
+	return packed
+}
+
+// Mark is the point just before the first message that is not acknowledged.
+func (c *Cursor) Mark() store.Point { return c.mark }
+
+// Ranges are valid until the next change.
+func (c *Cursor) Ranges() []Range { return c.ranges }
+
+// Backlog counts the messages and bytes before end that are not acknowledged.
+func (c *Cursor) Backlog(end store.Point) (messages, bytes int64) {
+	return end.Offset - c.mark.Offset - c.inRanges.Offset, end.Bytes - c.mark.Bytes - c.inRanges.Bytes
+}
+
+// NextUnacked is the first offset from offset on that is not acknowledged.
+func (c *Cursor) NextUnacked(offset int64) int64 {
+	if i := c.firstEndingAfter(offset); i < len(c.ranges) && c.ranges[i].From <= offset {
+		return c.ranges[i].To
+	}
+	return max(offset, c.mark.Offset)
+}
+
+// IsAcked tells whether the message at offset is acknowledged.
+func (c *Cursor) IsAcked(offset int64) bool { return c.NextUnacked(offset) != offset }
+
+func (c *Cursor) firstEndingAfter(offset int64) int {
+	return sort.Search(len(c.ranges), func(i int) bool { return c.ranges[i].To > offset })
+}
+
+// Ack acknowledges one message of the given size. Doing so again changes nothing.
+func (c *Cursor) Ack(offset, size int64) {
+	if c.IsAcked(offset) {
+		return
+	}
+	if offset == c.mark.Offset {
+		c.SkipTo(store.Point{Offset: offset + 1, Bytes: c.mark.Bytes + size})
+		return
+	}
+	c.inRanges.Offset++
+	c.inRanges.Bytes += size
+	merged := Range{From: offset, To: offset + 1, Bytes: size}
+	first := c.firstEndingAfter(offset)
+	end := first
+	if end < len(c.ranges) && c.ranges[end].From == merged.To {
+		merged.To, merged.Bytes = c.ranges[end].To, merged.Bytes+c.ranges[end].Bytes
+		end++
+	}
+	if first > 0 && c.ranges[first-1].To == merged.From {
+		first--
+		merged.From, merged.Bytes = c.ranges[first].From, merged.Bytes+c.ranges[first].Bytes
+	}
+	c.ranges = slices.Replace(c.ranges, first, end, merged)
+}
+
+// SkipTo acknowledges everything before a point, and returns how many messages that added. It refuses a
+// point strictly inside a range, where it cannot tell the range's bytes apart: ask NextUnacked first.
+func (c *Cursor) SkipTo(point store.Point) (skipped int64, ok bool) {
+	if point.Offset <= c.mark.Offset {
+		return 0, true
+	}
+	below := c.firstEndingAfter(point.Offset)
+	if below < len(c.ranges) && c.ranges[below].From < point.Offset {
+		return 0, false
+	}
+	before := c.mark.Offset + c.inRanges.Offset
+	if below < len(c.ranges) && c.ranges[below].From == point.Offset {
+		point = store.Point{Offset: c.ranges[below].To, Bytes: point.Bytes + c.ranges[below].Bytes}
+		below++
+	}
+	for _, r := range c.ranges[:below] {
+		c.inRanges.Offset -= r.To - r.From
+		c.inRanges.Bytes -= r.Bytes
+	}
+	c.mark, c.ranges = point, c.ranges[below:]
+	return c.mark.Offset + c.inRanges.Offset - before, true
+}

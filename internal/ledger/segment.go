@@ -1,0 +1,62 @@
+package ledger
+
+import (
+	"encoding/binary"
+	"iter"
+
+	"github.com/pulsub/pulsub/store"
+)
+
+// A segment's packing is a stored format. For each batch it holds varints of the milliseconds since the
+// batch before (0 for the first), the number of messages, and each message's size.
+
+// segmentFull ends a segment. That is about 800 messages of 1 KiB, so a partition at Google's 1 MB/s fills
+// one a second, and small enough that rewriting the row at each commit stays cheap.
+const segmentFull = 1600
+
+// extend returns the tail with one more batch, in a new segment if the tail is full or empty.
+func extend(tail store.Segment, millis int64, sizes []int) store.Segment {
+	if len(tail.Packed) == 0 || len(tail.Packed) >= segmentFull {
+		tail = store.Segment{PartitionID: tail.PartitionID, First: tail.End, End: tail.End, FirstTime: millis, LastTime: millis}
+	}
+	// Appending never touches the bytes that earlier copies of the segment can see.
+	tail.Packed = binary.AppendVarint(tail.Packed, millis-tail.LastTime)
+	tail.Packed = binary.AppendVarint(tail.Packed, int64(len(sizes)))
+	for _, size := range sizes {
+		tail.Packed = binary.AppendVarint(tail.Packed, int64(size))
+		tail.End.Bytes += int64(size)
+	}
+	tail.End.Offset += int64(len(sizes))
+	tail.LastTime = millis
+	return tail
+}
+
+// messages yields the point before each message of a segment, and its publish time in epoch milliseconds.
+func messages(segment store.Segment) iter.Seq2[store.Point, int64] {
+	return func(yield func(store.Point, int64) bool) {
+		rest := segment.Packed
+		next := func() int64 {
+			value, width := binary.Varint(rest)
+			if width <= 0 {
+				width = len(rest)
+			}
+			rest = rest[width:]
+			return value
+		}
+		point, millis := segment.First, segment.FirstTime
+		for len(rest) > 0 {
+			millis += next()
+			for count := next(); count > 0 && len(rest) > 0; count-- {
+				if !yield(point, millis) {
+					return
+				}
+				point.Offset++
+				point.Bytes += next()
+			}
+		}
+	}
+}
+
+func holds(segment store.Segment, offset int64) bool {
+	return segment.First.Offset <= offset && offset < segment.End.Offset
+}

@@ -1,0 +1,99 @@
+package ledger
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/stats"
+)
+
+const (
+	// A publisher over HTTP has no connection to end, so it shows for this long after its last message.
+	publisherLinger = time.Minute
+	// maxPublishers bounds those shown for a partition. The traffic of any more still counts in its totals.
+	maxPublishers = 100
+)
+
+type publisher struct {
+	id          int64
+	since, last time.Time
+	traffic     stats.Meter
+}
+
+type publishers struct {
+	byClient map[pulsar.Client]*publisher
+	nextID   int64
+}
+
+func (p *publishers) count(now time.Time, client pulsar.Client, messages, bytes int) {
+	entry := p.byClient[client]
+	if entry == nil {
+		if p.forget(now); len(p.byClient) >= maxPublishers {
+			return
+		}
+		if p.byClient == nil {
+			p.byClient = map[pulsar.Client]*publisher{}
+		}
+		entry = &publisher{id: p.nextID, since: now}
+		p.byClient[client] = entry
+		p.nextID++
+	}
+	entry.last = now
+	entry.traffic.Add(now, int64(messages), int64(bytes))
+}
+
+func (p *publishers) forget(now time.Time) {
+	maps.DeleteFunc(p.byClient, func(_ pulsar.Client, entry *publisher) bool { return now.Sub(entry.last) > publisherLinger })
+}
+
+func (p *publishers) describe(now time.Time) []stats.Publisher {
+	p.forget(now)
+	all := make([]stats.Publisher, 0, len(p.byClient))
+	for client, entry := range p.byClient {
+		described := stats.Publisher{
+			ProducerName: client.Name, ProducerID: entry.id, AccessMode: "Shared", AverageMsgSize: entry.traffic.AverageSize(now),
+			Connection: stats.Connection{Address: client.Address, ClientVersion: client.Version, ConnectedSince: stats.Time(entry.since)},
+		}
+		described.MsgRateIn, described.MsgThroughputIn = entry.traffic.Rates(now)
+		all = append(all, described)
+	}
+	slices.SortFunc(all, func(a, b stats.Publisher) int { return cmp.Compare(a.ProducerID, b.ProducerID) })
+	return all
+}
+
+// Describe fills in what the partition has taken and holds.
+func (l *Log) Describe(now time.Time, topic *stats.Topic) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	topic.MsgRateIn, topic.MsgThroughputIn = l.traffic.Rates(now)
+	topic.AverageMsgSize = l.traffic.AverageSize(now)
+	topic.MsgInCounter, topic.BytesInCounter = l.tail.End.Offset, l.tail.End.Bytes
+	topic.StorageSize = l.tail.End.Bytes - l.retention.Start.Bytes
+	topic.LastPublishTimeStamp = l.tail.LastTime
+	topic.Publishers = l.publishers.describe(now)
+}
+
+// Internals are the partition's internal statistics, but for the cursors.
+func (l *Log) Internals() *stats.Internal {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	start, end := l.retention.Start, l.tail.End
+	internal := &stats.Internal{
+		EntriesAddedCounter: end.Offset, NumberOfEntries: end.Offset - start.Offset, TotalSize: end.Bytes - start.Bytes,
+		LastLedgerCreatedTimestamp: stats.Time(l.ledgers[len(l.ledgers)-1].OpenedAt),
+		PendingAddEntriesCount:     l.writer.pending,
+		LastConfirmedEntry:         l.positionAt(end.Offset - 1).String(),
+		State:                      stats.LedgerOpened,
+		Cursors:                    map[string]*stats.Cursor{},
+		CompactedLedger:            stats.NoLedger,
+	}
+	for i, ledger := range l.ledgers {
+		ledgerEnd := l.ledgerEnd(i)
+		internal.CurrentLedgerEntries, internal.CurrentLedgerSize = ledgerEnd.Offset-ledger.First.Offset, ledgerEnd.Bytes-ledger.First.Bytes
+		internal.Ledgers = append(internal.Ledgers, stats.Ledger{LedgerID: ledger.ID, Entries: internal.CurrentLedgerEntries, Size: internal.CurrentLedgerSize})
+	}
+	return internal
+}

@@ -1,0 +1,13 @@
+// Package migrations holds pulsub's schema as numbered pairs of SQL files.
+//
+// Never edit a released file: add a pair. Each file runs as one transaction, and each up file ends by
+// clearing golang-migrate's dirty flag. So a flag left set means that nothing of the file was applied,
+// and the next start can run it again without an operator.
+package migrations
+
+import "embed"
+
+// Files are the migrations, for golang-migrate's iofs source.
+//
+//go:embed *.sql
+var Files embed.FS

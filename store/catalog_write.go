@@ -1,0 +1,214 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+// changesKept is how many versions a replica may fall behind before it reloads everything.
+const changesKept = 1000
+
+// Tx is a metadata write. It holds the version row's lock, so no other runs beside it on any replica.
+// Methods without an error only queue their statement; all are sent together at the commit.
+type Tx struct {
+	tx pgx.Tx
+	// Before is the version that this write follows.
+	Before  Version
+	batch   pgx.Batch
+	touched Keys
+}
+
+// CatalogWrite runs fn, and commits what it did as the next version unless it returns an error.
+func (s *Store) CatalogWrite(ctx context.Context, fn func(context.Context, *Tx) error) error {
+	var refusal error
+	err := call(ctx, "write the catalog", func(ctx context.Context) error {
+		return pgx.BeginFunc(ctx, s.pool, func(inner pgx.Tx) error {
+			tx := &Tx{tx: inner}
+			err := inner.QueryRow(ctx, `SELECT version, stamp FROM catalog_version FOR UPDATE`).Scan(&tx.Before.Number, &tx.Before.Stamp)
+			if err != nil {
+				return err
+			}
+			if refusal = fn(ctx, tx); refusal != nil {
+				return refusal
+			}
+			return tx.finish(ctx)
+		})
+	})
+	if refusal != nil {
+		return refusal
+	}
+	return err
+}
+
+func (tx *Tx) version() int64 { return tx.Before.Number + 1 }
+
+func (tx *Tx) finish(ctx context.Context) error {
+	stamp := newToken()
+	tx.batch.Queue(`UPDATE topics SET revision = $1 WHERE id = ANY($2)`, tx.version(), tx.touched.Topics)
+	tx.batch.Queue(`UPDATE catalog_version SET version = $1, stamp = $2`, tx.version(), stamp)
+	tx.batch.Queue(`INSERT INTO catalog_changes VALUES ($1, $2, $3, $4, $5, $6)`,
+		tx.version(), stamp, tx.touched.Clusters, tx.touched.Tenants, tx.touched.Namespaces, tx.touched.Topics)
+	tx.batch.Queue(`DELETE FROM catalog_changes WHERE version = $1`, tx.version()-changesKept)
+	return tx.flush(ctx)
+}
+
+func (tx *Tx) flush(ctx context.Context) error {
+	err := tx.tx.SendBatch(ctx, &tx.batch).Close()
+	tx.batch = pgx.Batch{}
+	return err
+}
+
+// Seed tells, once in a database's life, that it is new.
+func (tx *Tx) Seed(ctx context.Context) (bool, error) {
+	tag, err := tx.tx.Exec(ctx, `UPDATE installation SET seeded = true WHERE NOT seeded`)
+	return tag.RowsAffected() == 1, wrap("seed the installation", err)
+}
+
+// ClusterPut creates or replaces a cluster.
+func (tx *Tx) ClusterPut(cluster *Cluster) {
+	tx.ClusterDelete(cluster.Name)
+	tx.batch.Queue(`INSERT INTO clusters VALUES ($1, $2)`, cluster.Name, asJSON(cluster.Data))
+}
+
+// ClusterDelete removes a cluster.
+func (tx *Tx) ClusterDelete(name string) {
+	tx.touched.Clusters = append(tx.touched.Clusters, name)
+	tx.batch.Queue(`DELETE FROM clusters WHERE name = $1`, name)
+}
+
+// TenantPut creates or replaces a tenant.
+func (tx *Tx) TenantPut(tenant *Tenant) {
+	tx.TenantDelete(tenant.Name)
+	tx.batch.Queue(`INSERT INTO tenants VALUES ($1, $2, $3)`, tenant.Name, asJSON(tenant.AdminRoles), asJSON(tenant.AllowedClusters))
+}
+
+// TenantDelete removes a tenant.
+func (tx *Tx) TenantDelete(name string) {
+	tx.touched.Tenants = append(tx.touched.Tenants, name)
+	tx.batch.Queue(`DELETE FROM tenants WHERE name = $1`, name)
+}
+
+// NamespacePut creates a namespace or replaces its policies.
+func (tx *Tx) NamespacePut(namespace *Namespace) {
+	tx.touched.Namespaces = append(tx.touched.Namespaces, namespace.Name.String())
+	tx.batch.Queue(`
+		WITH updated AS (UPDATE namespaces SET policies = $2 WHERE name = $1 RETURNING id)
+		INSERT INTO namespaces (name, policies) SELECT $1, $2 WHERE NOT EXISTS (SELECT FROM updated)`,
+		namespace.Name.String(), asJSON(namespace.Policies))
+}
+
+// NamespaceDelete removes an empty namespace.
+func (tx *Tx) NamespaceDelete(name pulsar.Namespace) {
+	tx.touched.Namespaces = append(tx.touched.Namespaces, name.String())
+	tx.batch.Queue(`DELETE FROM namespaces WHERE name = $1`, name.String())
+}
+
+// TopicInsert adds a topic without partitions, and returns its id.
+func (tx *Tx) TopicInsert(ctx context.Context, topic *Topic) (id int64, err error) {
+	tx.batch.Queue(`
+		INSERT INTO topics (namespace_id, name, partition_count, placement, properties, revision)
+		VALUES ((SELECT id FROM namespaces WHERE name = $1), $2, $3, $4, $5, $6) RETURNING id`,
+		topic.Name.Namespace.String(), topic.Name.String(), topic.Count, asJSON(topic.Placement), asJSON(topic.Properties), tx.version(),
+	).QueryRow(func(row pgx.Row) error { return row.Scan(&id) })
+	err = tx.flush(ctx)
+	tx.touched.Topics = append(tx.touched.Topics, id)
+	return id, wrap("insert the topic", err)
+}
+
+// TopicSetCount raises the partition count. The database refuses to lower it.
+func (tx *Tx) TopicSetCount(topicID int64, count int) {
+	tx.touched.Topics = append(tx.touched.Topics, topicID)
+	tx.batch.Queue(`UPDATE topics SET partition_count = $2 WHERE id = $1`, topicID, count)
+}
+
+// TopicDelete removes a topic with its partitions, subscriptions and lease.
+func (tx *Tx) TopicDelete(topicID int64) {
+	// The topic's row first and the lease's second, in the order that LeaseAcquire takes them.
+	tx.batch.Queue(`SELECT FROM topics WHERE id = $1 FOR UPDATE`, topicID)
+	tx.holdOffOwner(topicID)
+	tx.batch.Queue(`DELETE FROM topics WHERE id = $1`, topicID)
+}
+
+// holdOffOwner makes the owner's commits wait at their fence. Otherwise one of them and a delete
+// could lock the same cursors in opposite orders.
+func (tx *Tx) holdOffOwner(topicID int64) {
+	tx.touched.Topics = append(tx.touched.Topics, topicID)
+	tx.batch.Queue(`SELECT FROM leases WHERE topic_id = $1 FOR UPDATE`, topicID)
+}
+
+// NewPartition is a partition to add, with the id of its first ledger.
+type NewPartition struct {
+	Index    int
+	Resource string
+	LedgerID int64
+}
+
+// PartitionsInsert adds empty partitions to a topic.
+func (tx *Tx) PartitionsInsert(topicID int64, retention time.Duration, partitions []NewPartition) {
+	tx.touched.Topics = append(tx.touched.Topics, topicID)
+	tx.batch.Queue(`
+		WITH given AS (SELECT * FROM unnest($3::int[], $4::text[], $5::bigint[]) AS given (index, resource, ledger_id)),
+		added AS (
+			INSERT INTO partitions (topic_id, retention_seconds, index, resource)
+			SELECT $1, $2, index, resource FROM given RETURNING id, index)
+		INSERT INTO ledgers SELECT added.id, ledger_id, 0, 0, now() FROM added JOIN given USING (index)`,
+		topicID, int64(retention/time.Second),
+		column(partitions, func(p NewPartition) int { return p.Index }),
+		column(partitions, func(p NewPartition) string { return p.Resource }),
+		column(partitions, func(p NewPartition) int64 { return p.LedgerID }))
+}
+
+// PartitionDelete removes one partition with its subscriptions.
+func (tx *Tx) PartitionDelete(topicID, partitionID int64) {
+	tx.holdOffOwner(topicID)
+	tx.batch.Queue(`DELETE FROM partitions WHERE id = $1`, partitionID)
+}
+
+// NewSubscription is a subscription to add to the partition with that index.
+type NewSubscription struct {
+	Partition  int
+	Name       string
+	Resource   string
+	Properties map[string]string
+	Mark       Point
+}
+
+// SubscriptionsInsert adds subscriptions to a topic's partitions.
+func (tx *Tx) SubscriptionsInsert(topicID int64, subscriptions []NewSubscription) {
+	tx.touched.Topics = append(tx.touched.Topics, topicID)
+	tx.batch.Queue(`
+		INSERT INTO subscriptions (partition_id, name, resource, properties, mark_offset, mark_bytes)
+		SELECT (SELECT id FROM partitions WHERE topic_id = $1 AND index = given.index), name, resource, properties::json, mark_offset, mark_bytes
+		FROM unnest($2::int[], $3::text[], $4::text[], $5::text[], $6::bigint[], $7::bigint[])
+			AS given (index, name, resource, properties, mark_offset, mark_bytes)`,
+		topicID,
+		column(subscriptions, func(s NewSubscription) int { return s.Partition }),
+		column(subscriptions, func(s NewSubscription) string { return s.Name }),
+		column(subscriptions, func(s NewSubscription) string { return s.Resource }),
+		column(subscriptions, func(s NewSubscription) string { return asJSON(s.Properties) }),
+		column(subscriptions, func(s NewSubscription) int64 { return s.Mark.Offset }),
+		column(subscriptions, func(s NewSubscription) int64 { return s.Mark.Bytes }))
+}
+
+// SubscriptionsDelete removes subscriptions, at most one from each partition, and keeps their counters.
+func (tx *Tx) SubscriptionsDelete(topicID int64, ids []int64) {
+	tx.holdOffOwner(topicID)
+	tx.batch.Queue(`
+		WITH gone AS (DELETE FROM subscriptions WHERE id = ANY($1) RETURNING partition_id, messages_out, bytes_out)
+		UPDATE partitions SET retired_messages = retired_messages + messages_out, retired_bytes = retired_bytes + bytes_out
+		FROM gone WHERE id = gone.partition_id`, ids)
+}
+
+// asJSON writes a nil map or slice as JSON's null, where pgx would write SQL's.
+func asJSON(value any) string {
+	text, err := json.Marshal(value)
+	if err != nil {
+		panic(err) // Only this package's plain types and JSON that was already parsed come here.
+	}
+	return string(text)
+}

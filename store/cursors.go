@@ -1,0 +1,138 @@
+package store
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+// Cursor is how far a subscription has come in one partition.
+type Cursor struct {
+	SubscriptionID int64
+	// Mark is just before the first message that is not acknowledged.
+	Mark Point
+	// Ranges are the acknowledged runs above the mark, in package cursor's packing.
+	Ranges      []byte
+	MessagesOut int64
+	BytesOut    int64
+	Expired     int64
+}
+
+// ParkedKey names a parked message.
+type ParkedKey struct {
+	SubscriptionID int64
+	Offset         int64
+}
+
+// Parked is an unacknowledged message that Postgres keeps in the backend's place.
+type Parked struct {
+	ParkedKey
+	Size         int
+	Redeliveries int
+	// Entry is nil in a CursorState.
+	Entry *pulsar.Entry
+}
+
+// CursorState is all that an owner loads of a subscription in one partition.
+type CursorState struct {
+	Cursor Cursor
+	Parked []Parked
+}
+
+// CursorStates loads subscriptions by id. One that has been deleted is missing from the result.
+func (s *Store) CursorStates(ctx context.Context, ids []int64) (map[int64]*CursorState, error) {
+	var cursors []Cursor
+	var parked []Parked
+	batch := &pgx.Batch{}
+	queue(batch, &cursors, func(row pgx.CollectableRow) (c Cursor, err error) {
+		err = row.Scan(&c.SubscriptionID, &c.Mark.Offset, &c.Mark.Bytes, &c.Ranges, &c.MessagesOut, &c.BytesOut, &c.Expired)
+		return c, err
+	}, `SELECT id, mark_offset, mark_bytes, acked_ranges, messages_out, bytes_out, expired FROM subscriptions WHERE id = ANY($1)`, ids)
+	queue(batch, &parked, func(row pgx.CollectableRow) (p Parked, err error) {
+		err = row.Scan(&p.SubscriptionID, &p.Offset, &p.Size, &p.Redeliveries)
+		return p, err
+	}, `SELECT subscription_id, message_offset, size, redeliveries FROM parked_messages WHERE subscription_id = ANY($1)`, ids)
+	if err := call(ctx, "load the cursors", func(ctx context.Context) error { return s.pool.SendBatch(ctx, batch).Close() }); err != nil {
+		return nil, err
+	}
+	states := make(map[int64]*CursorState, len(cursors))
+	for _, cursor := range cursors {
+		states[cursor.SubscriptionID] = &CursorState{Cursor: cursor}
+	}
+	for _, message := range parked {
+		if state := states[message.SubscriptionID]; state != nil {
+			state.Parked = append(state.Parked, message)
+		}
+	}
+	return states, nil
+}
+
+// ParkedEntries reads parked messages. One that is no longer parked is missing from the result.
+func (s *Store) ParkedEntries(ctx context.Context, keys []ParkedKey) (map[ParkedKey]*pulsar.Entry, error) {
+	type row struct {
+		ParkedKey
+		Header, Payload []byte
+	}
+	rows, err := list(ctx, s, "read parked messages", pgx.RowToStructByPos[row], `
+		SELECT subscription_id, message_offset, header, payload FROM parked_messages
+		JOIN unnest($1::bigint[], $2::bigint[]) AS wanted (subscription_id, message_offset) USING (subscription_id, message_offset)`,
+		column(keys, func(k ParkedKey) int64 { return k.SubscriptionID }), column(keys, func(k ParkedKey) int64 { return k.Offset }))
+	if err != nil {
+		return nil, err
+	}
+	entries := make(map[ParkedKey]*pulsar.Entry, len(rows))
+	for _, r := range rows {
+		var header parkedHeader
+		if err := json.Unmarshal(r.Header, &header); err != nil {
+			return nil, fmt.Errorf("read the parked message %v: %w", r.ParkedKey, err)
+		}
+		entries[r.ParkedKey] = header.entry(r.Payload)
+	}
+	return entries, nil
+}
+
+// parkedHeader is the stored form of all of a parked message but its payload. Times are epoch milliseconds.
+type parkedHeader struct {
+	Ledger      int64             `json:"ledger"`
+	Entry       int64             `json:"entry"`
+	PublishTime int64             `json:"publishTime"`
+	Key         *string           `json:"key,omitempty"`
+	Properties  map[string]string `json:"properties,omitempty"`
+	Producer    string            `json:"producer,omitempty"`
+	SequenceID  *int64            `json:"sequenceId,omitempty"`
+	EventTime   *int64            `json:"eventTime,omitempty"`
+}
+
+func headerOf(e *pulsar.Entry) parkedHeader {
+	header := parkedHeader{
+		Ledger: e.Position.Ledger, Entry: e.Position.Entry, PublishTime: e.PublishTime.UnixMilli(),
+		Properties: e.Properties, Producer: e.Producer, SequenceID: e.SequenceID,
+	}
+	if e.HasKey {
+		header.Key = &e.Key
+	}
+	if !e.EventTime.IsZero() {
+		header.EventTime = new(e.EventTime.UnixMilli())
+	}
+	return header
+}
+
+func (h parkedHeader) entry(payload []byte) *pulsar.Entry {
+	e := &pulsar.Entry{
+		Message:     pulsar.Message{Payload: payload, Properties: h.Properties, Producer: h.Producer, SequenceID: h.SequenceID},
+		Position:    pulsar.Position{Ledger: h.Ledger, Entry: h.Entry},
+		PublishTime: time.UnixMilli(h.PublishTime),
+	}
+	if h.Key != nil {
+		e.Key, e.HasKey = *h.Key, true
+	}
+	if h.EventTime != nil {
+		e.EventTime = time.UnixMilli(*h.EventTime)
+	}
+	return e
+}

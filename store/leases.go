@@ -1,0 +1,99 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// ErrFenced says that a replica or a lease has been replaced, and may write no more.
+var ErrFenced = errors.New("the lease was lost")
+
+// Session is one life of a replica. It ends with its connection, or when a heartbeat comes too late.
+type Session struct {
+	ID   int64
+	conn *pgx.Conn
+	ttl  time.Duration
+}
+
+// SessionOpen registers a replica that the others can reach at url.
+func (s *Store) SessionOpen(ctx context.Context, url string, ttl time.Duration) (*Session, error) {
+	session := &Session{ID: newToken(), ttl: ttl}
+	err := call(ctx, "register the replica", func(ctx context.Context) (err error) {
+		if session.conn, err = pgx.ConnectConfig(ctx, s.pool.Config().ConnConfig); err != nil {
+			return err
+		}
+		batch := &pgx.Batch{}
+		// A heartbeat need not survive a crash of Postgres, which ends the session anyway.
+		batch.Queue(`SET synchronous_commit = off`)
+		batch.Queue(`SELECT pg_advisory_lock($1)`, session.ID)
+		batch.Queue(`DELETE FROM replicas WHERE id IN (SELECT id FROM replicas WHERE expires_at < now() FOR UPDATE SKIP LOCKED)`)
+		batch.Queue(`INSERT INTO replicas VALUES ($1, $2, clock_timestamp() + $3::interval)`, session.ID, url, ttl)
+		if err = session.conn.SendBatch(ctx, batch).Close(); err != nil {
+			_ = session.conn.Close(ctx)
+		}
+		return err
+	})
+	return session, err
+}
+
+// Heartbeat keeps the session alive for another ttl. After an error the session is over.
+func (s *Session) Heartbeat(ctx context.Context) error {
+	tag, err := s.conn.Exec(ctx, `
+		UPDATE replicas SET expires_at = clock_timestamp() + $2::interval WHERE id = $1 AND expires_at > clock_timestamp()`, s.ID, s.ttl)
+	if err == nil && tag.RowsAffected() == 0 {
+		return ErrFenced
+	}
+	return wrap("send the heartbeat", err)
+}
+
+// Close frees all of the session's leases and intents at once.
+func (s *Session) Close(ctx context.Context) {
+	_, _ = s.conn.Exec(ctx, `DELETE FROM replicas WHERE id = $1`, s.ID) // Failing that, the lost lock says the same.
+	_ = s.conn.Close(ctx)
+}
+
+// Lease is the right to write a topic's ledgers and cursors.
+type Lease struct {
+	TopicID int64
+	Token   int64
+}
+
+// LeaseHolder gives the URL of the live replica, other than this one, that owns a topic: "" if none does.
+func (s *Store) LeaseHolder(ctx context.Context, topicID, replica int64) (string, error) {
+	urls, err := list(ctx, s, "find the topic's owner", pgx.RowTo[string], `
+		SELECT url FROM leases JOIN replicas ON replicas.id = replica_id
+		WHERE topic_id = $1 AND replica_id <> $2 AND replica_is_live(replica_id)`, topicID, replica)
+	if err != nil || len(urls) == 0 {
+		return "", err
+	}
+	return urls[0], nil
+}
+
+// LeaseAcquire takes a topic unless another live replica has it, or it has been deleted. It waits for the
+// last owner's commit in progress, and after it that owner can commit nothing.
+func (s *Store) LeaseAcquire(ctx context.Context, topicID, replica int64) (lease Lease, acquired bool, err error) {
+	lease = Lease{TopicID: topicID, Token: newToken()}
+	written, err := s.exec(ctx, "acquire the lease", `
+		INSERT INTO leases SELECT id, $2, $3 FROM topics WHERE id = $1 FOR KEY SHARE
+		ON CONFLICT (topic_id) DO UPDATE SET replica_id = $2, token = $3
+		WHERE leases.replica_id = $2 OR NOT replica_is_live(leases.replica_id)`, topicID, replica, lease.Token)
+	return lease, written == 1, err
+}
+
+// LeaseRelease lets any replica take the topic.
+func (s *Store) LeaseRelease(ctx context.Context, lease Lease) error {
+	_, err := s.exec(ctx, "release the lease", `DELETE FROM leases WHERE topic_id = $1 AND token = $2`, lease.TopicID, lease.Token)
+	return err
+}
+
+// Fence fails unless the lease is still held, and keeps it so until tx ends.
+func (tx *Tx) Fence(ctx context.Context, lease Lease) error {
+	tag, err := tx.tx.Exec(ctx, `SELECT FROM leases WHERE topic_id = $1 AND token = $2 FOR SHARE`, lease.TopicID, lease.Token)
+	if err == nil && tag.RowsAffected() == 0 {
+		return ErrFenced
+	}
+	return wrap("check the lease", err)
+}

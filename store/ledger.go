@@ -1,0 +1,150 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Point is a place between two messages of a partition: the count and the size of all before it.
+type Point struct {
+	Offset int64
+	Bytes  int64
+}
+
+// Ledger is a run of entries that one owner numbered. It ends where the next ledger begins.
+type Ledger struct {
+	PartitionID int64
+	ID          int64
+	First       Point
+	OpenedAt    time.Time
+}
+
+// Segment holds the sizes and publish times of a run of messages, in package ledger's packing.
+type Segment struct {
+	PartitionID int64
+	First, End  Point
+	// FirstTime and LastTime are epoch milliseconds.
+	FirstTime, LastTime int64
+	Packed              []byte
+}
+
+// Retention is what the backend still holds of a partition.
+type Retention struct {
+	PartitionID int64
+	// Start is the first message that the ledger still knows.
+	Start Point
+	// Period is the backend's setting. Before Since, an earlier and shorter one may have dropped messages.
+	Period time.Duration
+	Since  time.Time
+}
+
+// PartitionState is all that an owner loads of a partition.
+type PartitionState struct {
+	Retention Retention
+	// Retired counts what deleted subscriptions delivered.
+	Retired Point
+	Ledgers []Ledger
+	// Tail is the last segment, and empty if nothing was ever published.
+	Tail Segment
+}
+
+const segmentColumns = `partition_id, first_offset, first_bytes, end_offset, end_bytes, first_time, last_time, packed`
+
+func scanSegment(row pgx.CollectableRow) (s Segment, err error) {
+	err = row.Scan(&s.PartitionID, &s.First.Offset, &s.First.Bytes, &s.End.Offset, &s.End.Bytes, &s.FirstTime, &s.LastTime, &s.Packed)
+	return s, err
+}
+
+func scanLedger(row pgx.CollectableRow) (l Ledger, err error) {
+	err = row.Scan(&l.PartitionID, &l.ID, &l.First.Offset, &l.First.Bytes, &l.OpenedAt)
+	return l, err
+}
+
+func scanPartitionState(row pgx.CollectableRow) (*PartitionState, error) {
+	var state PartitionState
+	var seconds int64
+	r := &state.Retention
+	err := row.Scan(&r.PartitionID, &r.Start.Offset, &r.Start.Bytes, &seconds, &r.Since, &state.Retired.Offset, &state.Retired.Bytes)
+	r.Period = time.Duration(seconds) * time.Second
+	state.Tail.PartitionID = r.PartitionID
+	return &state, err
+}
+
+// PartitionStates loads partitions by id. One that has been deleted is missing from the result.
+func (s *Store) PartitionStates(ctx context.Context, ids []int64) (map[int64]*PartitionState, error) {
+	var partitions []*PartitionState
+	var ledgers []Ledger
+	var tails []Segment
+	batch := &pgx.Batch{}
+	// The partitions are read last: one that still exists then had all of its ledger before.
+	queue(batch, &ledgers, scanLedger, `
+		SELECT partition_id, id, first_offset, first_bytes, opened_at FROM ledgers WHERE partition_id = ANY($1) ORDER BY partition_id, id`, ids)
+	queue(batch, &tails, scanSegment, `
+		SELECT tail.* FROM unnest($1::bigint[]) AS wanted (id),
+			LATERAL (SELECT `+segmentColumns+` FROM segments WHERE partition_id = wanted.id ORDER BY first_offset DESC LIMIT 1) AS tail`, ids)
+	queue(batch, &partitions, scanPartitionState, `
+		SELECT id, start_offset, start_bytes, retention_seconds, retained_since, retired_messages, retired_bytes FROM partitions WHERE id = ANY($1)`, ids)
+	if err := call(ctx, "load the ledgers", func(ctx context.Context) error { return s.pool.SendBatch(ctx, batch).Close() }); err != nil {
+		return nil, err
+	}
+	states := make(map[int64]*PartitionState, len(partitions))
+	for _, state := range partitions {
+		states[state.Retention.PartitionID] = state
+	}
+	for _, ledger := range ledgers {
+		if state := states[ledger.PartitionID]; state != nil {
+			state.Ledgers = append(state.Ledgers, ledger)
+		}
+	}
+	for _, tail := range tails {
+		if state := states[tail.PartitionID]; state != nil {
+			state.Tail = tail
+		}
+	}
+	return states, nil
+}
+
+// SegmentAtOffset finds the last segment that starts at or before an offset.
+func (s *Store) SegmentAtOffset(ctx context.Context, partitionID, offset int64) (Segment, bool, error) {
+	return s.segment(ctx, `first_offset <= $2 ORDER BY first_offset DESC`, partitionID, offset)
+}
+
+// SegmentBeforeTime finds the last segment that starts before a time in epoch milliseconds.
+func (s *Store) SegmentBeforeTime(ctx context.Context, partitionID, millis int64) (Segment, bool, error) {
+	return s.segment(ctx, `first_time < $2 ORDER BY first_time DESC, first_offset DESC`, partitionID, millis)
+}
+
+func (s *Store) segment(ctx context.Context, condition string, partitionID, bound int64) (Segment, bool, error) {
+	found, err := list(ctx, s, "read the ledger", scanSegment,
+		`SELECT `+segmentColumns+` FROM segments WHERE partition_id = $1 AND `+condition+` LIMIT 1`, partitionID, bound)
+	if err != nil || len(found) == 0 {
+		return Segment{}, false, err
+	}
+	return found[0], true, nil
+}
+
+// LedgerTrim deletes one batch of the rows that lie wholly before a partition's committed start, and tells
+// whether that was all. The last segment and the last ledger stay: they say where the partition ends.
+func (s *Store) LedgerTrim(ctx context.Context, partitionID int64) (done bool, err error) {
+	deleted, err := s.exec(ctx, "trim the ledger", `
+		WITH start AS (SELECT start_offset FROM partitions WHERE id = $1),
+		old_ledgers AS (
+			DELETE FROM ledgers WHERE partition_id = $1
+			AND id < (SELECT max(id) FROM ledgers, start WHERE partition_id = $1 AND first_offset <= start_offset))
+		DELETE FROM segments WHERE ctid = ANY(ARRAY(
+			SELECT ctid FROM segments WHERE partition_id = $1
+			AND first_offset < (SELECT max(first_offset) FROM segments WHERE partition_id = $1 AND first_offset <= (TABLE start))
+			LIMIT $2))`, partitionID, purgeBatch)
+	return deleted < purgeBatch, err
+}
+
+// TopicsHoldingSince lists the topics whose ledgers still know a message from before a time.
+func (s *Store) TopicsHoldingSince(ctx context.Context, before time.Time) ([]int64, error) {
+	return list(ctx, s, "list topics with old messages", pgx.RowTo[int64], `
+		SELECT DISTINCT topic_id FROM partitions p, LATERAL (
+			SELECT first_time, end_offset FROM segments
+			WHERE partition_id = p.id AND first_offset <= p.start_offset ORDER BY first_offset DESC LIMIT 1) AS oldest
+		WHERE oldest.first_time < $1 AND oldest.end_offset > p.start_offset`, before.UnixMilli())
+}

@@ -1,0 +1,92 @@
+package store
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+// The JSON tags in this file are a stored format.
+
+// Cluster is what a caller said of a cluster. Where its topics live is the server's configuration.
+type Cluster struct {
+	Name string
+	Data map[string]json.RawMessage
+}
+
+// Tenant is also Pulsar 1.x's property.
+type Tenant struct {
+	Name            string
+	AdminRoles      []string
+	AllowedClusters []string
+}
+
+// Namespace holds topics and their policies.
+type Namespace struct {
+	Name     pulsar.Namespace
+	Policies Policies
+}
+
+// Policies are a namespace's settings.
+type Policies struct {
+	ReplicationClusters []string `json:"replicationClusters"`
+	// BundleBoundaries mean nothing on Google, and are only read back.
+	BundleBoundaries []string `json:"bundleBoundaries"`
+}
+
+// Placement says where a topic's messages live. It is fixed when the topic is created.
+type Placement struct {
+	Cluster  string `json:"cluster"`
+	Kind     string `json:"kind"`
+	Project  string `json:"project"`
+	Location string `json:"location,omitempty"`
+	// StandIn is set for the embedded service and for emulators.
+	StandIn bool `json:"standIn,omitempty"`
+}
+
+// Topic is a plain or a partitioned topic, with all of its partitions and subscriptions.
+type Topic struct {
+	ID   int64
+	Name pulsar.Topic
+	// Count is 0 for a plain topic.
+	Count      int
+	Placement  Placement
+	Properties map[string]string
+	Revision   int64
+	CreatedAt  time.Time
+	// Partitions are in order of index. One that was deleted on its own is missing.
+	Partitions []*Partition
+}
+
+// Partition is one ordered log, kept in one topic of the backend.
+type Partition struct {
+	ID int64
+	// Index is pulsar.NoPartition in a plain topic.
+	Index         int
+	Resource      string
+	Subscriptions []*Subscription
+}
+
+// Subscription is a subscription's part in one partition.
+type Subscription struct {
+	ID         int64
+	Name       string
+	Resource   string
+	Properties map[string]string
+}
+
+// Resource is a topic or a subscription of a backend.
+type Resource struct {
+	ID string `json:"id"`
+	// Partition is the index of the partition that it serves.
+	Partition int `json:"partition"`
+	// Subscription is the Pulsar subscription's name, and empty for a topic.
+	Subscription string `json:"subscription,omitempty"`
+}
+
+// Resources are some resources in one place.
+type Resources struct {
+	Placement Placement  `json:"placement"`
+	List      []Resource `json:"list"`
+}

@@ -1,0 +1,152 @@
+// Package store is pulsub's Postgres: every statement, and no decision.
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+)
+
+const (
+	schema = "pulsub"
+	// callTimeout turns a Postgres that hangs into an error that the caller can retry.
+	callTimeout    = 10 * time.Second
+	connectTimeout = 3 * time.Second
+	// minPoolSize leaves room for a metadata write, the version query, the group commit and some reads.
+	minPoolSize = 8
+)
+
+// ErrUnavailable marks a failure to reach Postgres. A write that fails so may have been committed.
+var ErrUnavailable = errors.New("the database is unavailable")
+
+// Store is a pool of connections to a migrated database.
+type Store struct {
+	pool         *pgxpool.Pool
+	installation string
+}
+
+// Open connects and brings the schema up to date.
+func Open(ctx context.Context, url string) (*Store, error) {
+	config, err := parseURL(url)
+	if err != nil {
+		return nil, err
+	}
+	if err := migrateUp(ctx, config.ConnConfig); err != nil {
+		return nil, err
+	}
+	pool, err := pgxpool.NewWithConfig(ctx, config)
+	if err != nil {
+		return nil, wrap("connect", err)
+	}
+	s := &Store{pool: pool}
+	if err := pool.QueryRow(ctx, `SELECT id FROM installation`).Scan(&s.installation); err != nil {
+		pool.Close()
+		return nil, wrap("read the installation id", err)
+	}
+	return s, nil
+}
+
+func parseURL(url string) (*pgxpool.Config, error) {
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		return nil, fmt.Errorf("the database URL is not valid: %w", err)
+	}
+	config.MaxConns = max(config.MaxConns, minPoolSize)
+	if config.ConnConfig.ConnectTimeout == 0 {
+		config.ConnConfig.ConnectTimeout = connectTimeout
+	}
+	params := config.ConnConfig.RuntimeParams
+	params["search_path"] = schema
+	// The locking in this package counts on each statement seeing the latest commits.
+	params["default_transaction_isolation"] = "read committed"
+	// A replica that is paused inside a transaction must not hold up the others.
+	params["idle_in_transaction_session_timeout"] = "8s"
+	params["jit"] = "off"
+	if params["application_name"] == "" {
+		params["application_name"] = "pulsub"
+	}
+	return config, nil
+}
+
+// Installation is the random id that this database got when it was made.
+func (s *Store) Installation() string { return s.installation }
+
+// Close waits for the calls in progress.
+func (s *Store) Close() { s.pool.Close() }
+
+// call runs fn under the call timeout, and says what failed.
+func call(ctx context.Context, what string, fn func(context.Context) error) error {
+	limited, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	err := fn(limited)
+	if err != nil && ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return wrap(what, err)
+}
+
+func (s *Store) exec(ctx context.Context, what, sql string, args ...any) (affected int64, err error) {
+	err = call(ctx, what, func(ctx context.Context) error {
+		tag, err := s.pool.Exec(ctx, sql, args...)
+		affected = tag.RowsAffected()
+		return err
+	})
+	return affected, err
+}
+
+// list runs a query and reads each row with scan.
+func list[T any](ctx context.Context, s *Store, what string, scan pgx.RowToFunc[T], sql string, args ...any) (all []T, err error) {
+	err = call(ctx, what, func(ctx context.Context) error {
+		rows, _ := s.pool.Query(ctx, sql, args...) // CollectRows reports the error.
+		all, err = pgx.CollectRows(rows, scan)
+		return err
+	})
+	return all, err
+}
+
+// queue adds a query to a batch, whose rows go into *into.
+func queue[T any](batch *pgx.Batch, into *[]T, scan pgx.RowToFunc[T], sql string, args ...any) {
+	batch.Queue(sql, args...).Query(func(rows pgx.Rows) (err error) {
+		*into, err = pgx.CollectRows(rows, scan)
+		return err
+	})
+}
+
+// column picks one field of every row, to be sent as an array.
+func column[R, V any](rows []R, field func(R) V) []V {
+	values := make([]V, len(rows))
+	for i, row := range rows {
+		values[i] = field(row)
+	}
+	return values
+}
+
+// passingFaults are the SQLSTATE classes and codes of an outage, an overload, a failover or a lost race.
+var passingFaults = []string{"08", "40", "53", "57", "58", "25006", "25P03", "55P03"}
+
+func wrap(what string, err error) error {
+	if err == nil {
+		return nil
+	}
+	var refusal *pgconn.PgError
+	if errors.As(err, &refusal) && !slices.ContainsFunc(passingFaults, func(code string) bool { return strings.HasPrefix(refusal.Code, code) }) {
+		return fmt.Errorf("%s: %w", what, err)
+	}
+	return fmt.Errorf("%w: %s: %w", ErrUnavailable, what, err)
+}
+
+// newToken is random, not a counter, so that a restored database hands out none twice.
+func newToken() int64 {
+	var bytes [8]byte
+	_, _ = rand.Read(bytes[:]) // It never fails.
+	return int64(binary.BigEndian.Uint64(bytes[:]) >> 1)
+}

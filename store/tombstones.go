@@ -1,0 +1,75 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+const (
+	// firstAttempt is how long the reconciler leaves a new tombstone to the request that wrote it.
+	firstAttempt   = 10 * time.Second
+	leftoverPasses = 2
+	// purgeBatch keeps each delete of a large ledger short.
+	purgeBatch = 10_000
+)
+
+// Tombstone names resources that nothing uses any more.
+type Tombstone struct {
+	ID        int64
+	Resources Resources
+	// Partitions are the deleted partitions, whose ledgers are still to be purged.
+	Partitions []int64
+	Passes     int
+}
+
+// TombstoneInsert records what a delete leaves behind. The tombstone has its id once tx is committed.
+func (tx *Tx) TombstoneInsert(resources Resources, partitions []int64) *Tombstone {
+	return queueTombstone(&tx.batch, &Tombstone{Resources: resources, Partitions: partitions, Passes: 1})
+}
+
+func queueLeftovers(batch *pgx.Batch, resources Resources) []*Tombstone {
+	if len(resources.List) == 0 {
+		return nil
+	}
+	return []*Tombstone{queueTombstone(batch, &Tombstone{Resources: resources, Passes: leftoverPasses})}
+}
+
+func queueTombstone(batch *pgx.Batch, tombstone *Tombstone) *Tombstone {
+	batch.Queue(`INSERT INTO tombstones (resources, partitions, passes, due_at) VALUES ($1, $2, $3, now() + $4::interval) RETURNING id`,
+		asJSON(tombstone.Resources), tombstone.Partitions, tombstone.Passes, firstAttempt,
+	).QueryRow(func(row pgx.Row) error { return row.Scan(&tombstone.ID) })
+	return tombstone
+}
+
+// TombstoneClaim takes the tombstone that has been due for longest, or nil, and makes it due again after retry.
+func (s *Store) TombstoneClaim(ctx context.Context, retry time.Duration) (*Tombstone, error) {
+	claimed, err := list(ctx, s, "claim a tombstone", pgx.RowToAddrOfStructByPos[Tombstone], `
+		UPDATE tombstones SET due_at = now() + $1::interval
+		WHERE id = (SELECT id FROM tombstones WHERE due_at <= now() ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED)
+		RETURNING id, resources, partitions, passes`, retry)
+	if err != nil || len(claimed) == 0 {
+		return nil, err
+	}
+	return claimed[0], nil
+}
+
+// TombstonePassed records that the resources were removed. If another pass is owed, it is due after next.
+func (s *Store) TombstonePassed(ctx context.Context, tombstone *Tombstone, next time.Duration) error {
+	if tombstone.Passes > 1 {
+		_, err := s.exec(ctx, "postpone the tombstone",
+			`UPDATE tombstones SET passes = $2, due_at = now() + $3::interval WHERE id = $1`, tombstone.ID, tombstone.Passes-1, next)
+		return err
+	}
+	_, err := s.exec(ctx, "delete the tombstone", `
+		WITH purged AS (DELETE FROM ledgers WHERE partition_id = ANY($2)) DELETE FROM tombstones WHERE id = $1`, tombstone.ID, tombstone.Partitions)
+	return err
+}
+
+// SegmentsPurge deletes one batch of the segments of deleted partitions, and tells whether that was all.
+func (s *Store) SegmentsPurge(ctx context.Context, partitions []int64) (done bool, err error) {
+	deleted, err := s.exec(ctx, "purge segments", `
+		DELETE FROM segments WHERE ctid = ANY(ARRAY(SELECT ctid FROM segments WHERE partition_id = ANY($1) LIMIT $2))`, partitions, purgeBatch)
+	return deleted < purgeBatch, err
+}
