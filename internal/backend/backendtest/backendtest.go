@@ -54,6 +54,7 @@ var checks = map[string]func(*fixture){
 	"odd messages arrive as they were sent":               checkRoundTrip,
 	"the largest message arrives":                         checkLargeMessage,
 	"any number of deliveries can be acknowledged":        checkAck,
+	"a new stream takes over from a closed one":           checkReopen,
 	"a delivery that is handed back comes again":          checkHandBack,
 	"a lease runs out unless it is extended":              checkExtend,
 	"a seek back revives acknowledged messages":           checkSeekBack,

@@ -162,6 +162,27 @@ func checkAck(f *fixture) {
 	r.requireQuiet(f.Quiet)
 }
 
+func checkReopen(f *fixture) {
+	topic := f.newTopic()
+	subscription := f.newSubscription(topic)
+	ctx, cancel := context.WithTimeout(f.ctx, f.Quiet)
+	defer cancel()
+	// A short lease, since Google may yet send a message to a stream that has just closed.
+	brief := window
+	if f.Redelivers {
+		brief.Lease = 10 * time.Second
+	}
+	stream, err := f.Open(ctx, topic, subscription, brief)
+	if err == nil {
+		_, err = stream.Receive()
+	}
+	require.ErrorIs(f.t, err, context.DeadlineExceeded)
+	time.Sleep(f.Quiet) // Nothing tells when the service has seen the stream close.
+
+	sent := f.publish(topic, Entries(0, 3))
+	f.read(topic, subscription).collect(sent, acking)
+}
+
 func checkHandBack(f *fixture) {
 	r := f.newReader()
 	sent := f.publish(r.topic, Entries(0, 1))

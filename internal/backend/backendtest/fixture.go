@@ -125,7 +125,7 @@ func (r *reader) drainStream() error {
 		var deliveries []backend.Delivery
 		deliveries, err = stream.Receive()
 		if err == nil && len(deliveries) == 0 {
-			return errors.New("Receive returned neither a delivery nor an error")
+			return errors.New("the stream gave neither a delivery nor an error")
 		}
 		for _, delivery := range deliveries {
 			select {

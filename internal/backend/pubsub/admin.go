@@ -93,9 +93,7 @@ func (b *Backend) DeleteSubscription(ctx context.Context, subscription string) e
 func (b *Backend) Seek(ctx context.Context, subscription string, to time.Time) error {
 	err := b.seekTo(ctx, subscription, to)
 	if !b.isGoogle && hasCode(err, codes.Unimplemented) {
-		if err = b.recreateUnordered(ctx, subscription); err == nil {
-			err = b.seekTo(ctx, subscription, to)
-		}
+		err = b.seekOnEmulator(ctx, subscription, to)
 	}
 	return describe("seek subscription", subscription, err)
 }

@@ -2,18 +2,23 @@ package pubsub
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/pulsub/pulsub/internal/backend"
 )
 
 // Google's emulator refuses two things that Google allows. The ways round them are never taken on Google.
 
 // emulatorRetention is the most that the emulator allows a subscription.
 const emulatorRetention = 7 * 24 * time.Hour
+
+var errRecreated = fmt.Errorf("%w: a seek ended the stream", backend.ErrUnavailable)
 
 func (b *Backend) isEmulatorRetentionLimit(err error) bool {
 	return !b.isGoogle && hasCode(err, codes.InvalidArgument) && strings.Contains(strings.ToLower(err.Error()), "retention")
@@ -27,15 +32,25 @@ func (b *Backend) createWithEmulatorRetention(ctx context.Context, subscription 
 	return b.createSubscription(ctx, subscription, settings)
 }
 
-// recreateUnordered replaces a subscription by one that the emulator can seek. The backlog is lost with
-// it, and the seek that follows brings it back from the topic.
-func (b *Backend) recreateUnordered(ctx context.Context, subscription string) error {
+// seekOnEmulator replaces an ordered subscription by an unordered one, which the emulator can seek.
+// The backlog is lost with the old one, and the seek brings it back from the topic.
+func (b *Backend) seekOnEmulator(ctx context.Context, subscription string, to time.Time) error {
 	b.seekWarning.Do(func() {
 		b.log.Warn("this Pub/Sub endpoint cannot seek an ordered subscription, like Google's emulator: a seek recreates it unordered")
 	})
 	b.recreating.Lock()
 	defer b.recreating.Unlock()
 
+	// A stream left open would find the subscription gone, or read the new one before the seek.
+	b.endStreams(errRecreated, func(s *stream) bool { return s.subscription == subscription })
+	// A caller that gives up halfway must not leave the subscription deleted.
+	if err := b.recreateUnordered(context.WithoutCancel(ctx), subscription); err != nil {
+		return err
+	}
+	return b.seekTo(ctx, subscription, to)
+}
+
+func (b *Backend) recreateUnordered(ctx context.Context, subscription string) error {
 	var settings *pubsubpb.Subscription
 	err := call(ctx, b.admin, &b.subscriptions, subscription, func(ctx context.Context, client subscriptionClient) (err error) {
 		settings, err = client.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: b.SubscriptionPath(subscription)})
@@ -44,8 +59,6 @@ func (b *Backend) recreateUnordered(ctx context.Context, subscription string) er
 	if err != nil || !settings.GetEnableMessageOrdering() {
 		return err
 	}
-	// A caller that gives up halfway must not leave the subscription deleted.
-	ctx = context.WithoutCancel(ctx)
 	if err := b.DeleteSubscription(ctx, subscription); err != nil {
 		return err
 	}

@@ -46,7 +46,10 @@ type Backend struct {
 	answersPings atomic.Bool
 
 	retentionWarning, seekWarning sync.Once
-	recreating                    sync.Mutex
+	// recreating keeps streams from opening while seekOnEmulator replaces a subscription.
+	recreating sync.RWMutex
+	// open is the set of live *stream values.
+	open sync.Map
 }
 
 var _ backend.Backend = (*Backend)(nil)
@@ -117,6 +120,7 @@ func (b *Backend) SubscriptionPath(subscription string) string {
 
 // Close ends every call and stream, and closes the connections.
 func (b *Backend) Close() error {
+	b.endStreams(errClosed, func(*stream) bool { return true })
 	return errors.Join(b.topics.close(), b.subscriptions.close(), b.streams.close())
 }
 

@@ -33,6 +33,9 @@ type policy struct {
 // run makes attempts until one succeeds or no more are worth making.
 // Its error is ctx's, or wraps one of the contract's sentinels.
 func (p policy) run(ctx context.Context, attempt func(context.Context) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	bounded, cancel := context.WithTimeout(ctx, p.timeout)
 	defer cancel()
 

@@ -22,6 +22,8 @@ const (
 	streamBufferBytes = 1 << 20
 	// pingProtocol is the version of StreamingPull in which the service answers an empty request.
 	pingProtocol = 1
+	// halfCloseGrace is a few of the emulator's polls, which are 50 ms apart.
+	halfCloseGrace = 200 * time.Millisecond
 )
 
 // keepAlive times a stream's pings. Each is answered, so a longer silence means that the stream is dead.
@@ -44,7 +46,12 @@ type stream struct {
 	// life ends with caller or with the first failure, which is its cause.
 	life context.Context
 	end  context.CancelCauseFunc
-	raw  pubsubpb.Subscriber_StreamingPullClient
+	// rpc is the context of the call itself, which can outlast life by halfCloseGrace.
+	rpc    context.Context
+	hangUp context.CancelFunc
+	raw    pubsubpb.Subscriber_StreamingPullClient
+	// sending keeps a ping and the half-close apart.
+	sending sync.Mutex
 
 	mu     sync.Mutex
 	pinger *time.Timer
@@ -66,6 +73,8 @@ func (b *Backend) Open(ctx context.Context, topic, subscription string, window b
 		MaxOutstandingBytes:      int64(window.Bytes),
 		ProtocolVersion:          pingProtocol,
 	}
+	b.recreating.RLock()
+	defer b.recreating.RUnlock()
 	var s *stream
 	err = b.data.run(ctx, func(attempt context.Context) error {
 		s = &stream{backend: b, topic: topic, subscription: subscription, caller: ctx}
@@ -74,7 +83,7 @@ func (b *Backend) Open(ctx context.Context, topic, subscription string, window b
 	if err != nil {
 		return nil, describe("open a stream on", subscription, err)
 	}
-	s.startTimers()
+	s.start()
 	return s, nil
 }
 
@@ -84,44 +93,76 @@ func (s *stream) connect(attempt context.Context, first *pubsubpb.StreamingPullR
 	if err != nil {
 		return err
 	}
-	s.life, s.end = context.WithCancelCause(s.caller)
-	context.AfterFunc(s.life, func() { s.backend.streams.release(connection) })
-	keep := context.AfterFunc(attempt, func() { s.end(errSilent) })
+	s.rpc, s.hangUp = context.WithCancel(context.WithoutCancel(s.caller))
+	context.AfterFunc(s.rpc, func() { s.backend.streams.release(connection) })
+	keep := context.AfterFunc(attempt, s.hangUp)
 	defer keep()
 
 	// The library adds Google's routing header to unary calls only.
-	routed := metadata.AppendToOutgoingContext(s.life, "x-goog-request-params", "subscription="+url.QueryEscape(first.GetSubscription()))
+	routed := metadata.AppendToOutgoingContext(s.rpc, "x-goog-request-params", "subscription="+url.QueryEscape(first.GetSubscription()))
 	if s.raw, err = connection.client.StreamingPull(routed); err == nil {
 		err = s.raw.Send(first)
 	}
 	// EOF says that the service has ended the stream already. Receive will learn why.
 	if err != nil && !errors.Is(err, io.EOF) {
-		s.end(err)
+		s.hangUp()
 		return err
 	}
 	return nil
 }
 
-func (s *stream) startTimers() {
+// start sets up what lasts as long as the stream.
+func (s *stream) start() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.life, s.end = context.WithCancelCause(s.caller)
 	firstPing := s.backend.keepAlive.interval
 	if !s.backend.answersPings.Load() {
 		firstPing = 0
 	}
 	s.pinger = time.AfterFunc(firstPing, s.ping)
 	s.watchdog = time.AfterFunc(s.backend.keepAlive.silence, s.checkSilence)
-	context.AfterFunc(s.life, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.pinger.Stop()
-		s.watchdog.Stop()
-	})
+	s.backend.open.Store(s, nil)
+	context.AfterFunc(s.rpc, func() { s.backend.open.Delete(s) })
+	context.AfterFunc(s.life, s.stop)
+}
+
+func (s *stream) stop() {
+	s.mu.Lock()
+	s.pinger.Stop()
+	s.watchdog.Stop()
+	s.mu.Unlock()
+	if s.backend.answersPings.Load() {
+		s.hangUp()
+		return
+	}
+	// Google's emulator notices a half-close but not a cancellation. It would go on leasing messages
+	// to this stream, and the next one would wait a whole lease for them.
+	time.AfterFunc(halfCloseGrace, s.hangUp)
+	s.sending.Lock()
+	defer s.sending.Unlock()
+	_ = s.raw.CloseSend() // gRPC reports no error from it.
+}
+
+// endStreams ends the streams that match, and waits until their calls are over.
+func (b *Backend) endStreams(cause error, match func(*stream) bool) {
+	var ending []*stream
+	for key := range b.open.Range {
+		if s, ok := key.(*stream); ok && match(s) {
+			s.end(cause)
+			ending = append(ending, s)
+		}
+	}
+	for _, s := range ending {
+		<-s.rpc.Done()
+	}
 }
 
 // ping also keeps proxies and Google from closing an idle stream.
 func (s *stream) ping() {
+	s.sending.Lock()
 	err := s.raw.Send(&pubsubpb.StreamingPullRequest{})
+	s.sending.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err == nil && s.life.Err() == nil {
@@ -162,6 +203,7 @@ func (s *stream) Receive() ([]backend.Delivery, error) {
 			s.end(errEnded)
 		case err != nil:
 			s.end(err)
+		case s.life.Err() != nil:
 		case len(response.GetReceivedMessages()) > 0:
 			return s.deliveries(response.GetReceivedMessages()), nil
 		default:

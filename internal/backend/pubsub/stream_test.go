@@ -20,18 +20,19 @@ var (
 	quickKeepAlive = keepAlive{interval: 20 * time.Millisecond, silence: 600 * time.Millisecond}
 )
 
-func openScripted(t *testing.T, service *scripted) backend.Stream {
+func openScripted(t *testing.T, service *scripted) (*Backend, backend.Stream) {
 	t.Helper()
 	b := newBackend(t, Config{Endpoint: startScripted(t, service).address})
 	b.keepAlive = quickKeepAlive
 	stream, err := b.Open(t.Context(), backendtest.NewTopicID(), backendtest.NewSubscriptionID(), testWindow)
 	require.NoError(t, err)
-	return stream
+	return b, stream
 }
 
 func TestIdleStreamStaysOpenWhilePingsAreAnswered(t *testing.T) {
 	t.Parallel()
-	deliveries, err := openScripted(t, &scripted{afterPings: 40}).Receive()
+	_, stream := openScripted(t, &scripted{afterPings: 40})
+	deliveries, err := stream.Receive()
 	require.NoError(t, err)
 	require.Len(t, deliveries, 1)
 	assert.True(t, deliveries[0].Foreign)
@@ -43,26 +44,27 @@ func TestStreamStaysOpenOnAServiceThatNeverAnswersPings(t *testing.T) {
 	t.Parallel()
 	service := &scripted{afterPings: 40}
 	service.mute.Store(true)
-	_, err := openScripted(t, service).Receive()
+	_, stream := openScripted(t, service)
+	_, err := stream.Receive()
 	require.NoError(t, err)
 }
 
 func TestStreamStaysOpenWhileTheCallerIsBusy(t *testing.T) {
 	t.Parallel()
 	service := &scripted{afterPings: 40}
-	s := openScripted(t, service)
-	s.(*stream).backend.answersPings.Store(true)
+	b, stream := openScripted(t, service)
+	b.answersPings.Store(true)
 	for range 40 {
 		<-service.pings
 	}
-	_, err := s.Receive()
+	_, err := stream.Receive()
 	require.NoError(t, err)
 }
 
 func TestSilentStreamFails(t *testing.T) {
 	t.Parallel()
 	service := &scripted{afterPings: 2}
-	stream := openScripted(t, service)
+	_, stream := openScripted(t, service)
 	_, err := stream.Receive()
 	require.NoError(t, err)
 
@@ -101,11 +103,10 @@ func TestConnectionsGrowWithTheStreamsAndAreReused(t *testing.T) {
 }
 
 func TestCloseEndsStreamsAndLaterCalls(t *testing.T) {
-	s := openScripted(t, &scripted{afterPings: -1})
-	b := s.(*stream).backend
+	b, stream := openScripted(t, &scripted{afterPings: -1})
 	require.NoError(t, b.Close())
 
-	_, err := s.Receive()
+	_, err := stream.Receive()
 	require.ErrorIs(t, err, backend.ErrUnavailable)
 	require.ErrorIs(t, b.Ping(t.Context()), errClosed)
 }
