@@ -30,7 +30,7 @@ CREATE TABLE catalog_changes (
 
 CREATE TABLE clusters (
     name text NOT NULL,
-    data json NOT NULL,
+    data json,
     EXCLUDE USING hash (name WITH =)
 );
 

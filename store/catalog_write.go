@@ -72,7 +72,7 @@ func (tx *Tx) Seed(ctx context.Context) (bool, error) {
 // ClusterPut creates or replaces a cluster.
 func (tx *Tx) ClusterPut(cluster *Cluster) {
 	tx.ClusterDelete(cluster.Name)
-	tx.batch.Queue(`INSERT INTO clusters VALUES ($1, $2)`, cluster.Name, asJSON(cluster.Data))
+	tx.batch.Queue(`INSERT INTO clusters VALUES ($1, $2)`, cluster.Name, cluster.Data)
 }
 
 // ClusterDelete removes a cluster.
@@ -208,7 +208,7 @@ func (tx *Tx) SubscriptionsDelete(topicID int64, ids []int64) {
 func asJSON(value any) string {
 	text, err := json.Marshal(value)
 	if err != nil {
-		panic(err) // Only this package's plain types and JSON that was already parsed come here.
+		panic(err) // Only this package's plain types come here.
 	}
 	return string(text)
 }

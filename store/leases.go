@@ -55,6 +55,12 @@ func (s *Session) Close(ctx context.Context) {
 	_ = s.conn.Close(ctx)
 }
 
+// ReplicaIsLive tells whether a live replica has that URL.
+func (s *Store) ReplicaIsLive(ctx context.Context, url string) (bool, error) {
+	found, err := s.exec(ctx, "look for the replica", `SELECT FROM replicas WHERE url = $1 AND replica_is_live(id)`, url)
+	return found > 0, err
+}
+
 // Lease is the right to write a topic's ledgers and cursors.
 type Lease struct {
 	TopicID int64

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"encoding/json"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -12,7 +11,8 @@ import (
 // Cluster is what a caller said of a cluster. Where its topics live is the server's configuration.
 type Cluster struct {
 	Name string
-	Data map[string]json.RawMessage
+	// Data is a JSON object, or nil for a cluster that pulsub added by itself.
+	Data []byte
 }
 
 // Tenant is also Pulsar 1.x's property.

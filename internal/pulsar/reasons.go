@@ -14,6 +14,7 @@ var (
 	ErrTenantNotEmpty         = Refuse(Conflict, "The tenant still has active namespaces")
 	ErrTenantInfoNull         = Refuse(Precondition, "TenantInfo is null")
 	ErrTenantForcedDelete     = Refuse(NotAllowed, "Broker doesn't allow forced deletion of tenants")
+	ErrActiveNamespaces       = Refuse(Precondition, "Active namespaces")
 	ErrClustersNull           = Refuse(Precondition, "Clusters cannot be null")
 	ErrClustersBlank          = Refuse(Precondition, "Clusters cannot be empty or blank")
 	ErrClustersUnknown        = Refuse(Precondition, "Clusters do not exist")
@@ -24,6 +25,8 @@ var (
 	ErrNamespaceNotEmpty        = Refuse(Conflict, "Cannot delete non empty namespace")
 	ErrNamespaceForcedDelete    = Refuse(NotAllowed, "Broker doesn't allow forced deletion of namespaces")
 	ErrReplicationToGlobal      = Refuse(Precondition, "Cannot specify global in the list of replication clusters")
+	ErrReplicationOfNonGlobal   = Refuse(Precondition, "Cannot get the replication clusters for a non-global namespace")
+	ErrNoReplicationClusters    = Refuse(Precondition, "ClusterIds should not be null or empty")
 	ErrReplicationNotGlobal     = Refuse(Precondition, "Cannot set replication on a non-global namespace")
 
 	ErrTopicExists          = Refuse(Conflict, "This topic already exists")
@@ -31,6 +34,7 @@ var (
 	ErrPartitionInName      = Refuse(Precondition, "Partitioned Topic Name should not contain '-partition-'")
 	ErrPartitionNotCreated  = Refuse(NotFound, "Topic partitions were not yet created")
 	ErrPartitionOfPartition = Refuse(Invalid, "Topic name can't contain '-partition-' suffix.")
+	ErrNoAutoCreation       = Refuse(Precondition, "Topic does not exist and cannot be auto-created")
 	ErrGrowGlobal           = Refuse(Forbidden, "Update forbidden on global namespace")
 
 	ErrSubscriptionExists           = Refuse(Conflict, "Subscription already exists for topic")

@@ -3,6 +3,7 @@ package stats
 import (
 	"cmp"
 	"slices"
+	"time"
 )
 
 // Sum gives a partitioned topic's statistics. As in Pulsar, the average size is the plain mean of the
@@ -20,7 +21,7 @@ func Sum(empty Topic, partitions []*Topic) *Topic {
 			sum.Publishers = merge(sum.Publishers, publishers, who, publisher, (*Publisher).add)
 		}
 		for name, subscription := range p.Subscriptions {
-			total := sum.addSubscription(name, subscription)
+			total := sum.mergeSubscription(name, subscription)
 			for _, consumer := range subscription.Consumers {
 				who := identity{subscription: name, name: consumer.ConsumerName, address: consumer.Address}
 				total.Consumers = merge(total.Consumers, consumers, who, consumer, (*Consumer).add)
@@ -28,6 +29,21 @@ func Sum(empty Topic, partitions []*Topic) *Topic {
 		}
 	}
 	return sum
+}
+
+// AddSubscription adds a subscription to its partition's statistics. The partition's backlog is its largest.
+func (t *Topic) AddSubscription(now time.Time, name string, s *Subscription) {
+	t.Subscriptions[name] = s
+	t.MsgRateOut += s.MsgRateOut
+	t.MsgThroughputOut += s.MsgThroughputOut
+	t.MsgOutCounter += s.MsgOutCounter
+	t.BytesOutCounter += s.BytesOutCounter
+	t.NonContiguousDeletedMessagesRanges += s.NonContiguousDeletedMessagesRanges
+	t.BacklogSize = max(t.BacklogSize, s.BacklogSize)
+	if oldest := earlier(t.EarliestMsgPublishTimeInBacklogs, s.EarliestMsgPublishTimeInBacklog); oldest != t.EarliestMsgPublishTimeInBacklogs {
+		t.EarliestMsgPublishTimeInBacklogs, t.OldestBacklogMessageSubscriptionName = oldest, name
+		t.OldestBacklogMessageAgeSeconds = max(now.UnixMilli()-oldest, 0) / 1000
+	}
 }
 
 type identity struct{ subscription, name, address string }
@@ -61,8 +77,8 @@ func (t *Topic) addFigures(p *Topic) {
 	}
 }
 
-// addSubscription adds all but the consumers.
-func (t *Topic) addSubscription(name string, s *Subscription) *Subscription {
+// mergeSubscription adds all but the consumers.
+func (t *Topic) mergeSubscription(name string, s *Subscription) *Subscription {
 	total := t.Subscriptions[name]
 	if total == nil {
 		total = new(*s)

@@ -1,0 +1,52 @@
+// Command pulsub answers Apache Pulsar's admin REST API, and keeps the messages in Google Cloud Pub/Sub.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pulsub/pulsub/internal/version"
+)
+
+// Exit codes, for scripts.
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+func main() { os.Exit(run()) }
+
+func run() int {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+
+	err := newRootCommand().ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(os.Stderr, "pulsub:", err)
+	if isUsageError(err) {
+		return exitUsage
+	}
+	return exitFailure
+}
+
+func newRootCommand() *cobra.Command {
+	root := newServeCommand()
+	root.Use, root.Version = "pulsub", version.String()
+	root.Short = "Pulsar's admin API on Google Cloud Pub/Sub"
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetVersionTemplate("pulsub {{.Version}}\n")
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
+		return usageError{fmt.Errorf("%w; see %s --help", err, command.CommandPath())}
+	})
+	root.AddCommand(newServeCommand(), newLocalCommand(), newReadyCommand())
+	return root
+}

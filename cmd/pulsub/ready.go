@@ -1,0 +1,64 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pulsub/pulsub/internal/backend/pubsub"
+)
+
+const probeTimeout = 5 * time.Second
+
+func newReadyCommand() *cobra.Command {
+	var url, endpoint string
+	command := &cobra.Command{
+		Use:   "ready",
+		Short: "Exit with 0 if a server is ready: a health check for images without curl",
+		Args:  noArguments,
+		RunE: func(command *cobra.Command, _ []string) error {
+			ctx, cancel := context.WithTimeout(command.Context(), probeTimeout)
+			defer cancel()
+			if endpoint != "" {
+				return probePubSub(ctx, endpoint)
+			}
+			return probeServer(ctx, url)
+		},
+	}
+	command.Flags().StringVar(&url, "url", "http://127.0.0.1:8080", "the server's `URL`")
+	command.Flags().StringVar(&endpoint, "pubsub-endpoint", "", "ask pulsub local or an emulator at this `host:port` instead")
+	command.MarkFlagsMutuallyExclusive("url", "pubsub-endpoint")
+	return command
+}
+
+func probeServer(ctx context.Context, url string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(url, "/")+"/admin/v2/brokers/ready", nil)
+	if err != nil {
+		return usageError{err}
+	}
+	reply, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = reply.Body.Close() }()
+	if reply.StatusCode != http.StatusOK {
+		reason, _ := io.ReadAll(io.LimitReader(reply.Body, 1<<10)) // The status says enough without it.
+		return fmt.Errorf("not ready: %s %s", reply.Status, reason)
+	}
+	return nil
+}
+
+func probePubSub(ctx context.Context, endpoint string) error {
+	reached, err := pubsub.New(ctx, pubsub.Config{Project: "local", Endpoint: endpoint, Installation: strings.Repeat("0", 16), Logger: slog.Default()})
+	if err != nil {
+		return err
+	}
+	return errors.Join(reached.Ping(ctx), reached.Close())
+}

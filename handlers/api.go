@@ -1,0 +1,166 @@
+// Package handlers serves Pulsar's admin REST API and pulsub's own routes. A handler parses, calls one
+// domain method and renders; Pulsar's two route families share them.
+package handlers
+
+import (
+	"log/slog"
+	"net/http"
+	"strings"
+
+	"github.com/gin-gonic/gin"
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
+
+	"github.com/pulsub/pulsub/internal/directory"
+	"github.com/pulsub/pulsub/internal/health"
+	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/topics"
+)
+
+// Config is what the routes call.
+type Config struct {
+	Directory *directory.Directory
+	Topics    *topics.Service
+	Owner     *owner.Owner
+	Health    *health.Checker
+	// MaxPendingBytes bounds the bodies of the publishes in progress.
+	MaxPendingBytes int64
+	Logger          *slog.Logger
+}
+
+// API is the HTTP handler.
+type API struct {
+	Config
+	engine    *gin.Engine
+	pending   *semaphore.Weighted
+	peers     *http.Transport
+	outageLog *rate.Limiter
+}
+
+// New builds the routes.
+func New(config Config) *API {
+	gin.SetMode(gin.ReleaseMode)
+	a := &API{
+		Config: config, engine: gin.New(), pending: semaphore.NewWeighted(config.MaxPendingBytes),
+		peers: newPeerTransport(), outageLog: rate.NewLimiter(1, 10),
+	}
+	// Each kind of name has its own decoding, so routing has to leave the path escaped.
+	a.engine.UseEscapedPath, a.engine.UnescapePathValues = true, false
+	a.engine.RedirectTrailingSlash, a.engine.HandleMethodNotAllowed = false, true
+	a.engine.NoRoute(a.serve(noRoute))
+	a.engine.NoMethod(a.serve(noMethod))
+	a.addRoutes()
+	return a
+}
+
+// ServeHTTP ignores a trailing slash, as Pulsar does.
+func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if path, cut := strings.CutSuffix(r.URL.EscapedPath(), "/"); cut && path != "" {
+		r.URL.Path, r.URL.RawPath = strings.TrimSuffix(r.URL.Path, "/"), path
+	}
+	a.engine.ServeHTTP(w, r)
+}
+
+// Routes lists what is served, as "METHOD /path/:parameter".
+func (a *API) Routes() []string {
+	var routes []string
+	for _, route := range a.engine.Routes() {
+		routes = append(routes, route.Method+" "+route.Path)
+	}
+	return routes
+}
+
+// Close drops the idle connections to other replicas.
+func (a *API) Close() { a.peers.CloseIdleConnections() }
+
+// family is one of Pulsar's two sets of routes.
+type family struct{ prefix, tenants, namespace, topicList string }
+
+var (
+	v1 = family{prefix: "/admin", tenants: "/properties", namespace: "/:tenant/:cluster/:namespace", topicList: "/destinations"}
+	v2 = family{prefix: "/admin/v2", tenants: "/tenants", namespace: "/:tenant/:namespace", topicList: "/topics"}
+)
+
+func (a *API) addRoutes() {
+	for _, f := range []family{v1, v2} {
+		admin := a.engine.Group(f.prefix)
+		a.addBrokerRoutes(admin.Group("/brokers"))
+		a.addClusterRoutes(admin.Group("/clusters"))
+		a.addTenantRoutes(admin.Group(f.tenants))
+		a.addNamespaceRoutes(admin.Group("/namespaces"), f)
+		a.addTopicRoutes(admin.Group("/persistent" + f.namespace))
+		// Clients ask the other domain too whenever they list.
+		admin.GET("/non-persistent"+f.namespace, a.inNamespace(a.listNothing))
+		admin.GET("/non-persistent"+f.namespace+"/partitioned", a.inNamespace(a.listNothing))
+	}
+	a.engine.GET("/admin/namespaces/:tenant/:cluster", a.serve(a.listNamespaces))
+	a.engine.PUT("/admin/namespaces"+v1.namespace+"/policy", a.inNamespace(a.createNamespaceWithPolicies))
+
+	producer := a.engine.Group("/topics/persistent" + v2.namespace + "/:topic")
+	producer.POST("", a.onTopic(a.publish))
+	producer.POST("/partitions/:partition", a.onTopic(a.publish))
+
+	a.engine.GET("/pulsub/v1/resources", a.serve(a.resources))
+	a.engine.GET("/pulsub/v1/openapi.json", a.serve(openAPI))
+}
+
+func (a *API) addBrokerRoutes(brokers *gin.RouterGroup) {
+	brokers.GET("/health", a.serve(a.healthy))
+	brokers.GET("/ready", a.serve(a.ready))
+	brokers.GET("/version", a.serve(brokerVersion))
+}
+
+func (a *API) addClusterRoutes(clusters *gin.RouterGroup) {
+	clusters.GET("", a.serve(a.listClusters))
+	clusters.GET("/:cluster", a.serve(a.getCluster))
+	clusters.PUT("/:cluster", a.serve(putCluster(a.Directory.CreateCluster)))
+	clusters.POST("/:cluster", a.serve(putCluster(a.Directory.UpdateCluster)))
+	clusters.DELETE("/:cluster", a.serve(a.deleteCluster))
+}
+
+func (a *API) addTenantRoutes(tenants *gin.RouterGroup) {
+	tenants.GET("", a.serve(a.listTenants))
+	tenants.GET("/:tenant", a.serve(a.getTenant))
+	tenants.PUT("/:tenant", a.serve(putTenant(a.Directory.CreateTenant)))
+	tenants.POST("/:tenant", a.serve(putTenant(a.Directory.UpdateTenant)))
+	tenants.DELETE("/:tenant", a.serve(a.deleteTenant))
+}
+
+func (a *API) addNamespaceRoutes(namespaces *gin.RouterGroup, f family) {
+	namespaces.GET("/:tenant", a.serve(a.listNamespaces))
+	namespace := namespaces.Group(f.namespace)
+	namespace.GET("", a.inNamespace(a.getNamespace))
+	namespace.PUT("", a.inNamespace(a.createNamespace))
+	namespace.DELETE("", a.inNamespace(a.deleteNamespace))
+	namespace.GET(f.topicList, a.inNamespace(a.listNamespaceTopics))
+	namespace.GET("/replication", a.inNamespace(a.getReplication))
+	namespace.POST("/replication", a.inNamespace(a.setReplication))
+}
+
+func (a *API) addTopicRoutes(namespace *gin.RouterGroup) {
+	namespace.GET("", a.inNamespace(a.listTopics))
+	namespace.GET("/partitioned", a.inNamespace(a.listPartitioned))
+
+	topic := namespace.Group("/:topic")
+	topic.PUT("", a.onTopic(a.createTopic))
+	topic.DELETE("", a.onTopic(deleteTopic(a.Topics.Delete)))
+	topic.GET("/partitions", a.onTopic(a.getMetadata))
+	topic.PUT("/partitions", a.onTopic(a.createPartitioned))
+	topic.POST("/partitions", a.onTopic(a.growTopic))
+	topic.DELETE("/partitions", a.onTopic(deleteTopic(a.Topics.DeletePartitioned)))
+	topic.GET("/properties", a.onTopic(a.getProperties))
+	topic.GET("/stats", a.onTopic(a.stats(owner.Report{})))
+	topic.GET("/internalStats", a.onTopic(a.stats(owner.Report{Internal: true})))
+	topic.GET("/partitioned-stats", a.onTopic(a.stats(owner.Report{Partitioned: true})))
+	topic.GET("/partitioned-internalStats", a.onTopic(a.stats(owner.Report{Partitioned: true, Internal: true})))
+	topic.GET("/subscriptions", a.onTopic(a.listSubscriptions))
+	topic.POST("/messages", a.onTopic(a.publish))
+
+	subscription := topic.Group("/subscription/:subscription")
+	subscription.PUT("", a.onSubscription(a.createSubscription))
+	subscription.DELETE("", a.onSubscription(a.deleteSubscription))
+	subscription.POST("/receive", a.onSubscription(a.receive))
+	subscription.POST("/commit", a.onSubscription(settle(a.Owner.Commit)))
+	subscription.POST("/rollback", a.onSubscription(settle(a.Owner.Rollback)))
+	subscription.POST("/extend", a.onSubscription(a.extend))
+}

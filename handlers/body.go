@@ -1,0 +1,192 @@
+package handlers
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io"
+	"math"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+const (
+	// MaxAdminBody bounds every body but a publish's. It holds the ids of the largest batch.
+	MaxAdminBody = 1 << 20
+	// MaxPublishBody holds Google's largest message in base64.
+	MaxPublishBody = 16 << 20
+	// maxPropertiesBytes bounds the properties of a topic or subscription, which every replica keeps in memory.
+	maxPropertiesBytes = 16 << 10
+	bodyTimeout        = time.Minute
+)
+
+// read gives the body as UTF-8 without surrounding space, whatever its content type says.
+func (r *request) read(limit int64) ([]byte, error) {
+	if !r.bodyRead {
+		if err := r.readRaw(limit); err != nil {
+			return nil, err
+		}
+	}
+	body := r.body
+	// Windows PowerShell writes UTF-16 by default.
+	if bytes.HasPrefix(body, []byte("\xff\xfe")) || bytes.HasPrefix(body, []byte("\xfe\xff")) {
+		body, _ = unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Bytes(body) // It replaces what it cannot read.
+	}
+	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\xef\xbb\xbf")))
+	if !utf8.Valid(body) {
+		return nil, pulsar.Refuse(pulsar.Invalid, "The request body is not UTF-8: convert it, or send binary data as payloadBase64")
+	}
+	return body, nil
+}
+
+func (r *request) readRaw(limit int64) error {
+	tooLarge := pulsar.Refuse(pulsar.TooLarge, "The request body is larger than the limit of %d bytes", limit)
+	length := r.gin.Request.ContentLength
+	if length > limit {
+		return tooLarge
+	}
+	if length != 0 {
+		// The deadline is lifted afterwards, or it would end a request that rightly waits longer.
+		connection := http.NewResponseController(r.gin.Writer)
+		_ = connection.SetReadDeadline(time.Now().Add(bodyTimeout))
+		defer func() { _ = connection.SetReadDeadline(time.Time{}) }()
+	}
+	buffer := bytes.NewBuffer(make([]byte, 0, max(length, 0)+bytes.MinRead))
+	if _, err := buffer.ReadFrom(io.LimitReader(r.gin.Request.Body, limit+1)); err != nil {
+		return pulsar.Refuse(pulsar.Invalid, "The request body could not be read: %v", err)
+	}
+	if int64(buffer.Len()) > limit {
+		return tooLarge
+	}
+	r.body, r.bodyRead = buffer.Bytes(), true
+	return nil
+}
+
+// decode reads an admin route's body into value, and tells whether there was one. null counts as none.
+func (r *request) decode(value any) (present bool, err error) {
+	body, err := r.read(MaxAdminBody)
+	if err != nil || len(body) == 0 || string(body) == "null" {
+		return false, err
+	}
+	return true, badJSON(json.Unmarshal(body, value))
+}
+
+// decodeStrictly is decode for pulsub's own routes, where an unknown key is a mistake.
+func (r *request) decodeStrictly(value any) error {
+	if present, err := r.decode(value); err != nil || !present {
+		return err
+	}
+	body, _ := r.read(MaxAdminBody) // It has just been read.
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(value); err != nil {
+		return pulsar.Refuse(pulsar.Invalid, "The request body has an %s", shorten([]byte(strings.TrimPrefix(err.Error(), "json: "))))
+	}
+	return nil
+}
+
+// badJSON says what is wrong with a body in its own terms, not in Go's.
+func badJSON(err error) error {
+	if _, isRefusal := errors.AsType[*pulsar.Error](err); err == nil || isRefusal {
+		return err
+	}
+	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return pulsar.Refuse(pulsar.Invalid, "The request body has a JSON %s for %s, which has another type", mistyped.Value, cmp.Or(mistyped.Field, "its value"))
+	}
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return pulsar.Refuse(pulsar.Invalid, "The request body is not valid JSON: %v at byte %d", err, syntax.Offset)
+	}
+	return pulsar.Refuse(pulsar.Invalid, "The request body is not valid JSON: %v", err)
+}
+
+// text is a JSON string. As in Pulsar, a number or a boolean stands for its own spelling.
+type text []byte
+
+func (t *text) UnmarshalJSON(data []byte) error {
+	switch {
+	case string(data) == "null":
+		*t = nil
+	case data[0] == '{' || data[0] == '[':
+		return pulsar.Refuse(pulsar.Invalid, "The request body has %s where it needs a string", shorten(data))
+	case data[0] != '"':
+		*t = bytes.Clone(data)
+	case bytes.IndexByte(data, '\\') < 0:
+		*t = append(text{}, data[1:len(data)-1]...)
+	default:
+		var unescaped string
+		if err := json.Unmarshal(data, &unescaped); err != nil {
+			return err
+		}
+		*t = text(unescaped)
+	}
+	return nil
+}
+
+// integer is a whole JSON number, or as in Pulsar a string that holds one.
+type integer int64
+
+func (n *integer) UnmarshalJSON(data []byte) error {
+	if string(data) == "null" {
+		return nil
+	}
+	digits := strings.TrimSpace(strings.Trim(string(data), `"`))
+	value, err := strconv.ParseInt(digits, 10, 64)
+	if err != nil {
+		// Tools that know only floats write 4.0, and round Pulsar's "latest" up to 2^63.
+		float, err := strconv.ParseFloat(digits, 64)
+		if err != nil || float != math.Trunc(float) {
+			return pulsar.Refuse(pulsar.Invalid, "The request body has %s where it needs a whole number", shorten(data))
+		}
+		if value = math.MaxInt64; float < math.MaxInt64 {
+			value = int64(max(float, math.MinInt64))
+		}
+	}
+	*n = integer(value)
+	return nil
+}
+
+// stringMap is a JSON object of texts.
+type stringMap map[string]text
+
+func (m stringMap) strings() (map[string]string, error) {
+	if len(m) == 0 {
+		return nil, nil //nolint:nilnil // No properties.
+	}
+	converted := make(map[string]string, len(m))
+	for name, value := range m {
+		if value == nil {
+			return nil, pulsar.Refuse(pulsar.Invalid, "The property %q is null: give a string, or leave it out", shorten([]byte(name)))
+		}
+		converted[name] = string(value)
+	}
+	return converted, nil
+}
+
+// properties are those of a topic or a subscription.
+func (m stringMap) properties() (map[string]string, error) {
+	size := 0
+	for name, value := range m {
+		size += len(name) + len(value)
+	}
+	if size > maxPropertiesBytes {
+		return nil, pulsar.Refuse(pulsar.TooLarge, "The properties have %d bytes; the limit is %d", size, maxPropertiesBytes)
+	}
+	return m.strings()
+}
+
+// shorten keeps a reason readable whatever the request held.
+func shorten(data []byte) string {
+	const most = 60
+	if len(data) > most {
+		return strings.ToValidUTF8(string(data[:most]), "") + "…"
+	}
+	return string(data)
+}

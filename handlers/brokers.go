@@ -1,0 +1,13 @@
+package handlers
+
+import "github.com/pulsub/pulsub/internal/version"
+
+// healthy answers exactly "ok": Go's client refuses quotes and a newline.
+func (a *API) healthy(r *request) error { return r.text("ok", a.Health.Healthy(r.ctx)) }
+
+func (a *API) ready(r *request) error { return r.text("ok", a.Health.Ready(r.ctx)) }
+
+// brokerVersion starts with Pulsar's version, which tools compare to decide what they may call.
+func brokerVersion(r *request) error {
+	return r.text(version.PulsarAPI+"-pulsub-"+version.String(), nil)
+}

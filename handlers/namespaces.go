@@ -1,0 +1,115 @@
+package handlers
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/store"
+)
+
+func (a *API) listNamespaces(r *request) error {
+	return r.names(a.Directory.Namespaces(r.ctx, r.param("tenant"), r.param("cluster")))
+}
+
+func (a *API) getNamespace(r *request, name pulsar.Namespace) error {
+	namespace, err := a.Directory.Namespace(r.ctx, name)
+	if err != nil {
+		return err
+	}
+	return r.json(renderPolicies(namespace.Policies), nil)
+}
+
+// createNamespace takes policies in v2, and only bundles in v1.
+func (a *API) createNamespace(r *request, name pulsar.Namespace) error {
+	if !name.IsV1() {
+		return a.createNamespaceWithPolicies(r, name)
+	}
+	var given bundles
+	if _, err := r.decode(&given); err != nil {
+		return err
+	}
+	boundaries, err := given.boundaries()
+	if err != nil {
+		return err
+	}
+	return a.addNamespace(r, name, store.Policies{BundleBoundaries: boundaries})
+}
+
+func (a *API) createNamespaceWithPolicies(r *request, name pulsar.Namespace) error {
+	policies, err := r.policies()
+	if err != nil {
+		return err
+	}
+	return a.addNamespace(r, name, policies)
+}
+
+func (a *API) addNamespace(r *request, name pulsar.Namespace, policies store.Policies) error {
+	err := a.Directory.CreateNamespace(r.ctx, name, policies)
+	if err == nil && policies.BundleBoundaries != nil {
+		r.warn("Bundles are stored only: they mean nothing on Google")
+	}
+	return r.done(err)
+}
+
+func (a *API) deleteNamespace(r *request, name pulsar.Namespace) error {
+	force, err := r.flag("force", false)
+	if err != nil {
+		return err
+	}
+	return r.done(a.Directory.DeleteNamespace(r.ctx, name, force))
+}
+
+func (a *API) getReplication(r *request, name pulsar.Namespace) error {
+	return r.names(a.Directory.Replication(r.ctx, name))
+}
+
+// setReplication answers an empty 200, as Pulsar does.
+func (a *API) setReplication(r *request, name pulsar.Namespace) error {
+	var clusters []string
+	if _, err := r.decode(&clusters); err != nil {
+		return err
+	}
+	pinned, err := a.Directory.SetReplication(r.ctx, name, clusters)
+	if err == nil && pinned {
+		r.warn("Only new topics go to that cluster; the existing ones stay where they were created")
+	}
+	return r.empty(http.StatusOK, err)
+}
+
+func (a *API) listNamespaceTopics(r *request, name pulsar.Namespace) error {
+	switch mode := r.gin.Query("mode"); strings.ToUpper(mode) {
+	case "", "PERSISTENT", "ALL":
+		return a.listTopics(r, name)
+	case "NON_PERSISTENT":
+		return a.listNothing(r, name)
+	default:
+		return pulsar.Refuse(pulsar.Invalid, "The parameter mode must be PERSISTENT, NON_PERSISTENT or ALL, not %q", mode)
+	}
+}
+
+// listTopics gives plain topics and each partition, never a partitioned topic's own name.
+func (a *API) listTopics(r *request, name pulsar.Namespace) error {
+	if r.gin.Query("bundle") != "" {
+		return pulsar.Refuse(pulsar.Unsupported, "pulsub puts topics in no bundles: list the whole namespace")
+	}
+	listing, err := a.Directory.Topics(r.ctx, name)
+	if err != nil {
+		return err
+	}
+	return r.rendered(listing.Topics(), nil)
+}
+
+func (a *API) listPartitioned(r *request, name pulsar.Namespace) error {
+	listing, err := a.Directory.Topics(r.ctx, name)
+	if err != nil {
+		return err
+	}
+	return r.rendered(listing.Partitioned(), nil)
+}
+
+// listNothing lists a namespace's non-persistent topics, of which pulsub has none.
+func (a *API) listNothing(r *request, name pulsar.Namespace) error {
+	_, err := a.Directory.Namespace(r.ctx, name)
+	return r.names(nil, err)
+}

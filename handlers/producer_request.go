@@ -1,0 +1,157 @@
+package handlers
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+// MaxBatch bounds the messages of one publish, and of one receive.
+const MaxBatch = 10_000
+
+var errNoMessages = pulsar.Refuse(pulsar.Invalid, `The request body must be a JSON object with messages, such as {"messages":[{"payload":"hello"}]}`)
+
+// producerRequest is the body of Pulsar's REST producer.
+type producerRequest struct {
+	producerName, hashingScheme text
+	messages                    []*pulsar.Message
+}
+
+type producerMessage struct {
+	Payload             text      `json:"payload"`
+	PayloadBase64       text      `json:"payloadBase64"`
+	Key                 text      `json:"key"`
+	Properties          stringMap `json:"properties"`
+	EventTime           *integer  `json:"eventTime"`
+	SequenceID          *integer  `json:"sequenceId"`
+	DeliverAt           integer   `json:"deliverAt"`
+	DeliverAfterMs      integer   `json:"deliverAfterMs"`
+	ReplicationClusters []string  `json:"replicationClusters"`
+}
+
+// parseProducerRequest reads message by message, so that it stops at the limit however many a body holds.
+func parseProducerRequest(body []byte) (*producerRequest, error) {
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	if opening, err := decoder.Token(); err != nil || opening != json.Delim('{') {
+		return nil, errNoMessages
+	}
+	parsed := &producerRequest{}
+	for decoder.More() {
+		key, err := decoder.Token()
+		if err == nil {
+			err = parsed.readField(decoder, key)
+		}
+		if err != nil {
+			return nil, badJSON(err)
+		}
+	}
+	if _, err := decoder.Token(); err != nil {
+		return nil, badJSON(err)
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return nil, pulsar.Refuse(pulsar.Invalid, "The request body has more after its JSON object: put all messages in one array")
+	}
+	if parsed.messages == nil {
+		return nil, errNoMessages
+	}
+	return parsed, nil
+}
+
+func (p *producerRequest) readField(decoder *json.Decoder, key json.Token) error {
+	switch key {
+	case "messages":
+		return p.readMessages(decoder)
+	case "producerName":
+		return decoder.Decode(&p.producerName)
+	case "hashingScheme":
+		return decoder.Decode(&p.hashingScheme)
+	case "keySchema", "valueSchema":
+		var schema text
+		if err := decoder.Decode(&schema); err != nil {
+			return err
+		}
+		return checkSchema(key, schema)
+	case "schemaVersion":
+		var version integer
+		if err := decoder.Decode(&version); err != nil || version <= 0 {
+			return err
+		}
+		return pulsar.Refuse(pulsar.Unsupported, "pulsub keeps no schemas, so schemaVersion must be -1 or 0")
+	}
+	return decoder.Decode(new(json.RawMessage))
+}
+
+// checkSchema accepts the schemas under which a payload is stored as it is.
+func checkSchema(field json.Token, schema text) error {
+	var info struct{ Type string }
+	if len(schema) == 0 || (json.Unmarshal(schema, &info) == nil && slices.Contains([]string{"STRING", "BYTES", "NONE"}, info.Type)) {
+		return nil
+	}
+	return pulsar.Refuse(pulsar.Unsupported, "pulsub keeps no schemas: leave %v out, and send encoded data as payloadBase64", field)
+}
+
+func (p *producerRequest) readMessages(decoder *json.Decoder) error {
+	if opening, err := decoder.Token(); err != nil || opening != json.Delim('[') {
+		return errNoMessages
+	}
+	if p.messages == nil {
+		p.messages = []*pulsar.Message{}
+	}
+	for decoder.More() {
+		if len(p.messages) == MaxBatch {
+			return pulsar.Refuse(pulsar.TooLarge, "The request has more than the limit of %d messages", MaxBatch)
+		}
+		var given producerMessage
+		var message *pulsar.Message
+		err := badJSON(decoder.Decode(&given))
+		if err == nil {
+			message, err = given.message()
+		}
+		if err != nil {
+			return fmt.Errorf("%w (message %d; none was stored)", err, len(p.messages)+1)
+		}
+		p.messages = append(p.messages, message)
+	}
+	_, err := decoder.Token()
+	return err
+}
+
+func (m *producerMessage) message() (message *pulsar.Message, err error) {
+	message = &pulsar.Message{Payload: m.Payload, Key: string(m.Key), HasKey: m.Key != nil, SequenceID: (*int64)(m.SequenceID)}
+	switch {
+	case (m.Payload == nil) == (m.PayloadBase64 == nil):
+		return nil, pulsar.Refuse(pulsar.Invalid, "A message needs either payload or payloadBase64")
+	case m.DeliverAt > 0 || m.DeliverAfterMs > 0:
+		return nil, pulsar.Refuse(pulsar.Unsupported, "pulsub does not support delayed delivery yet: leave deliverAt and deliverAfterMs out")
+	case len(m.ReplicationClusters) > 1:
+		return nil, errNoReplication
+	case m.PayloadBase64 != nil:
+		if message.Payload, err = decodeBase64(string(m.PayloadBase64)); err != nil {
+			return nil, pulsar.Refuse(pulsar.Invalid, "payloadBase64 is not base64: %v", err)
+		}
+	}
+	if m.EventTime != nil && *m.EventTime != 0 {
+		if message.EventTime = time.UnixMilli(int64(*m.EventTime)); *m.EventTime < 0 || message.EventTime.Year() > 9999 {
+			return nil, pulsar.Refuse(pulsar.Invalid, "eventTime must be in milliseconds since 1970, not %d", *m.EventTime)
+		}
+	}
+	message.Properties, err = m.Properties.strings()
+	return message, err
+}
+
+// decodeBase64 takes either alphabet, with or without padding and line breaks.
+func decodeBase64(encoded string) ([]byte, error) {
+	encoded = strings.TrimRight(encoded, "=\r\n")
+	if strings.ContainsAny(encoded, "-_") {
+		return base64.RawURLEncoding.DecodeString(encoded)
+	}
+	return base64.RawStdEncoding.DecodeString(encoded)
+}

@@ -1,0 +1,115 @@
+package handlers
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+const (
+	defaultProducer = "RestProducer"
+	// publishFailed is Pulsar's errorCode for a message that was not stored.
+	publishFailed = 2
+	// admissionWait rides out a burst. Anything longer is a backend that has stalled.
+	admissionWait = time.Second
+	// requestOverhead stands for a request's goroutine and buffers, so that tiny ones are bounded too.
+	requestOverhead = 16 << 10
+)
+
+var errTooManyPending = pulsar.Refuse(pulsar.Unavailable, "Too many messages are waiting to be stored, so none of these was: retry later")
+
+type publishResult struct {
+	MessageID     string `json:"messageId,omitempty"`
+	ErrorCode     int    `json:"errorCode"`
+	ErrorMsg      string `json:"errorMsg,omitempty"`
+	SchemaVersion int    `json:"schemaVersion"`
+}
+
+type publishReply struct {
+	Results       []publishResult `json:"messagePublishResults"`
+	SchemaVersion int             `json:"schemaVersion"`
+}
+
+// publish is Pulsar's REST producer. As there, a message that fails has its error under a 200. But if an
+// outage failed all of them the reply is a 503, on which clients and load balancers retry.
+func (a *API) publish(r *request, topic pulsar.Topic) error {
+	release, err := a.admit(r)
+	if err != nil {
+		return err
+	}
+	defer release()
+	publication, err := r.publication(topic)
+	if err != nil {
+		return err
+	}
+	results, err := a.Owner.Publish(r.ctx, publication)
+	if err != nil {
+		return err
+	}
+	notOutage := func(result owner.Result) bool {
+		return result.Err == nil || statusOf(result.Err) < http.StatusInternalServerError
+	}
+	if len(results) > 0 && !slices.ContainsFunc(results, notOutage) {
+		return results[0].Err
+	}
+	reply := publishReply{Results: make([]publishResult, len(results))}
+	for i, result := range results {
+		if result.Err != nil {
+			reply.Results[i] = publishResult{ErrorCode: publishFailed, ErrorMsg: result.Err.Error()}
+		} else {
+			reply.Results[i].MessageID = result.ID.String()
+		}
+	}
+	return r.json(reply, nil)
+}
+
+// admit bounds the memory of all publishes in progress, before the body is read.
+func (a *API) admit(r *request) (release func(), err error) {
+	size := r.gin.Request.ContentLength
+	if size < 0 || size > MaxPublishBody {
+		size = MaxPublishBody
+	}
+	size = min(size+requestOverhead, a.MaxPendingBytes)
+	if !a.pending.TryAcquire(size) {
+		ctx, cancel := context.WithTimeout(r.ctx, admissionWait)
+		defer cancel()
+		if a.pending.Acquire(ctx, size) != nil {
+			return nil, errTooManyPending
+		}
+	}
+	return func() { a.pending.Release(size) }, nil
+}
+
+func (r *request) publication(topic pulsar.Topic) (*owner.Publication, error) {
+	publication := &owner.Publication{Topic: topic}
+	if segment, named := r.gin.Params.Get("partition"); named {
+		index, err := strconv.ParseUint(segment, 10, 31)
+		if err != nil {
+			return nil, pulsar.Refuse(pulsar.NotFound, "A partition is named by its number, not by %q", shorten([]byte(segment)))
+		}
+		publication.Partition = new(int(index))
+	}
+	body, err := r.read(MaxPublishBody)
+	if err != nil {
+		return nil, err
+	}
+	given, err := parseProducerRequest(body)
+	if err != nil {
+		return nil, err
+	}
+	if publication.Hashing, err = pulsar.ParseHashingScheme(cmp.Or(r.gin.Query("hashingScheme"), string(given.hashingScheme))); err != nil {
+		return nil, err
+	}
+	publication.Client = r.client(cmp.Or(string(given.producerName), defaultProducer))
+	publication.Messages = given.messages
+	for _, message := range given.messages {
+		message.Producer = publication.Client.Name
+	}
+	return publication, nil
+}

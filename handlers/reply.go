@@ -1,0 +1,179 @@
+package handlers
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"runtime/debug"
+	"strconv"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/topics"
+	"github.com/pulsub/pulsub/store"
+)
+
+const jsonType = "application/json"
+
+var statuses = map[pulsar.Kind]int{
+	pulsar.Invalid:       http.StatusBadRequest,
+	pulsar.Forbidden:     http.StatusForbidden,
+	pulsar.NotFound:      http.StatusNotFound,
+	pulsar.NotAllowed:    http.StatusMethodNotAllowed,
+	pulsar.NotAcceptable: http.StatusNotAcceptable,
+	pulsar.Conflict:      http.StatusConflict,
+	pulsar.Precondition:  http.StatusPreconditionFailed,
+	pulsar.TooLarge:      http.StatusRequestEntityTooLarge,
+	pulsar.Unprocessable: http.StatusUnprocessableEntity,
+	pulsar.Unsupported:   http.StatusNotImplemented,
+	pulsar.Unavailable:   http.StatusServiceUnavailable,
+}
+
+// notOurFault are the failures of something that pulsub depends on. The same request may work later.
+var notOurFault = []error{
+	store.ErrUnavailable, store.ErrFenced, store.ErrIntentLost,
+	backend.ErrUnavailable, backend.ErrNotFound, backend.ErrRefused,
+	context.Canceled, context.DeadlineExceeded,
+}
+
+func statusOf(err error) int {
+	if refusal, ok := errors.AsType[*pulsar.Error](err); ok {
+		return statuses[refusal.Kind]
+	}
+	for _, cause := range notOurFault {
+		if errors.Is(err, cause) {
+			return http.StatusServiceUnavailable
+		}
+	}
+	return http.StatusInternalServerError
+}
+
+// serve turns a handler's error into Pulsar's error body, or passes the request on to the topic's owner.
+func (a *API) serve(handle func(*request) error) gin.HandlerFunc {
+	return func(c *gin.Context) {
+		r := &request{gin: c, ctx: c.Request.Context()}
+		began := time.Now()
+		err := a.handleOrForward(r, handle)
+		if err != nil && !c.Writer.Written() {
+			r.fail(err)
+		}
+		a.log(r, time.Since(began), err)
+	}
+}
+
+func (a *API) handleOrForward(r *request, handle func(*request) error) (err error) {
+	defer func() {
+		if cause := recover(); cause == http.ErrAbortHandler { //nolint:errorlint // net/http compares it so.
+			panic(cause)
+		} else if cause != nil {
+			a.Logger.Error("a handler panicked", "cause", cause, "stack", string(debug.Stack()))
+			err = errors.New("internal error: see the server's log")
+		}
+	}()
+	for attempt := 1; ; attempt++ {
+		err = handle(r)
+		if elsewhere, ok := errors.AsType[*owner.ElsewhereError](err); ok {
+			err = a.forward(r, elsewhere.URL)
+		}
+		if !errors.Is(err, errOwnerGone) || attempt == forwardAttempts {
+			return err
+		}
+		time.Sleep(forwardPause)
+	}
+}
+
+func (a *API) log(r *request, took time.Duration, err error) {
+	level := slog.LevelDebug
+	switch status := r.gin.Writer.Status(); {
+	case status == http.StatusInternalServerError:
+		level = slog.LevelError
+	// An outage fails every request alike, and a line for each would bury the cause.
+	case status == http.StatusServiceUnavailable && r.ctx.Err() == nil && a.outageLog.Allow():
+		level = slog.LevelWarn
+	}
+	if a.Logger.Enabled(r.ctx, level) {
+		a.Logger.Log(r.ctx, level, "request", "method", r.gin.Request.Method, "path", r.gin.Request.URL.EscapedPath(),
+			"status", r.gin.Writer.Status(), "took", took, "error", err)
+	}
+}
+
+// fail never adds a key named code: Go's admin client would take it for the status.
+func (r *request) fail(err error) {
+	status := statusOf(err)
+	if status == http.StatusServiceUnavailable {
+		r.gin.Header("Retry-After", "1")
+	}
+	body, _ := json.Marshal(map[string]string{"reason": err.Error()}) //nolint:errchkjson // Strings always marshal.
+	r.send(status, jsonType, body)
+}
+
+func (r *request) send(status int, contentType string, body []byte) {
+	r.gin.Header("Content-Length", strconv.Itoa(len(body)))
+	r.gin.Header("X-Content-Type-Options", "nosniff")
+	r.gin.Data(status, contentType, body)
+}
+
+// rendered answers with JSON that is ready, unless err is set.
+func (r *request) rendered(body []byte, err error) error {
+	if err == nil {
+		r.send(http.StatusOK, jsonType, body)
+	}
+	return err
+}
+
+// json answers with a value, unless err is set.
+func (r *request) json(value any, err error) error {
+	if err != nil {
+		return err
+	}
+	return r.rendered(json.Marshal(value))
+}
+
+// names answers with an array, never null, on which Java's client fails.
+func (r *request) names(names []string, err error) error {
+	return r.json(orEmpty(names), err)
+}
+
+func orEmpty(names []string) []string {
+	if names == nil {
+		return []string{}
+	}
+	return names
+}
+
+func (r *request) text(text string, err error) error {
+	if err == nil {
+		r.send(http.StatusOK, "text/plain; charset=utf-8", []byte(text))
+	}
+	return err
+}
+
+// done answers 204, unless err is set.
+func (r *request) done(err error) error { return r.empty(http.StatusNoContent, err) }
+
+func (r *request) empty(status int, err error) error {
+	if err == nil {
+		r.gin.Status(status)
+	}
+	return err
+}
+
+// changed answers a change of a topic.
+func (r *request) changed(outcome topics.Outcome, err error) error {
+	if outcome.Leftovers {
+		r.warn("Done, but some Google resources could not be removed yet; pulsub keeps trying")
+	}
+	return r.done(err)
+}
+
+// warn tells that a request did less than it seems to. text must be ASCII, and not come from the request.
+func (r *request) warn(text string) {
+	r.gin.Writer.Header().Add("Warning", fmt.Sprintf("299 pulsub %q", text))
+}

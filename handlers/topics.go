@@ -1,0 +1,115 @@
+package handlers
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"math"
+	"net/http"
+
+	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/topics"
+)
+
+// partitionedMetadata is the body of a create or a grow. Pulsar tells its two forms apart by the content
+// type; pulsub by the body itself.
+type partitionedMetadata struct {
+	Partitions integer   `json:"partitions"`
+	Properties stringMap `json:"properties"`
+}
+
+func (r *request) partitionedMetadata() (metadata partitionedMetadata, err error) {
+	body, err := r.read(MaxAdminBody)
+	switch {
+	case err != nil:
+		return metadata, err
+	case len(body) == 0:
+		return metadata, pulsar.Refuse(pulsar.Invalid, "The request body must be the number of partitions, such as 4")
+	case body[0] == '{':
+		err = badJSON(json.Unmarshal(body, &metadata))
+	case json.Unmarshal(body, &metadata.Partitions) != nil:
+		err = pulsar.Refuse(pulsar.Invalid, "The number of partitions must be a whole number, such as 4, not %s", shorten(body))
+	}
+	if err == nil && (metadata.Partitions > math.MaxInt32 || metadata.Partitions < math.MinInt32) {
+		err = pulsar.Refuse(pulsar.Invalid, "The number of partitions is out of range: %s", shorten(body))
+	}
+	return metadata, err
+}
+
+func (a *API) createPartitioned(r *request, topic pulsar.Topic) error {
+	metadata, err := r.partitionedMetadata()
+	if err != nil {
+		return err
+	}
+	properties, err := metadata.Properties.properties()
+	if err != nil {
+		return err
+	}
+	return r.changed(a.Topics.CreatePartitioned(r.ctx, topic, int(metadata.Partitions), properties))
+}
+
+// growTopic needs no force: a grow that failed can always be repeated, and a lower count never passes.
+func (a *API) growTopic(r *request, topic pulsar.Topic) error {
+	metadata, err := r.partitionedMetadata()
+	if err != nil {
+		return err
+	}
+	if len(metadata.Properties) > 0 {
+		return pulsar.Refuse(pulsar.Invalid, "An update takes only the number of partitions, not properties")
+	}
+	return r.changed(a.Topics.Grow(r.ctx, topic, int(metadata.Partitions)))
+}
+
+func (a *API) createTopic(r *request, topic pulsar.Topic) error {
+	var given stringMap
+	if _, err := r.decode(&given); err != nil {
+		return err
+	}
+	properties, err := given.properties()
+	if err != nil {
+		return err
+	}
+	return r.changed(a.Topics.Create(r.ctx, topic, properties))
+}
+
+func deleteTopic(remove func(context.Context, pulsar.Topic, bool) (topics.Outcome, error)) func(*request, pulsar.Topic) error {
+	return func(r *request, topic pulsar.Topic) error {
+		force, err := r.flag("force", false)
+		if err != nil {
+			return err
+		}
+		return r.changed(remove(r.ctx, topic, force))
+	}
+}
+
+func (a *API) getMetadata(r *request, topic pulsar.Topic) error {
+	mayCreate, err := r.flag("checkAllowAutoCreation", false)
+	if err != nil {
+		return err
+	}
+	return r.json(a.Topics.Metadata(r.ctx, topic, mayCreate))
+}
+
+func (a *API) getProperties(r *request, topic pulsar.Topic) error {
+	properties, err := a.Topics.Properties(r.ctx, topic)
+	if properties == nil {
+		return r.empty(http.StatusOK, err)
+	}
+	return r.json(properties, err)
+}
+
+// stats needs none of Pulsar's options that buy precision: backlogs, their sizes and their ages are always exact.
+func (a *API) stats(route owner.Report) func(*request, pulsar.Topic) error {
+	return func(r *request, topic pulsar.Topic) error {
+		report := route
+		var errs [3]error
+		report.PerPartition, errs[0] = r.flag("perPartition", true)
+		report.ExcludePublishers, errs[1] = r.flag("excludePublishers", false)
+		report.ExcludeConsumers, errs[2] = r.flag("excludeConsumers", false)
+		if err := errors.Join(errs[:]...); err != nil {
+			return err
+		}
+		return r.rendered(a.Owner.Stats(r.ctx, topic, report))
+	}
+}

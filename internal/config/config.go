@@ -1,0 +1,193 @@
+// Package config is the server's settings, and how flags, variables and the YAML file set them.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+// Config is everything that an operator can set.
+type Config struct {
+	Listen        string
+	AdvertiseURL  string
+	ShutdownGrace time.Duration
+	LogLevel      string
+	LogFormat     string
+
+	DataDir     string
+	DatabaseURL string
+	PostgresBin string
+
+	// Cluster names the default cluster, and Site is its backend.
+	Cluster string
+	Site    Site
+	// Clusters are further clusters with a backend of their own. Only the file sets them.
+	Clusters map[string]Site
+
+	LocalListen      string
+	LocalUnthrottled bool
+	LocalFaults      string
+
+	Retention       time.Duration
+	MaxPartitions   int
+	MaxPendingMB    int
+	CreateV1Parents bool
+}
+
+// Site is a cluster's backend. With neither a project nor an endpoint it is the embedded service.
+type Site struct {
+	Project             string
+	Location            string
+	Endpoint            string
+	CredentialsFile     string
+	AdminCallsPerMinute int
+}
+
+// IsEmbedded tells whether the site is the embedded service.
+func (s Site) IsEmbedded() bool { return s.Project == "" && s.Endpoint == "" }
+
+const (
+	minRetention = time.Hour
+	// maxPartitions is Google's limit on the topics of a project.
+	maxPartitions = 10_000
+	minPendingMB  = 17
+)
+
+// Default is what pulsub does with no flags.
+func Default() Config {
+	return Config{
+		Listen: "127.0.0.1:8080", ShutdownGrace: 20 * time.Second, LogLevel: "info", LogFormat: "text",
+		DataDir: defaultDataDir(), Cluster: "standalone",
+		Retention: 7 * 24 * time.Hour, MaxPartitions: 1024, MaxPendingMB: 64, CreateV1Parents: true,
+	}
+}
+
+func defaultDataDir() string {
+	if base := os.Getenv("XDG_DATA_HOME"); filepath.IsAbs(base) {
+		return filepath.Join(base, "pulsub")
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return ""
+	}
+	if runtime.GOOS == "darwin" {
+		return filepath.Join(home, "Library", "Application Support", "pulsub")
+	}
+	return filepath.Join(home, ".local", "share", "pulsub")
+}
+
+// AddLocalFlags defines the settings that `pulsub local` shares with the server.
+func (c *Config) AddLocalFlags(flags *pflag.FlagSet) {
+	flags.String(fileFlag, "", "YAML `file` with any of these settings, and further clusters")
+	flags.StringVar(&c.DataDir, "data-dir", c.DataDir, "`folder` of the embedded services")
+	flags.StringVar(&c.DatabaseURL, "database-url", c.DatabaseURL, "`URL` of a Postgres to use in place of the embedded one")
+	flags.StringVar(&c.PostgresBin, "postgres-bin", c.PostgresBin, "`folder` with the embedded Postgres' programs (default: found, or downloaded)")
+	flags.StringVar(&c.LocalListen, "local-listen", c.LocalListen, "`host:port` of the embedded Pub/Sub (default: a free loopback port)")
+	flags.BoolVar(&c.LocalUnthrottled, "local-unthrottled", c.LocalUnthrottled, "lift the embedded Pub/Sub's cap of 1 MB/s per partition")
+	flags.StringVar(&c.LocalFaults, "local-faults", c.LocalFaults, "`switches` that make the embedded Pub/Sub awkward, such as duplicates=0.1,latency=50ms")
+	flags.Var((*duration)(&c.ShutdownGrace), "shutdown-grace", "time from SIGTERM to exit")
+	flags.StringVar(&c.LogLevel, "log-level", c.LogLevel, "`level`: debug, info, warn or error")
+	flags.StringVar(&c.LogFormat, "log-format", c.LogFormat, "`format`: text or json")
+}
+
+// AddFlags defines all settings.
+func (c *Config) AddFlags(flags *pflag.FlagSet) {
+	c.AddLocalFlags(flags)
+	flags.StringVar(&c.Listen, "listen", c.Listen, "`host:port` of the API")
+	flags.StringVar(&c.AdvertiseURL, "advertise-url", c.AdvertiseURL, "`URL` at which other replicas reach this one (default: from --listen)")
+	flags.StringVar(&c.Cluster, "cluster", c.Cluster, "`name` of the default cluster")
+	c.Site.addFlags(flags)
+	flags.Var((*duration)(&c.Retention), "retention", "how long Google keeps acknowledged messages, from 1h to 31d")
+	flags.IntVar(&c.MaxPartitions, "max-partitions", c.MaxPartitions, "most partitions of a topic")
+	flags.IntVar(&c.MaxPendingMB, "max-pending-mb", c.MaxPendingMB, "MiB of publish requests in progress, beyond which callers get a 503")
+	flags.BoolVar(&c.CreateV1Parents, "create-v1-parents", c.CreateV1Parents, "create a v1 topic's missing property, cluster and namespace")
+}
+
+func (s *Site) addFlags(flags *pflag.FlagSet) {
+	flags.StringVar(&s.Project, "project", s.Project, "Google project `id`; without an endpoint this means real Pub/Sub")
+	flags.StringVar(&s.Location, "location", s.Location, "Google `region` that new topics are pinned to, such as europe-west1")
+	flags.StringVar(&s.Endpoint, endpointFlag, s.Endpoint, "`host:port` of an emulator or of pulsub local, in plain text (also "+emulatorVariable+")")
+	flags.StringVar(&s.CredentialsFile, "credentials-file", s.CredentialsFile, "service account key `file` (default: Application Default Credentials)")
+	flags.IntVar(&s.AdminCallsPerMinute, "admin-calls-per-minute", s.AdminCallsPerMinute, "pace of Pub/Sub admin calls (default: under Google's quota; unpaced elsewhere)")
+}
+
+// UsesEmbeddedPubSub tells whether any cluster lives in the embedded service.
+func (c *Config) UsesEmbeddedPubSub() bool {
+	for _, site := range c.Clusters {
+		if site.IsEmbedded() {
+			return true
+		}
+	}
+	return c.Site.IsEmbedded()
+}
+
+// Check refuses values that are out of range, and settings that would have no effect.
+func (c *Config) Check() error {
+	errs := []error{checkAddress("listen", c.Listen), c.Site.check(), pulsar.CheckIdentifier("Cluster", c.Cluster), c.CheckLocal()}
+	refuse := func(when bool, format string, args ...any) {
+		if when {
+			errs = append(errs, fmt.Errorf(format, args...))
+		}
+	}
+	advertised, err := url.Parse(c.AdvertiseURL)
+	refuse(c.AdvertiseURL != "" && (err != nil || advertised.Host == "" || (advertised.Scheme != "http" && advertised.Scheme != "https")),
+		"advertise-url must look like http://host:8080, not %q", c.AdvertiseURL)
+	refuse(c.Retention < minRetention || c.Retention > backend.MaxRetention, "retention must be from 1h to 31d, Google's limit")
+	refuse(c.MaxPartitions < 1 || c.MaxPartitions > maxPartitions, "max-partitions must be from 1 to %d, Google's limit on a project's topics", maxPartitions)
+	refuse(c.MaxPendingMB < minPendingMB || c.MaxPendingMB > 1<<20, "max-pending-mb must be at least %d, to hold the largest request", minPendingMB)
+	refuse(!c.UsesEmbeddedPubSub() && (c.LocalListen != "" || c.LocalUnthrottled || c.LocalFaults != ""),
+		"local-listen, local-unthrottled and local-faults set up the embedded Pub/Sub, which does not run with a project or an endpoint")
+	for name, site := range c.Clusters {
+		refuse(name == c.Cluster, "clusters: %s is the default cluster, whose settings go at the top of the file", name)
+		if err := errors.Join(pulsar.CheckIdentifier("Cluster", name), site.check()); err != nil {
+			errs = append(errs, fmt.Errorf("clusters: %s: %w", name, err))
+		}
+	}
+	_, hasGlobal := c.Clusters[pulsar.GlobalCluster]
+	refuse(hasGlobal || c.Cluster == pulsar.GlobalCluster, "a cluster cannot be named global")
+	return errors.Join(errs...)
+}
+
+// CheckLocal is Check for the settings of `pulsub local`.
+func (c *Config) CheckLocal() error {
+	switch {
+	case c.DataDir == "" && c.DatabaseURL == "":
+		return errors.New("there is no home folder to keep data in: set data-dir or database-url")
+	case c.ShutdownGrace < time.Second:
+		return errors.New("shutdown-grace must be at least 1s")
+	case c.LocalListen != "":
+		return checkAddress("local-listen", c.LocalListen)
+	}
+	return nil
+}
+
+func (s Site) check() error {
+	switch {
+	case s.AdminCallsPerMinute < 0:
+		return errors.New("admin-calls-per-minute must not be negative")
+	case (s.Project == "" || s.Endpoint != "") && (s.Location != "" || s.CredentialsFile != ""):
+		return errors.New("location and credentials-file are for real Google, which needs a project and no endpoint")
+	case s.Endpoint != "":
+		return checkAddress(endpointFlag, s.Endpoint)
+	}
+	return nil
+}
+
+func checkAddress(setting, address string) error {
+	if _, _, err := net.SplitHostPort(address); err != nil || strings.Contains(address, "/") {
+		return fmt.Errorf("%s must be host:port, such as 127.0.0.1:8080, not %q", setting, address)
+	}
+	return nil
+}

@@ -1,0 +1,92 @@
+// Package directory keeps clusters, tenants and namespaces, by Pulsar's rules.
+package directory
+
+import (
+	"context"
+	"slices"
+
+	"github.com/pulsub/pulsub/internal/catalog"
+	"github.com/pulsub/pulsub/internal/clusters"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/store"
+)
+
+// Directory reads from the catalog, and checks each write against it while no other can run.
+type Directory struct {
+	catalog  *catalog.Catalog
+	backends *clusters.Backends
+}
+
+// New makes a directory.
+func New(c *catalog.Catalog, backends *clusters.Backends) *Directory {
+	return &Directory{catalog: c, backends: backends}
+}
+
+// Seed adds the configured clusters, and to a new installation the namespace public/default.
+func (d *Directory) Seed(ctx context.Context) error {
+	return d.catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
+		for _, name := range d.backends.Configured() {
+			if d.catalog.Cluster(name) == nil {
+				tx.ClusterPut(&store.Cluster{Name: name})
+			}
+		}
+		isNew, err := tx.Seed(ctx)
+		if isNew {
+			home := []string{d.backends.Default()}
+			tx.TenantPut(&store.Tenant{Name: "public", AllowedClusters: home})
+			tx.NamespacePut(newNamespace(pulsar.Namespace{Tenant: "public", Local: "default"}, store.Policies{ReplicationClusters: home}))
+		}
+		return err
+	})
+}
+
+// ClusterOf is where a namespace's new topics go. The namespace need not exist.
+func (d *Directory) ClusterOf(name pulsar.Namespace) string {
+	if !name.IsGlobal() {
+		return name.Cluster
+	}
+	if namespace := d.catalog.Namespace(name); namespace != nil && len(namespace.Policies.ReplicationClusters) > 0 {
+		return namespace.Policies.ReplicationClusters[0]
+	}
+	if tenant := d.catalog.Tenant(name.Tenant); tenant != nil {
+		if allowed := without(tenant.AllowedClusters, pulsar.GlobalCluster); len(allowed) == 1 {
+			return allowed[0]
+		}
+	}
+	return d.backends.Default()
+}
+
+// AddParents creates what a v1 namespace lacks of its cluster, its property and itself, as part of a write.
+func (d *Directory) AddParents(tx *store.Tx, name pulsar.Namespace) {
+	if d.catalog.Namespace(name) != nil {
+		return
+	}
+	cluster := d.ClusterOf(name)
+	if d.catalog.Cluster(cluster) == nil {
+		tx.ClusterPut(&store.Cluster{Name: cluster})
+	}
+	tenant := store.Tenant{Name: name.Tenant}
+	if existing := d.catalog.Tenant(name.Tenant); existing != nil {
+		tenant = *existing
+	}
+	if !slices.Contains(tenant.AllowedClusters, cluster) {
+		tenant.AllowedClusters = set(append(slices.Clone(tenant.AllowedClusters), cluster))
+		tx.TenantPut(&tenant)
+	}
+	var policies store.Policies
+	if name.IsGlobal() {
+		policies.ReplicationClusters = []string{cluster}
+	}
+	tx.NamespacePut(newNamespace(name, policies))
+}
+
+// set sorts names and drops repeats. It never returns nil.
+func set(names []string) []string {
+	sorted := append([]string{}, names...)
+	slices.Sort(sorted)
+	return slices.Compact(sorted)
+}
+
+func without(names []string, name string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(other string) bool { return other == name })
+}

@@ -1,0 +1,168 @@
+package directory
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/pulsub/pulsub/internal/catalog"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/store"
+)
+
+const (
+	defaultBundles = 4
+	// MaxBundles bounds what is stored only to be read back.
+	MaxBundles = 4096
+)
+
+// BundleBoundaries splits the 32-bit hash range evenly, as Pulsar does.
+func BundleBoundaries(bundles int) []string {
+	boundaries := make([]string, 0, bundles+1)
+	for i := range int64(bundles) {
+		boundaries = append(boundaries, fmt.Sprintf("0x%08x", i*((math.MaxUint32+1)/int64(bundles))))
+	}
+	return append(boundaries, "0xffffffff")
+}
+
+func newNamespace(name pulsar.Namespace, policies store.Policies) *store.Namespace {
+	if len(policies.BundleBoundaries) == 0 {
+		policies.BundleBoundaries = BundleBoundaries(defaultBundles)
+	}
+	policies.ReplicationClusters = set(policies.ReplicationClusters)
+	return &store.Namespace{Name: name, Policies: policies}
+}
+
+// Namespaces lists a tenant's namespaces of both forms, or if a cluster is given its v1 namespaces there.
+func (d *Directory) Namespaces(ctx context.Context, tenant, cluster string) ([]string, error) {
+	switch err := d.catalog.Sync(ctx); {
+	case err != nil:
+		return nil, err
+	case d.catalog.Tenant(tenant) == nil:
+		return nil, pulsar.ErrTenantNotFoundOnList
+	case cluster != "" && d.catalog.Cluster(cluster) == nil:
+		return nil, pulsar.ErrClusterNotFound
+	}
+	return d.catalog.NamespaceNames(func(n pulsar.Namespace) bool { return n.Tenant == tenant && (cluster == "" || n.Cluster == cluster) }), nil
+}
+
+// Namespace reads one namespace.
+func (d *Directory) Namespace(ctx context.Context, name pulsar.Namespace) (*store.Namespace, error) {
+	if err := d.catalog.Sync(ctx); err != nil {
+		return nil, err
+	}
+	if namespace := d.catalog.Namespace(name); namespace != nil {
+		return namespace, nil
+	}
+	return nil, pulsar.ErrNamespaceNotFound
+}
+
+// Topics lists a namespace's topics.
+func (d *Directory) Topics(ctx context.Context, name pulsar.Namespace) (*catalog.Listing, error) {
+	if err := d.catalog.Sync(ctx); err != nil {
+		return nil, err
+	}
+	if listing := d.catalog.Listing(name); listing != nil {
+		return listing, nil
+	}
+	return nil, pulsar.ErrNamespaceNotFound
+}
+
+// CreateNamespace adds a namespace. A v2 one that names no cluster gets the one that ClusterOf picks.
+func (d *Directory) CreateNamespace(ctx context.Context, name pulsar.Namespace, policies store.Policies) error {
+	return d.catalog.Write(ctx, func(_ context.Context, tx *store.Tx) error {
+		tenant := d.catalog.Tenant(name.Tenant)
+		switch {
+		case tenant == nil:
+			return pulsar.ErrTenantNotFound
+		case !name.IsGlobal() && !slices.Contains(tenant.AllowedClusters, name.Cluster):
+			return pulsar.ClusterNotAllowed(name.Cluster, name.Tenant)
+		case d.catalog.Namespace(name) != nil:
+			return pulsar.ErrNamespaceExists
+		case !name.IsV1() && len(policies.ReplicationClusters) == 0:
+			policies.ReplicationClusters = []string{d.ClusterOf(name)}
+		}
+		namespace := newNamespace(name, policies)
+		if err := d.checkReplication(namespace); err != nil {
+			return err
+		}
+		tx.NamespacePut(namespace)
+		return nil
+	})
+}
+
+// DeleteNamespace removes a namespace that has no topic. As in Pulsar by default, force is refused.
+func (d *Directory) DeleteNamespace(ctx context.Context, name pulsar.Namespace, force bool) error {
+	if force {
+		return pulsar.ErrNamespaceForcedDelete
+	}
+	return d.catalog.Write(ctx, func(_ context.Context, tx *store.Tx) error {
+		listing := d.catalog.Listing(name)
+		if listing == nil {
+			return pulsar.NamespaceNotFoundOnDelete(name)
+		}
+		if !listing.Empty {
+			return pulsar.ErrNamespaceNotEmpty
+		}
+		tx.NamespaceDelete(name)
+		return nil
+	})
+}
+
+// Replication reads the clusters of a v2 or global namespace.
+func (d *Directory) Replication(ctx context.Context, name pulsar.Namespace) ([]string, error) {
+	namespace, err := d.Namespace(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	if !name.IsGlobal() {
+		return nil, pulsar.ErrReplicationOfNonGlobal
+	}
+	return namespace.Policies.ReplicationClusters, nil
+}
+
+// SetReplication picks the one cluster of a namespace's new topics. pinned tells that it has topics,
+// which stay in the cluster that it had.
+func (d *Directory) SetReplication(ctx context.Context, name pulsar.Namespace, clusters []string) (pinned bool, err error) {
+	if len(clusters) == 0 {
+		return false, pulsar.ErrNoReplicationClusters
+	}
+	err = d.catalog.Write(ctx, func(_ context.Context, tx *store.Tx) error {
+		existing := d.catalog.Namespace(name)
+		if existing == nil {
+			return pulsar.ErrNamespaceNotFound
+		}
+		namespace := *existing
+		namespace.Policies.ReplicationClusters = set(clusters)
+		if err := d.checkReplication(&namespace); err != nil {
+			return err
+		}
+		pinned = d.ClusterOf(name) != clusters[0] && !d.catalog.Listing(name).Empty
+		tx.NamespacePut(&namespace)
+		return nil
+	})
+	return pinned, err
+}
+
+func (d *Directory) checkReplication(namespace *store.Namespace) error {
+	name, clusters := namespace.Name, namespace.Policies.ReplicationClusters
+	if !name.IsGlobal() && len(without(clusters, name.Cluster)) > 0 {
+		return pulsar.ErrReplicationNotGlobal
+	}
+	if slices.Contains(clusters, pulsar.GlobalCluster) {
+		return pulsar.ErrReplicationToGlobal
+	}
+	for _, cluster := range clusters {
+		if d.catalog.Cluster(cluster) == nil {
+			return pulsar.InvalidCluster(cluster)
+		}
+		if !slices.Contains(d.catalog.Tenant(name.Tenant).AllowedClusters, cluster) {
+			return pulsar.ClusterNotAllowed(cluster, name.Tenant)
+		}
+	}
+	if len(clusters) > 1 {
+		return pulsar.Refuse(pulsar.Unsupported, "pulsub does not replicate between clusters: name one. Pub/Sub replicates across zones by itself")
+	}
+	return nil
+}

@@ -1,0 +1,95 @@
+package directory
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/store"
+)
+
+// Tenants lists the tenants' names.
+func (d *Directory) Tenants(ctx context.Context) ([]string, error) {
+	err := d.catalog.Sync(ctx)
+	return d.catalog.TenantNames(), err
+}
+
+// Tenant reads one tenant.
+func (d *Directory) Tenant(ctx context.Context, name string) (*store.Tenant, error) {
+	if err := d.catalog.Sync(ctx); err != nil {
+		return nil, err
+	}
+	if tenant := d.catalog.Tenant(name); tenant != nil {
+		return tenant, nil
+	}
+	return nil, pulsar.ErrTenantNotFound
+}
+
+// CreateTenant adds a tenant.
+func (d *Directory) CreateTenant(ctx context.Context, tenant store.Tenant) error {
+	if err := pulsar.CheckIdentifier("Tenant", tenant.Name); err != nil {
+		return err
+	}
+	return d.putTenant(ctx, tenant, func(existing *store.Tenant) error {
+		if existing != nil {
+			return pulsar.ErrTenantExists
+		}
+		return nil
+	})
+}
+
+// UpdateTenant replaces a tenant's roles and clusters. A cluster that holds a v1 namespace must stay.
+func (d *Directory) UpdateTenant(ctx context.Context, tenant store.Tenant) error {
+	stranded := func(n pulsar.Namespace) bool {
+		return n.Tenant == tenant.Name && !n.IsGlobal() && !slices.Contains(tenant.AllowedClusters, n.Cluster)
+	}
+	return d.putTenant(ctx, tenant, func(existing *store.Tenant) error {
+		if existing == nil {
+			return pulsar.TenantNotFoundOnUpdate(tenant.Name)
+		}
+		if len(d.catalog.NamespaceNames(stranded)) > 0 {
+			return pulsar.ErrActiveNamespaces
+		}
+		return nil
+	})
+}
+
+func (d *Directory) putTenant(ctx context.Context, tenant store.Tenant, check func(existing *store.Tenant) error) error {
+	if tenant.AllowedClusters == nil {
+		return pulsar.ErrClustersNull
+	}
+	if len(tenant.AllowedClusters) == 0 || slices.ContainsFunc(tenant.AllowedClusters, func(name string) bool { return strings.TrimSpace(name) == "" }) {
+		return pulsar.ErrClustersBlank
+	}
+	tenant.AdminRoles, tenant.AllowedClusters = set(tenant.AdminRoles), set(tenant.AllowedClusters)
+	return d.catalog.Write(ctx, func(_ context.Context, tx *store.Tx) error {
+		for _, cluster := range without(tenant.AllowedClusters, pulsar.GlobalCluster) {
+			if d.catalog.Cluster(cluster) == nil {
+				return pulsar.ErrClustersUnknown
+			}
+		}
+		if err := check(d.catalog.Tenant(tenant.Name)); err != nil {
+			return err
+		}
+		tx.TenantPut(&tenant)
+		return nil
+	})
+}
+
+// DeleteTenant removes a tenant that has no namespace. As in Pulsar by default, force is refused.
+func (d *Directory) DeleteTenant(ctx context.Context, name string, force bool) error {
+	if force {
+		return pulsar.ErrTenantForcedDelete
+	}
+	return d.catalog.Write(ctx, func(_ context.Context, tx *store.Tx) error {
+		if d.catalog.Tenant(name) == nil {
+			return pulsar.ErrTenantNotFoundOnDelete
+		}
+		if len(d.catalog.NamespaceNames(func(n pulsar.Namespace) bool { return n.Tenant == name })) > 0 {
+			return pulsar.ErrTenantNotEmpty
+		}
+		tx.TenantDelete(name)
+		return nil
+	})
+}

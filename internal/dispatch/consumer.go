@@ -1,0 +1,99 @@
+package dispatch
+
+import (
+	"maps"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/stats"
+)
+
+// With maxConsumers, a subscription forgets those that hold nothing without waiting for them to go idle.
+const maxConsumers = MaxWaiting
+
+// consumer is a client that has asked for messages lately. Over HTTP it has no connection to end.
+type consumer struct {
+	since, lastSeen time.Time
+	// partitions are those it has asked for, where pulsar.NoPartition stands for all.
+	partitions map[int]bool
+	waiting    map[*Request]bool
+	receipts   int
+	traffic    map[*feed]*deliveries
+}
+
+func (s *Subscription) join(request *Request) *consumer {
+	now := time.Now()
+	c := s.consumers[request.Client]
+	if c == nil {
+		if len(s.consumers) >= maxConsumers {
+			s.forgetConsumers(now.Add(s.env.Timing.Idle))
+		}
+		c = &consumer{since: now, partitions: map[int]bool{}, waiting: map[*Request]bool{}, traffic: map[*feed]*deliveries{}}
+		s.consumers[request.Client] = c
+	}
+	c.partitions[request.Partition], c.waiting[request] = true, true
+	for _, f := range s.scope(request.Partition) {
+		f.traffic.askedAt = now
+	}
+	s.waiting++
+	s.env.Changed()
+	return c
+}
+
+func (s *Subscription) leave(c *consumer, request *Request) {
+	delete(c.waiting, request)
+	s.waiting--
+	c.lastSeen = time.Now()
+	s.lastUsed = c.lastSeen
+	s.env.Changed()
+}
+
+func (s *Subscription) forgetConsumers(now time.Time) {
+	maps.DeleteFunc(s.consumers, func(_ pulsar.Client, c *consumer) bool {
+		return len(c.waiting) == 0 && c.receipts == 0 && now.Sub(c.lastSeen) >= s.env.Timing.Idle
+	})
+}
+
+func (c *consumer) trafficOf(f *feed) *deliveries {
+	if c.traffic[f] == nil {
+		c.traffic[f] = &deliveries{}
+	}
+	return c.traffic[f]
+}
+
+// deliveries measures what a feed, or one consumer of it, was given and did with it.
+type deliveries struct {
+	out, acks, redelivered stats.Meter
+	unacked                int
+	deliveredAt, ackedAt   time.Time
+}
+
+func (d *deliveries) delivered(now time.Time, messages []*message) {
+	var all tally
+	for _, m := range messages {
+		all.add(m)
+	}
+	d.out.Add(now, int64(all.messages), int64(all.bytes))
+	d.unacked, d.deliveredAt = d.unacked+len(messages), now
+}
+
+func (d *deliveries) acked(now time.Time, messages []*message) {
+	d.acks.Add(now, int64(len(messages)), 0)
+	d.unacked, d.ackedAt = d.unacked-len(messages), now
+}
+
+func (d *deliveries) returned(now time.Time, messages []*message) {
+	d.redelivered.Add(now, int64(len(messages)), 0)
+	d.unacked -= len(messages)
+}
+
+// traffic is all that a feed measures.
+type traffic struct {
+	deliveries
+	expired                         stats.Meter
+	foreign                         int64
+	askedAt, markMovedAt, expiredAt time.Time
+	// oldest caches when the message at an offset was published.
+	oldestOffset int64
+	oldestAt     time.Time
+}

@@ -1,0 +1,353 @@
+package dispatch
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/cursor"
+	"github.com/pulsub/pulsub/internal/ledger"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/store"
+)
+
+// ForeignLedger is in the id of a message that was put straight on the backend's topic. No real ledger has it.
+const ForeignLedger = 0
+
+// message is one that has arrived, or is parked, and whose acknowledgement is not yet durable.
+type message struct {
+	feed *feed
+	// offset means nothing for a foreign message.
+	offset  int64
+	foreign bool
+	size    int
+	// entry is nil once the message is parked, and ackID empty once the backend no longer holds it for us.
+	entry            *pulsar.Entry
+	ackID, serviceID string
+	// turn orders a feed's messages for redelivery.
+	turn         int64
+	redeliveries int
+	// deliveredAt is the first delivery.
+	deliveredAt              time.Time
+	parking, parked, settled bool
+	// ahead marks one that came from the backend and waits for an earlier one.
+	ahead bool
+}
+
+// feed is a subscription in one partition. The subscription's lock guards it.
+type feed struct {
+	sub    *Subscription
+	log    *ledger.Log
+	stored *store.Subscription
+	cursor *cursor.Cursor
+
+	// held are by offset, and foreign by the backend's id.
+	held    map[int64]*message
+	foreign map[string]*message
+	// early arrived before their commit.
+	early []*message
+	// frontier is the first offset that is still missing. Messages below it are ready, have been handed out,
+	// or are returned.
+	frontier        int64
+	ahead           int
+	ready, returned []*message
+	turns           int64
+	// leased counts the messages that have an ackID.
+	leased tally
+
+	stream     *stream
+	gap        gap
+	acks       []string
+	acking     bool
+	extendedAt time.Time
+	parkScanAt time.Time
+	discarded  bool
+	traffic    traffic
+}
+
+func newFeed(s *Subscription, log *ledger.Log, stored *store.Subscription, state *store.CursorState) (*feed, error) {
+	loaded, err := cursor.Load(state.Cursor.Mark, state.Cursor.Ranges)
+	if err != nil {
+		return nil, fmt.Errorf("load subscription %s: %w", stored.Resource, err)
+	}
+	f := &feed{sub: s, log: log, stored: stored, cursor: loaded, held: map[int64]*message{}, foreign: map[string]*message{}}
+	f.traffic.out.Messages, f.traffic.out.Bytes = state.Cursor.MessagesOut, state.Cursor.BytesOut
+	f.traffic.expired.Messages = state.Cursor.Expired
+	var stale []store.ParkedKey
+	for _, parked := range state.Parked {
+		if loaded.IsAcked(parked.Offset) {
+			stale = append(stale, parked.ParkedKey)
+			continue
+		}
+		m := &message{feed: f, offset: parked.Offset, size: parked.Size, redeliveries: parked.Redeliveries, parked: true}
+		f.held[m.offset] = m
+		s.parked.add(m)
+	}
+	if len(stale) > 0 {
+		s.env.Journal.Write(store.Writes{Unpark: stale}, nil)
+	}
+	f.advance()
+	return f, nil
+}
+
+// admit sorts what has arrived from the backend.
+func (f *feed) admit(deliveries []backend.Delivery) {
+	for i := range deliveries {
+		d := &deliveries[i]
+		m := &message{feed: f, foreign: d.Foreign, size: d.Size(), entry: new(d.Entry), ackID: d.AckID, serviceID: d.ServiceID}
+		f.leased.add(m)
+		if d.Foreign {
+			f.admitForeign(m)
+		} else {
+			f.place(m)
+		}
+	}
+	f.advance()
+	f.sub.announce()
+}
+
+// ledgerChanged looks again at the messages that came early.
+func (f *feed) ledgerChanged() {
+	f.sub.mu.Lock()
+	defer f.sub.mu.Unlock()
+	if early := f.early; len(early) > 0 {
+		f.early = nil
+		for _, m := range early {
+			f.place(m)
+		}
+		f.advance()
+		f.sub.announce()
+	}
+}
+
+func (f *feed) place(m *message) {
+	offset, standing := f.log.Locate(m.entry.Position)
+	switch standing {
+	case ledger.Pending:
+		f.early = append(f.early, m)
+		return
+	case ledger.Void:
+		f.acknowledge(m)
+		return
+	case ledger.Committed:
+	}
+	if offset < f.frontier {
+		f.gap.since = time.Time{} // The stream is on its way to the frontier.
+	}
+	switch known := f.held[offset]; {
+	case known != nil:
+		f.absorb(known, m)
+	case f.cursor.IsAcked(offset):
+		f.acknowledge(m)
+	default:
+		m.offset, m.ahead, f.held[offset] = offset, true, m
+		f.ahead++
+	}
+}
+
+// absorb handles a second arrival. A redelivery brings the ack id to use from now on; anything else,
+// such as the copy that a retried publish left, is not needed.
+func (f *feed) absorb(known, again *message) {
+	if known.ackID != "" && known.serviceID == again.serviceID {
+		known.ackID = f.unlease(again)
+	} else {
+		f.acknowledge(again)
+	}
+}
+
+func (f *feed) admitForeign(m *message) {
+	if known := f.foreign[m.serviceID]; known != nil {
+		f.absorb(known, m)
+		return
+	}
+	if f.traffic.foreign++; f.traffic.foreign == 1 {
+		f.sub.env.Logger.Warn("a message was published straight to a partition's Google topic; it is delivered, but has no position and cannot be replayed",
+			"resource", f.log.Resource)
+	}
+	m.entry.Position = pulsar.Position{Ledger: ForeignLedger, Entry: ledger.NewID(0)}
+	f.foreign[m.serviceID] = m
+	f.enqueue(m)
+}
+
+// advance releases the messages that no longer wait for an earlier one.
+func (f *feed) advance() {
+	for {
+		f.frontier = f.cursor.NextUnacked(f.frontier)
+		m := f.held[f.frontier]
+		if m == nil {
+			return
+		}
+		f.clearAhead(m)
+		f.enqueue(m)
+		f.frontier++
+		f.gap = gap{reading: f.gap.reading}
+	}
+}
+
+func (f *feed) clearAhead(m *message) {
+	if m.ahead {
+		m.ahead = false
+		f.ahead--
+	}
+}
+
+func (f *feed) enqueue(m *message) {
+	f.turns++
+	m.turn = f.turns
+	f.ready = append(f.ready, m)
+}
+
+func (f *feed) available() int { return len(f.returned) + len(f.ready) }
+
+// next takes the message to deliver next. Those that were given back come first, oldest first.
+func (f *feed) next() *message {
+	queue := &f.ready
+	if len(f.returned) > 0 {
+		queue = &f.returned
+	}
+	m := (*queue)[0]
+	(*queue)[0], *queue = nil, (*queue)[1:]
+	return m
+}
+
+// giveBack takes messages that a consumer did not commit.
+func (f *feed) giveBack(messages []*message) {
+	for _, m := range messages {
+		if !m.settled {
+			f.returned = append(f.returned, m)
+		}
+	}
+	slices.SortFunc(f.returned, func(a, b *message) int { return cmp.Compare(a.turn, b.turn) })
+}
+
+// settle acknowledges messages in the cursor, and adds what that changes to writes. Once those are
+// durable, forget must follow.
+func (f *feed) settle(now time.Time, messages []*message, writes *store.Writes) {
+	mark := f.cursor.Mark()
+	for _, m := range messages {
+		if !m.foreign {
+			f.cursor.Ack(m.offset, int64(m.size))
+		}
+		if m.parked && !m.settled {
+			writes.Unpark = append(writes.Unpark, f.parkedKey(m))
+		}
+		m.settled = true
+	}
+	if f.cursor.Mark() != mark {
+		f.traffic.markMovedAt = now
+	}
+	writes.Cursors = append(writes.Cursors, f.record())
+}
+
+func (f *feed) record() store.Cursor {
+	return store.Cursor{
+		SubscriptionID: f.stored.ID, Mark: f.cursor.Mark(), Ranges: f.cursor.PackRanges(),
+		MessagesOut: f.traffic.out.Messages, BytesOut: f.traffic.out.Bytes, Expired: f.traffic.expired.Messages,
+	}
+}
+
+// forget lets go of a message for good.
+func (f *feed) forget(m *message) {
+	f.drop(m)
+	if m.parked {
+		m.parked = false
+		f.sub.parked.remove(m)
+	}
+	f.acknowledge(m)
+}
+
+func (f *feed) drop(m *message) {
+	f.clearAhead(m)
+	if m.foreign && f.foreign[m.serviceID] == m {
+		delete(f.foreign, m.serviceID)
+	} else if !m.foreign && f.held[m.offset] == m {
+		delete(f.held, m.offset)
+	}
+}
+
+// unlease takes a message's ack id, if it has one, and makes room in the window.
+func (f *feed) unlease(m *message) string {
+	id := m.ackID
+	if id != "" {
+		m.ackID = ""
+		f.leased.remove(m)
+		f.stream.makeRoom()
+	}
+	return id
+}
+
+// acknowledge tells the backend to forget a message. Acknowledgements gather while a call is in flight.
+func (f *feed) acknowledge(m *message) {
+	id := f.unlease(m)
+	if id == "" || f.discarded {
+		return
+	}
+	if f.acks = append(f.acks, id); !f.acking {
+		f.acking = true
+		f.sub.background(f.sendAcks)
+	}
+}
+
+func (f *feed) sendAcks(ctx context.Context) {
+	for {
+		f.sub.mu.Lock()
+		ids := f.acks
+		f.acks, f.acking = nil, len(ids) > 0
+		f.sub.mu.Unlock()
+		if len(ids) == 0 {
+			return
+		}
+		// A lost acknowledgement costs only a duplicate, which the cursor drops.
+		if err := f.sub.env.Backend.Ack(ctx, f.stored.Resource, ids); err != nil {
+			f.sub.env.Logger.Debug("acknowledging to the backend failed", "resource", f.stored.Resource, "error", err)
+		}
+	}
+}
+
+// all lists every message that the feed has in hand.
+func (f *feed) all() []*message {
+	all := slices.Clone(f.early)
+	for _, m := range f.held {
+		all = append(all, m)
+	}
+	for _, m := range f.foreign {
+		all = append(all, m)
+	}
+	return all
+}
+
+// rest ends the stream and starts again from the cursor. The backend gets back what it had leased,
+// so that the next stream, on any replica, need not wait for the leases to run out.
+func (f *feed) rest() {
+	var ids []string
+	for _, m := range f.all() {
+		if m.settled {
+			continue // It is forgotten when its cursor is durable.
+		}
+		if id := f.unlease(m); id != "" {
+			ids = append(ids, id)
+		}
+		if !m.parked && !m.parking {
+			f.drop(m)
+		}
+	}
+	f.stopStream()
+	f.early, f.ready, f.returned, f.frontier, f.traffic.unacked = nil, nil, nil, 0, 0
+	f.advance()
+	if len(ids) > 0 {
+		f.sub.background(func(ctx context.Context) { f.extend(ctx, ids, 0) })
+	}
+}
+
+// discard ends a feed whose subscription or partition has been deleted.
+func (f *feed) discard() {
+	f.discarded = true
+	for _, m := range f.all() {
+		m.settled = true
+		f.forget(m)
+	}
+	f.rest()
+}

@@ -1,0 +1,85 @@
+package dispatch
+
+import (
+	"context"
+	"time"
+)
+
+const (
+	// SeekMargin is how far before a message's own time a seek aims, since Google's clock is not ours.
+	SeekMargin = 10 * time.Second
+	// maxBackoff stops the doubling of the patience and the margin at 64 times.
+	maxBackoff = 6
+)
+
+// gap is a feed's wait for a committed message that has not come. Calls to the backend cannot be fenced,
+// so a deposed owner's late acknowledgement can leave such a hole; so can a dead owner's leases.
+type gap struct {
+	since    time.Time
+	attempts int
+	reading  bool
+}
+
+func (f *feed) watchGap(now time.Time) {
+	patience := f.sub.env.Timing.GapPatience
+	if f.ahead == 0 {
+		patience = f.sub.env.Timing.SilencePatience
+	}
+	// While it waits for acknowledgements, the backend may rightly send nothing.
+	withheld := f.ahead == 0 && f.leased.messages > len(f.early)
+	switch {
+	case withheld || f.gap.reading || f.stream.failure != nil || f.frontier >= f.log.End().Offset:
+		f.gap.since = time.Time{}
+	case f.gap.since.IsZero():
+		f.gap.since = now
+	case now.Sub(f.gap.since) > patience<<min(f.gap.attempts, maxBackoff):
+		f.readAgain()
+	}
+}
+
+// readAgain seeks the backend to before the first message that only it holds.
+func (f *feed) readAgain() {
+	from, margin := f.frontier, SeekMargin<<min(f.gap.attempts, maxBackoff)
+	for _, m := range f.held {
+		if m.ackID != "" && !m.settled {
+			from = min(from, m.offset)
+		}
+	}
+	f.gap.reading = true
+	f.gap.attempts++
+	f.sub.env.Logger.Warn("a committed message has not arrived; reading it again",
+		"resource", f.stored.Resource, "position", f.log.PositionAt(f.frontier).String(), "attempt", f.gap.attempts)
+	streaming := f.sub.streaming
+	f.sub.tasks.Go(func() {
+		_, published, err := f.log.At(streaming, from)
+		if err == nil {
+			err = f.sub.env.Backend.Seek(streaming, f.stored.Resource, published.Add(-margin))
+		}
+		f.afterSeek(streaming, err)
+	})
+}
+
+func (f *feed) afterSeek(streaming context.Context, err error) {
+	f.sub.mu.Lock()
+	defer f.sub.mu.Unlock()
+	f.gap.reading = false
+	if streaming.Err() != nil || f.stream == nil {
+		return
+	}
+	if err != nil {
+		f.sub.env.Logger.Warn("seeking failed", "resource", f.stored.Resource, "error", err)
+		return
+	}
+	// Later messages that fill the window would keep the missing one out. They come again after it.
+	if !f.leased.reached(f.stream.window) {
+		return
+	}
+	var ids []string
+	for _, m := range f.held {
+		if m.ahead {
+			ids = append(ids, f.unlease(m))
+			f.drop(m)
+		}
+	}
+	f.sub.background(func(ctx context.Context) { f.extend(ctx, ids, 0) })
+}

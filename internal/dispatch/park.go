@@ -1,0 +1,99 @@
+package dispatch
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/pulsub/pulsub/store"
+)
+
+// A message that stays unacknowledged at the backend holds up the acknowledgements behind it, and takes
+// a place in the window. Parking moves it to Postgres. Past the limit it simply stays at the backend.
+var (
+	parkLimit = tally{messages: 10_000, bytes: 256 << 20}
+	// parkBatch keeps a commit, which publishers share, short.
+	parkBatch = tally{messages: 1000, bytes: 4 << 20}
+)
+
+// parkEvery is in ticks. It spares a message that is given back and taken again at once.
+const parkEvery = 10
+
+func (f *feed) parkedKey(m *message) store.ParkedKey {
+	return store.ParkedKey{SubscriptionID: f.stored.ID, Offset: m.offset}
+}
+
+// park moves the messages that were given back, or have been out for long.
+func (f *feed) park(now time.Time) {
+	s := f.sub
+	if now.Sub(f.parkScanAt) < parkEvery*s.env.Timing.Tick || f.traffic.unacked+len(f.returned) == 0 {
+		return
+	}
+	f.parkScanAt = now
+	var batch tally
+	var messages []*message
+	var writes store.Writes
+	for _, m := range f.held {
+		if s.parked.reached(parkLimit) || batch.reached(parkBatch) {
+			break
+		}
+		overdue := m.redeliveries > 0 || (!m.deliveredAt.IsZero() && now.Sub(m.deliveredAt) > s.env.Timing.ParkAfter)
+		if overdue && !m.parking && !m.parked && !m.settled {
+			m.parking = true
+			s.parked.add(m)
+			batch.add(m)
+			messages = append(messages, m)
+			writes.Park = append(writes.Park, store.Parked{ParkedKey: f.parkedKey(m), Size: m.size, Redeliveries: max(m.redeliveries, 1), Entry: m.entry})
+		}
+	}
+	if len(messages) > 0 {
+		s.env.Journal.Write(writes, func(err error) { f.afterParking(messages, err) })
+	}
+}
+
+func (f *feed) afterParking(messages []*message, err error) {
+	if err != nil {
+		return // The topic is being unloaded.
+	}
+	f.sub.mu.Lock()
+	defer f.sub.mu.Unlock()
+	var committedMeanwhile []store.ParkedKey
+	for _, m := range messages {
+		if m.parking = false; m.settled {
+			f.sub.parked.remove(m)
+			committedMeanwhile = append(committedMeanwhile, f.parkedKey(m))
+			continue
+		}
+		m.parked, m.entry = true, nil
+		f.acknowledge(m)
+	}
+	if len(committedMeanwhile) > 0 {
+		f.sub.env.Journal.Write(store.Writes{Unpark: committedMeanwhile}, nil)
+	}
+}
+
+// fetchParked fills in the deliveries whose messages are parked. It is called without the lock.
+func (s *Subscription) fetchParked(ctx context.Context, messages []*message, deliveries []Delivery) error {
+	var keys []store.ParkedKey
+	for i, m := range messages {
+		if deliveries[i].Entry == nil {
+			keys = append(keys, m.feed.parkedKey(m))
+		}
+	}
+	if len(keys) == 0 {
+		return nil
+	}
+	entries, err := s.env.Store.ParkedEntries(ctx, keys)
+	if err != nil {
+		return err
+	}
+	for i, m := range messages {
+		if deliveries[i].Entry == nil {
+			// One is gone only if it has just expired, been deleted, or been committed at another owner.
+			if deliveries[i].Entry = entries[m.feed.parkedKey(m)]; deliveries[i].Entry == nil {
+				return fmt.Errorf("%w: a parked message is gone", ErrGone)
+			}
+		}
+	}
+	return nil
+}

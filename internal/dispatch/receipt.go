@@ -1,0 +1,177 @@
+package dispatch
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/store"
+)
+
+var errStaleReceipt = pulsar.Refuse(pulsar.Conflict,
+	"The receipt is stale: it has been settled, its deadline has passed, or the topic has been loaded again. Messages that were not committed come again")
+
+// receipt is a consumer's claim on the messages of one batch that it has neither committed nor given back.
+type receipt struct {
+	consumer *consumer
+	out      map[pulsar.MessageID]*message
+	period   time.Duration
+	deadline time.Time
+	// extended holds the deadlines of messages that were extended on their own.
+	extended map[pulsar.MessageID]time.Time
+}
+
+// Claim names messages of a batch. With nil IDs it names all that are still out.
+type Claim struct {
+	Receipt string
+	IDs     []pulsar.MessageID
+}
+
+// Commit acknowledges messages, and returns once that is durable.
+func (s *Subscription) Commit(claim Claim) error {
+	outcome := make(chan error, 1)
+	err := s.withClaim(claim, func(now time.Time, r *receipt, ids []pulsar.MessageID) {
+		messages := s.release(claim.Receipt, r, ids)
+		var writes store.Writes
+		for f, part := range byFeed(messages) {
+			f.traffic.acked(now, part)
+			r.consumer.trafficOf(f).acked(now, part)
+			f.settle(now, part, &writes)
+		}
+		s.store(writes, messages, outcome)
+	})
+	if err != nil || claim.isEmpty() {
+		return err
+	}
+	return <-outcome
+}
+
+// store makes settled messages durable, and only then has the backend forget them.
+func (s *Subscription) store(writes store.Writes, settled []*message, outcome chan<- error) {
+	s.env.Journal.Write(writes, func(err error) {
+		if err == nil {
+			s.mu.Lock()
+			for _, m := range settled {
+				m.feed.forget(m)
+			}
+			s.announce()
+			s.mu.Unlock()
+		}
+		outcome <- err
+	})
+}
+
+// Rollback gives messages back. They are the next of their partitions to be delivered.
+func (s *Subscription) Rollback(claim Claim) error {
+	return s.withClaim(claim, func(now time.Time, r *receipt, ids []pulsar.MessageID) {
+		s.redeliver(now, claim.Receipt, r, ids)
+	})
+}
+
+// Extend moves the messages' deadline to period from now. Zero stands for the period of their receive.
+func (s *Subscription) Extend(claim Claim, period time.Duration) error {
+	return s.withClaim(claim, func(now time.Time, r *receipt, ids []pulsar.MessageID) {
+		deadline := now.Add(cmp.Or(period, r.period))
+		if len(ids) == len(r.out) {
+			r.deadline, r.extended = deadline, nil
+			return
+		}
+		if r.extended == nil {
+			r.extended = map[pulsar.MessageID]time.Time{}
+		}
+		for _, id := range ids {
+			r.extended[id] = deadline
+		}
+	})
+}
+
+func (c Claim) isEmpty() bool {
+	return (c.IDs != nil && len(c.IDs) == 0) || (c.Receipt == EmptyReceipt && c.IDs == nil)
+}
+
+// withClaim calls act, under the lock, if the claim names messages and all of them are out under its receipt.
+func (s *Subscription) withClaim(claim Claim, act func(time.Time, *receipt, []pulsar.MessageID)) error {
+	if claim.Receipt == EmptyReceipt && claim.isEmpty() {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
+	r := s.receipts[claim.Receipt]
+	if r != nil {
+		s.expire(now, claim.Receipt, r)
+	}
+	if r == nil || len(r.out) == 0 {
+		return errStaleReceipt
+	}
+	named := r.out
+	if claim.IDs != nil {
+		named = make(map[pulsar.MessageID]*message, len(claim.IDs))
+		for _, id := range claim.IDs {
+			if named[id] = r.out[id]; named[id] == nil {
+				return pulsar.Refuse(pulsar.Conflict, "Message %s is not outstanding under this receipt; nothing was changed", id)
+			}
+		}
+	}
+	s.lastUsed, r.consumer.lastSeen = now, now
+	if len(named) > 0 {
+		act(now, r, slices.Collect(maps.Keys(named)))
+	}
+	return nil
+}
+
+// release takes messages off a receipt, in the order of their delivery, and ends it with the last.
+func (s *Subscription) release(token string, r *receipt, ids []pulsar.MessageID) []*message {
+	messages := make([]*message, len(ids))
+	for i, id := range ids {
+		messages[i] = r.out[id]
+		delete(r.out, id)
+		delete(r.extended, id)
+	}
+	if len(r.out) == 0 {
+		delete(s.receipts, token)
+		r.consumer.receipts--
+	}
+	slices.SortFunc(messages, func(a, b *message) int { return cmp.Compare(a.turn, b.turn) })
+	return messages
+}
+
+func (s *Subscription) redeliver(now time.Time, token string, r *receipt, ids []pulsar.MessageID) {
+	messages := s.release(token, r, ids)
+	for f, part := range byFeed(messages) {
+		f.traffic.returned(now, part)
+		r.consumer.trafficOf(f).returned(now, part)
+	}
+	for _, m := range messages {
+		m.redeliveries++
+	}
+	s.giveBack(messages)
+}
+
+func (s *Subscription) expireReceipts(now time.Time) {
+	for token, r := range s.receipts {
+		s.expire(now, token, r)
+	}
+}
+
+// expire gives back the messages whose deadline has passed.
+func (s *Subscription) expire(now time.Time, token string, r *receipt) {
+	if now.Before(r.deadline) && len(r.extended) == 0 {
+		return
+	}
+	var overdue []pulsar.MessageID
+	for id := range r.out {
+		deadline, extended := r.extended[id]
+		if !extended {
+			deadline = r.deadline
+		}
+		if !now.Before(deadline) {
+			overdue = append(overdue, id)
+		}
+	}
+	if len(overdue) > 0 {
+		s.redeliver(now, token, r, overdue)
+	}
+}

@@ -1,0 +1,154 @@
+package dispatch
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/stats"
+)
+
+// Describe gives the statistics of the subscription in one partition, or nil if it has no part there.
+func (s *Subscription) Describe(ctx context.Context, now time.Time, partition int) (*stats.Subscription, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	at, found := s.find(partition)
+	if !found {
+		return nil, nil //nolint:nilnil // Nothing to describe is no error.
+	}
+	f := s.feeds[at]
+	described := f.describe(now)
+	if described.MsgBacklog > 0 {
+		oldest, err := f.oldestPublishTime(ctx)
+		if err != nil {
+			return nil, err
+		}
+		described.EarliestMsgPublishTimeInBacklog = stats.Millis(oldest)
+	}
+	return described, nil
+}
+
+// oldestPublishTime may let go of the lock to read the ledger.
+func (f *feed) oldestPublishTime(ctx context.Context) (time.Time, error) {
+	mark := f.cursor.Mark().Offset
+	if m := f.held[mark]; m != nil && m.entry != nil {
+		return m.entry.PublishTime, nil
+	}
+	if f.traffic.oldestOffset == mark && !f.traffic.oldestAt.IsZero() {
+		return f.traffic.oldestAt, nil
+	}
+	f.sub.mu.Unlock()
+	_, published, err := f.log.At(ctx, max(mark, f.log.Start().Offset))
+	f.sub.mu.Lock()
+	f.traffic.oldestOffset, f.traffic.oldestAt = mark, published
+	return published, err
+}
+
+func (f *feed) describe(now time.Time) *stats.Subscription {
+	t := &f.traffic
+	described := &stats.Subscription{
+		Delivery:        t.describe(now),
+		TotalMsgExpired: t.expired.Messages, ForeignMsgCounter: t.foreign,
+		LastExpireTimestamp:                stats.Millis(t.expiredAt),
+		LastConsumedFlowTimestamp:          stats.Millis(t.askedAt),
+		LastMarkDeleteAdvancedTimestamp:    stats.Millis(t.markMovedAt),
+		NonContiguousDeletedMessagesRanges: len(f.cursor.Ranges()),
+		BlockedSubscriptionOnUnackedMsgs:   f.stream != nil && f.available() == 0 && f.ahead == 0 && f.leased.reached(f.stream.window),
+		Type:                               "None", IsDurable: true, Durable: true,
+		Consumers:              f.describeConsumers(now),
+		SubscriptionProperties: f.stored.Properties,
+	}
+	described.MsgBacklog, described.BacklogSize = f.cursor.Backlog(f.log.End())
+	described.MsgBacklogNoDelayed = described.MsgBacklog
+	described.MsgRateExpired, _ = t.expired.Rates(now)
+	if len(described.Consumers) > 0 {
+		described.Type = "Shared"
+	}
+	if described.SubscriptionProperties == nil {
+		described.SubscriptionProperties = map[string]string{}
+	}
+	return described
+}
+
+func (d *deliveries) describe(now time.Time) stats.Delivery {
+	described := stats.Delivery{
+		MsgOutCounter: d.out.Messages, BytesOutCounter: d.out.Bytes, UnackedMessages: int64(d.unacked),
+		LastConsumedTimestamp: stats.Millis(d.deliveredAt), LastAckedTimestamp: stats.Millis(d.ackedAt),
+	}
+	described.MsgRateOut, described.MsgThroughputOut = d.out.Rates(now)
+	described.MsgRateRedeliver, _ = d.redelivered.Rates(now)
+	described.MessageAckRate, _ = d.acks.Rates(now)
+	return described
+}
+
+func (f *feed) describeConsumers(now time.Time) []stats.Consumer {
+	all := []stats.Consumer{}
+	for client, c := range f.sub.consumers {
+		if !c.partitions[pulsar.NoPartition] && !c.partitions[f.log.Index] {
+			continue
+		}
+		described := stats.Consumer{
+			ConsumerName: client.Name, AvailablePermits: c.permits(f.log.Index),
+			Connection: stats.Connection{Address: client.Address, ClientVersion: client.Version, ConnectedSince: stats.Time(c.since)},
+		}
+		if traffic := c.traffic[f]; traffic != nil {
+			described.Delivery = traffic.describe(now)
+		}
+		all = append(all, described)
+	}
+	slices.SortFunc(all, func(a, b stats.Consumer) int {
+		return cmp.Or(cmp.Compare(a.ConsumerName, b.ConsumerName), cmp.Compare(a.Address, b.Address))
+	})
+	return all
+}
+
+func (c *consumer) permits(partition int) int {
+	permits := 0
+	for request := range c.waiting {
+		if request.covers(partition) {
+			permits += request.Max
+		}
+	}
+	return permits
+}
+
+// DescribeCursor gives the cursor in one partition, or nil if the subscription has no part there.
+func (s *Subscription) DescribeCursor(partition int) *stats.Cursor {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	at, found := s.find(partition)
+	if !found {
+		return nil
+	}
+	f := s.feeds[at]
+	end, mark, read := f.log.End(), f.cursor.Mark().Offset, f.frontier
+	if first := slices.IndexFunc(f.ready, func(m *message) bool { return !m.foreign }); first >= 0 {
+		read = f.ready[first].offset
+	}
+	backlog, _ := f.cursor.Backlog(end)
+	described := &stats.Cursor{
+		MarkDeletePosition: f.log.PositionAt(mark - 1).String(), ReadPosition: f.log.PositionAt(read).String(),
+		IndividuallyDeletedMessages: f.describeRanges(), TotalNonContiguousDeletedMessagesRange: len(f.cursor.Ranges()),
+		MessagesConsumedCounter: end.Offset - backlog, NumberOfEntriesSinceFirstNotAckedMessage: read - mark + 1,
+		CursorLedger: stats.None, CursorLedgerLastEntry: stats.None, State: "Open", Active: f.stream != nil,
+	}
+	for _, c := range s.consumers {
+		if c.permits(partition) > 0 {
+			described.WaitingReadOp = read >= end.Offset
+			described.PendingReadOps = min(int(end.Offset-read), 1)
+		}
+	}
+	return described
+}
+
+// describeRanges writes Pulsar's half-open ranges: [(7:1..7:3],(7:5..7:6]].
+func (f *feed) describeRanges() string {
+	var ranges []string
+	for _, r := range f.cursor.Ranges() {
+		ranges = append(ranges, "("+f.log.PositionAt(r.From-1).String()+".."+f.log.PositionAt(r.To-1).String()+"]")
+	}
+	return "[" + strings.Join(ranges, ",") + "]"
+}

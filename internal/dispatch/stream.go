@@ -1,0 +1,168 @@
+package dispatch
+
+import (
+	"context"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/backend"
+)
+
+const (
+	// A subscription reads ahead by about subscriptionWindow, shared among its partitions.
+	subscriptionWindow = 32 << 20
+	minWindowBytes     = 64 << 10
+	maxWindowBytes     = 8 << 20
+	minWindowMessages  = 100
+	maxWindowMessages  = 10_000
+	// bytesPerMessage is what a small message costs in memory, so that the window bounds those too.
+	bytesPerMessage = 800
+
+	lease       = time.Minute
+	extendEvery = lease / 3
+
+	// A stream that lasted for steadyAfter was a good one, and the next is opened without delay.
+	steadyAfter = time.Second
+	reopenDelay = 50 * time.Millisecond
+	maxReopen   = time.Second
+)
+
+// stream is a feed's goroutine that reads from the backend, through any number of the backend's streams.
+type stream struct {
+	stop   context.CancelFunc
+	window tally
+	room   chan struct{}
+	// failure is set between two attempts once two in a row have failed.
+	failure error
+}
+
+func (s *stream) makeRoom() {
+	if s != nil {
+		select {
+		case s.room <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func (f *feed) startStream() {
+	if f.stream != nil {
+		return
+	}
+	bytes := min(max(subscriptionWindow/len(f.sub.feeds), minWindowBytes), maxWindowBytes)
+	ctx, stop := context.WithCancel(f.sub.streaming)
+	reader := &stream{
+		stop: stop, room: make(chan struct{}, 1),
+		window: tally{messages: min(max(bytes/bytesPerMessage, minWindowMessages), maxWindowMessages), bytes: bytes},
+	}
+	f.stream, f.gap.since, f.extendedAt = reader, time.Time{}, time.Now()
+	f.log.Watch(f, f.ledgerChanged)
+	f.sub.tasks.Go(func() { f.read(ctx, reader) })
+}
+
+func (f *feed) stopStream() {
+	if f.stream != nil {
+		f.stream.stop()
+		f.stream = nil
+		f.log.Watch(f, nil)
+	}
+}
+
+// read reopens the backend's stream whatever ended it, RESOURCE_EXHAUSTED included.
+func (f *feed) read(ctx context.Context, reader *stream) {
+	for delay := time.Duration(0); ; delay = min(max(2*delay, reopenDelay), maxReopen) {
+		steady, err := f.readOnce(ctx, reader)
+		if ctx.Err() != nil {
+			return
+		}
+		if steady {
+			delay = 0
+		} else if delay > 0 {
+			f.setFailure(reader, err)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(delay):
+		}
+	}
+}
+
+func (f *feed) setFailure(reader *stream, err error) {
+	f.sub.mu.Lock()
+	defer f.sub.mu.Unlock()
+	if reader.failure = err; err != nil {
+		f.sub.announce()
+	}
+}
+
+func (f *feed) readOnce(ctx context.Context, reader *stream) (steady bool, err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	window := backend.Window{Messages: reader.window.messages, Bytes: reader.window.bytes, Lease: lease}
+	source, err := f.sub.env.Backend.Open(ctx, f.log.Resource, f.stored.Resource, window)
+	if err != nil {
+		return false, err
+	}
+	f.setFailure(reader, nil)
+	opened := time.Now()
+	for {
+		if err := f.waitForRoom(ctx, reader); err != nil {
+			return steady, err
+		}
+		deliveries, err := source.Receive()
+		if err != nil {
+			return steady || time.Since(opened) > steadyAfter, err
+		}
+		steady = true
+		f.sub.mu.Lock()
+		if ctx.Err() == nil {
+			f.admit(deliveries)
+		}
+		f.sub.mu.Unlock()
+	}
+}
+
+// waitForRoom bounds memory where the backend does not obey the window, or has lost count of it.
+func (f *feed) waitForRoom(ctx context.Context, reader *stream) error {
+	for {
+		f.sub.mu.Lock()
+		full := f.leased.reached(tally{messages: 2 * reader.window.messages, bytes: 2 * reader.window.bytes})
+		f.sub.mu.Unlock()
+		if !full {
+			return nil
+		}
+		select {
+		case <-reader.room:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// expecting tells whether committed messages are missing that the window has room for.
+func (f *feed) expecting() bool {
+	return f.frontier < f.log.End().Offset && (f.stream == nil || !f.leased.reached(f.stream.window))
+}
+
+func (f *feed) extendLeases(now time.Time) {
+	if now.Sub(f.extendedAt) < extendEvery {
+		return
+	}
+	f.extendedAt = now
+	var ids []string
+	for _, m := range f.all() {
+		if m.ackID != "" {
+			ids = append(ids, m.ackID)
+		}
+	}
+	if len(ids) > 0 {
+		f.sub.background(func(ctx context.Context) { f.extend(ctx, ids, lease) })
+	}
+}
+
+// extend is best effort: a lease that runs out costs only a duplicate.
+func (f *feed) extend(ctx context.Context, ids []string, by time.Duration) {
+	if err := f.sub.env.Backend.Extend(ctx, f.stored.Resource, ids, by); err != nil {
+		f.sub.env.Logger.Debug("extending leases failed", "resource", f.stored.Resource, "error", err)
+	}
+}

@@ -1,0 +1,70 @@
+// Package health tells probes whether this replica can work.
+package health
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/batch"
+	"github.com/pulsub/pulsub/internal/catalog"
+	"github.com/pulsub/pulsub/internal/clusters"
+	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+const (
+	// pingEvery keeps probes, however many, within a hundredth of Google's admin quota.
+	pingEvery   = time.Second
+	pingTimeout = 5 * time.Second
+)
+
+var errStopping = pulsar.Refuse(pulsar.Unavailable, "The server is shutting down")
+
+// Checker answers the probes.
+type Checker struct {
+	catalog  *catalog.Catalog
+	owner    *owner.Owner
+	pings    *batch.Runner[struct{}]
+	stopping atomic.Bool
+}
+
+// New makes a checker.
+func New(c *catalog.Catalog, o *owner.Owner, backends *clusters.Backends) *Checker {
+	var pingedAt time.Time
+	var outcome error
+	return &Checker{catalog: c, owner: o, pings: batch.NewRunner(func(*struct{}) error {
+		if time.Since(pingedAt) >= pingEvery {
+			ctx, cancel := context.WithTimeout(context.Background(), pingTimeout)
+			defer cancel()
+			if outcome = backends.Each(func(b backend.Backend) error { return b.Ping(ctx) }); ctx.Err() != nil {
+				outcome = pulsar.Refuse(pulsar.Unavailable, "Pub/Sub has not answered within %s", pingTimeout)
+			}
+			pingedAt = time.Now()
+		}
+		return outcome
+	})}
+}
+
+// Stop makes every probe fail from now on, so that a load balancer turns away.
+func (c *Checker) Stop() { c.stopping.Store(true) }
+
+// Ready needs Postgres. It leaves the backend out: without that, a replica still serves lists and statistics.
+func (c *Checker) Ready(ctx context.Context) error {
+	if c.stopping.Load() {
+		return errStopping
+	}
+	if _, err := c.owner.ReplicaID(); err != nil {
+		return err
+	}
+	return c.catalog.Sync(ctx)
+}
+
+// Healthy also needs the backend of every configured cluster.
+func (c *Checker) Healthy(ctx context.Context) error {
+	if err := c.Ready(ctx); err != nil {
+		return err
+	}
+	return c.pings.Add(nil).Wait(ctx)
+}

@@ -1,0 +1,59 @@
+package owner
+
+import (
+	"context"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/catalog"
+	"github.com/pulsub/pulsub/internal/dispatch"
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+// MaxDeadline bounds how long a receive waits, and how long its messages stay out without an extension.
+const MaxDeadline = 10 * time.Minute
+
+// Receive hands out a batch of a subscription's messages. The request's partition comes from the name.
+func (o *Owner) Receive(ctx context.Context, name pulsar.Topic, subscription string, request dispatch.Request) (batch dispatch.Batch, err error) {
+	until := time.Now().Add(request.Wait)
+	err = o.onSubscription(ctx, name, subscription, func(s *dispatch.Subscription, target catalog.Target) (err error) {
+		if o.draining.Load() {
+			s.Drain() // It may have been loaded after the others were told.
+		}
+		request.Partition, request.Wait = target.Index, time.Until(until)
+		batch, err = s.Receive(ctx, &request)
+		return err
+	})
+	return batch, err
+}
+
+// Commit acknowledges messages of a batch, durably.
+func (o *Owner) Commit(ctx context.Context, name pulsar.Topic, subscription string, claim dispatch.Claim) error {
+	return o.onSubscription(ctx, name, subscription, func(s *dispatch.Subscription, _ catalog.Target) error { return s.Commit(claim) })
+}
+
+// Rollback gives messages of a batch back, to be delivered again at once.
+func (o *Owner) Rollback(ctx context.Context, name pulsar.Topic, subscription string, claim dispatch.Claim) error {
+	return o.onSubscription(ctx, name, subscription, func(s *dispatch.Subscription, _ catalog.Target) error { return s.Rollback(claim) })
+}
+
+// Extend moves the deadline of messages of a batch.
+func (o *Owner) Extend(ctx context.Context, name pulsar.Topic, subscription string, claim dispatch.Claim, period time.Duration) error {
+	return o.onSubscription(ctx, name, subscription, func(s *dispatch.Subscription, _ catalog.Target) error { return s.Extend(claim, period) })
+}
+
+func (o *Owner) onSubscription(ctx context.Context, name pulsar.Topic, subscription string, act func(*dispatch.Subscription, catalog.Target) error) error {
+	find := func() (catalog.Target, error) {
+		target, err := o.Catalog.Resolve(ctx, name)
+		if err == nil {
+			err = target.CheckSubscription(subscription)
+		}
+		return target, err
+	}
+	return o.onTopic(ctx, find, func(topic *Topic, target catalog.Target) error {
+		s := topic.view.Load().subscriptions[subscription]
+		if s == nil {
+			return dispatch.ErrGone
+		}
+		return act(s, target)
+	})
+}

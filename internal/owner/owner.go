@@ -1,0 +1,253 @@
+// Package owner runs the topics whose lease this replica holds.
+//
+// A topic is loaded by the first request that needs it, on whichever replica that reaches; others are
+// told where it is. Postgres decides who owns what: every write names its lease, so a replica that has
+// been replaced, and does not know yet, commits nothing. Nothing here is lost with the process.
+package owner
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/catalog"
+	"github.com/pulsub/pulsub/internal/clusters"
+	"github.com/pulsub/pulsub/internal/dispatch"
+	"github.com/pulsub/pulsub/internal/journal"
+	"github.com/pulsub/pulsub/internal/keylock"
+	"github.com/pulsub/pulsub/internal/ledger"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/store"
+)
+
+const (
+	// unloadAfter is longer than any request waits and any receipt lasts, so an idle topic has neither.
+	unloadAfter = 2 * MaxDeadline
+	// resolveAttempts bounds the retries of a request whose topic is deleted or moved under it.
+	resolveAttempts = 4
+)
+
+// Config is what an Owner needs.
+type Config struct {
+	Store    *store.Store
+	Catalog  *catalog.Catalog
+	Backends *clusters.Backends
+	// URL is where the other replicas reach this one.
+	URL string
+	// Retention is how long the backend keeps acknowledged messages.
+	Retention time.Duration
+	Timing    dispatch.Timing
+	Logger    *slog.Logger
+}
+
+// ElsewhereError says that another replica owns the topic, and has to serve the request.
+type ElsewhereError struct{ URL string }
+
+func (e *ElsewhereError) Error() string { return "the topic is owned by " + e.URL }
+
+// Owner is this replica's share of the topics.
+type Owner struct {
+	Config
+	journal *journal.Journal
+	life    atomic.Pointer[life]
+	loading keylock.Locks[int64]
+	stop    context.CancelFunc
+	// loops are the background jobs, and closing the topics that are being unloaded.
+	loops, closing sync.WaitGroup
+
+	mu       sync.RWMutex
+	topics   map[int64]*Topic
+	draining atomic.Bool
+}
+
+// Start registers the replica.
+func Start(ctx context.Context, config Config) (*Owner, error) {
+	o := &Owner{Config: config, journal: journal.New(config.Store), topics: map[int64]*Topic{}}
+	session, err := o.openSession(ctx)
+	if err != nil {
+		return nil, err
+	}
+	ctx, o.stop = context.WithCancel(context.WithoutCancel(ctx))
+	o.loops.Go(func() { o.keepSession(ctx, session) })
+	o.loops.Go(func() { o.watch(ctx) })
+	o.loops.Go(func() { o.housekeep(ctx) })
+	return o, nil
+}
+
+// Drain ends the receives that are waiting, so that the server can finish its requests.
+func (o *Owner) Drain() {
+	o.draining.Store(true)
+	for _, topic := range o.loaded() {
+		topic.drain()
+	}
+}
+
+// Close unloads every topic, and frees their leases at once.
+func (o *Owner) Close() {
+	o.journal.Drain() // Delivery counters are written without a request waiting for them.
+	o.stop()
+	o.loops.Wait()
+	o.unloadAll()
+	o.closing.Wait()
+	o.journal.Drain()
+}
+
+func (o *Owner) loaded() []*Topic {
+	o.mu.RLock()
+	defer o.mu.RUnlock()
+	return slices.Collect(maps.Values(o.topics))
+}
+
+func (o *Owner) loadedTopic(id int64) *Topic {
+	o.mu.RLock()
+	defer o.mu.RUnlock()
+	return o.topics[id]
+}
+
+// Load gives a topic as this replica runs it, at meta's revision or a later one. It fails with an
+// ElsewhereError if another replica owns it, and with ledger.ErrClosed if the lookup should be repeated.
+func (o *Owner) Load(ctx context.Context, meta *store.Topic) (*Topic, error) {
+	replica, err := o.ReplicaID()
+	if err != nil {
+		return nil, err
+	}
+	if topic := o.loadedTopic(meta.ID); topic != nil && topic.serves(replica, meta) {
+		topic.touch()
+		return topic, nil
+	}
+	unlock, err := o.loading.Lock(ctx, meta.ID)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	topic := o.loadedTopic(meta.ID)
+	if topic != nil && topic.replica != replica {
+		o.unload(topic)
+		topic = nil
+	}
+	if topic == nil {
+		if topic, err = o.acquire(ctx, meta, replica); err != nil {
+			return nil, err
+		}
+	}
+	topic.touch()
+	return topic, topic.follow(ctx, meta)
+}
+
+// IfLoaded is Load for a request that only needs to know of the topic's clients: nil means that no replica has any.
+func (o *Owner) IfLoaded(ctx context.Context, meta *store.Topic) (*Topic, error) {
+	if o.loadedTopic(meta.ID) != nil {
+		return o.Load(ctx, meta)
+	}
+	replica, err := o.ReplicaID()
+	if err != nil {
+		return nil, err
+	}
+	return nil, o.checkUnowned(ctx, meta, replica)
+}
+
+func (o *Owner) checkUnowned(ctx context.Context, meta *store.Topic, replica int64) error {
+	url, err := o.Store.LeaseHolder(ctx, meta.ID, replica)
+	if url != "" {
+		return &ElsewhereError{URL: url}
+	}
+	return err
+}
+
+func (o *Owner) acquire(ctx context.Context, meta *store.Topic, replica int64) (*Topic, error) {
+	// Asking first spares the owner's commits the lock that a refused attempt would take.
+	if err := o.checkUnowned(ctx, meta, replica); err != nil {
+		return nil, err
+	}
+	reached, err := o.Backends.At(meta.Placement)
+	if err != nil {
+		return nil, err
+	}
+	lease, acquired, err := o.Store.LeaseAcquire(ctx, meta.ID, replica)
+	if err != nil {
+		return nil, err
+	}
+	if !acquired {
+		return nil, ledger.ErrClosed
+	}
+	topic := newTopic(o, meta, replica, lease, reached)
+	o.mu.Lock()
+	o.topics[meta.ID] = topic
+	o.mu.Unlock()
+	return topic, nil
+}
+
+// unload forgets a topic at once, and closes it in the background.
+func (o *Owner) unload(topic *Topic) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.topics[topic.Lease.TopicID] != topic {
+		return
+	}
+	delete(o.topics, topic.Lease.TopicID)
+	o.closing.Go(topic.close)
+}
+
+func (o *Owner) unloadAll() {
+	for _, topic := range o.loaded() {
+		o.unload(topic)
+	}
+}
+
+// watch follows the changes that other replicas make, and unloads what has been deleted or left idle.
+func (o *Owner) watch(ctx context.Context) {
+	for sleep(ctx, time.Second) {
+		// Listed before the Sync, so that a topic that the catalog lacks is truly deleted.
+		topics := o.loaded()
+		if len(topics) == 0 || o.Catalog.Sync(ctx) != nil {
+			continue
+		}
+		for _, topic := range topics {
+			if topic.idleFor() > unloadAfter {
+				o.unload(topic)
+			} else {
+				o.Refresh(ctx, topic.Lease.TopicID)
+			}
+		}
+	}
+}
+
+// Refresh makes a loaded topic follow the catalog now, and not at its next request.
+func (o *Owner) Refresh(ctx context.Context, id int64) {
+	topic := o.loadedTopic(id)
+	if topic == nil {
+		return
+	}
+	meta := o.Catalog.TopicByID(id)
+	if meta == nil {
+		o.unload(topic)
+	} else if err := topic.follow(ctx, meta); err != nil {
+		o.Logger.Debug("following a topic's change failed; its next request tries again", "topic", meta.Name.String(), "error", err)
+	}
+}
+
+// onTopic calls act with the topic that find names, again if it was deleted or moved meanwhile.
+func (o *Owner) onTopic(ctx context.Context, find func() (catalog.Target, error), act func(*Topic, catalog.Target) error) error {
+	for attempt := 1; ; attempt++ {
+		target, err := find()
+		if err != nil {
+			return err
+		}
+		topic, err := o.Load(ctx, target.Topic)
+		if err == nil {
+			err = act(topic, target)
+		}
+		if !errors.Is(err, ledger.ErrClosed) || attempt == resolveAttempts {
+			return err
+		}
+	}
+}
+
+func (o *Owner) resolver(ctx context.Context, name pulsar.Topic) func() (catalog.Target, error) {
+	return func() (catalog.Target, error) { return o.Catalog.Resolve(ctx, name) }
+}

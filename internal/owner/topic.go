@@ -1,0 +1,239 @@
+package owner
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/dispatch"
+	"github.com/pulsub/pulsub/internal/ledger"
+	"github.com/pulsub/pulsub/store"
+)
+
+// releaseTimeout is short, because a lease that is not released ends with the session.
+const releaseTimeout = time.Second
+
+// Topic is a plain or partitioned topic that this replica owns.
+type Topic struct {
+	Lease   store.Lease
+	owner   *Owner
+	replica int64
+	env     dispatch.Env
+
+	// following serialises changes of the view, and closing.
+	following sync.Mutex
+	closed    bool
+	view      atomic.Pointer[view]
+
+	usedAt     atomic.Int64
+	roundRobin atomic.Uint64
+	reports    reports
+}
+
+// view is a topic's parts at one revision. It is replaced, never changed.
+type view struct {
+	meta          *store.Topic
+	partitions    map[int]*partition
+	subscriptions map[string]*dispatch.Subscription
+}
+
+type partition struct {
+	meta *store.Partition
+	log  *ledger.Log
+	// retired counts what the partition's deleted subscriptions delivered.
+	retired store.Point
+}
+
+func newTopic(o *Owner, meta *store.Topic, replica int64, lease store.Lease, reached backend.Backend) *Topic {
+	t := &Topic{Lease: lease, owner: o, replica: replica}
+	logger := o.Logger.With("topic", meta.Name.String())
+	writer := o.journal.Writer(lease, func(err error) {
+		logger.Info("unloading the topic after a failed commit", "error", err)
+		o.unload(t)
+	})
+	t.env = dispatch.Env{
+		Env:    ledger.Env{Store: o.Store, Journal: writer, Backend: reached, Changed: t.reports.outdate},
+		Timing: o.Timing, Logger: logger,
+	}
+	t.view.Store(&view{meta: &store.Topic{}})
+	t.touch()
+	return t
+}
+
+func (t *Topic) serves(replica int64, meta *store.Topic) bool {
+	return t.replica == replica && t.view.Load().meta.Revision >= meta.Revision
+}
+
+func (t *Topic) touch()                 { t.usedAt.Store(time.Now().UnixNano()) }
+func (t *Topic) idleFor() time.Duration { return time.Since(time.Unix(0, t.usedAt.Load())) }
+
+// Log is nil if the topic has no such partition.
+func (t *Topic) Log(index int) *ledger.Log {
+	if p := t.view.Load().partitions[index]; p != nil {
+		return p.log
+	}
+	return nil
+}
+
+// Connected counts the clients that wait on a partition, or for pulsar.NoPartition on any, and on one
+// subscription, or for "" on any. A nil Topic has none.
+func (t *Topic) Connected(partition int, subscription string) int {
+	if t == nil {
+		return 0
+	}
+	connected := 0
+	for name, s := range t.view.Load().subscriptions {
+		if subscription == "" || subscription == name {
+			connected += s.Connected(partition)
+		}
+	}
+	return connected
+}
+
+// follow brings the topic to a revision: it loads what is new, and closes what is gone.
+func (t *Topic) follow(ctx context.Context, meta *store.Topic) error {
+	t.following.Lock()
+	defer t.following.Unlock()
+	old := t.view.Load()
+	if t.closed {
+		return ledger.ErrClosed
+	}
+	if old.meta.Revision >= meta.Revision {
+		return nil
+	}
+	partitions, cursors, err := t.loadAdded(ctx, old.meta, meta)
+	if err != nil {
+		return err
+	}
+	next := &view{meta: meta, partitions: map[int]*partition{}, subscriptions: map[string]*dispatch.Subscription{}}
+	maps.Copy(next.subscriptions, old.subscriptions)
+	for _, p := range meta.Partitions {
+		if state := partitions[p.ID]; state != nil {
+			next.partitions[p.Index] = &partition{meta: p, log: ledger.Load(t.env.Env, p, state), retired: state.Retired}
+		} else {
+			kept := old.partitions[p.Index]
+			next.partitions[p.Index] = &partition{meta: p, log: kept.log, retired: kept.retired}
+		}
+	}
+	t.closeRemoved(old, next)
+	err = t.attachAdded(next, cursors)
+	t.view.Store(next)
+	t.reports.outdate()
+	if err != nil {
+		t.owner.unload(t)
+	}
+	return err
+}
+
+// ids lists a topic's partitions and subscriptions.
+func ids(meta *store.Topic) (partitions, subscriptions map[int64]bool) {
+	partitions, subscriptions = map[int64]bool{}, map[int64]bool{}
+	for _, p := range meta.Partitions {
+		partitions[p.ID] = true
+		for _, s := range p.Subscriptions {
+			subscriptions[s.ID] = true
+		}
+	}
+	return partitions, subscriptions
+}
+
+func (t *Topic) loadAdded(ctx context.Context, old, next *store.Topic) (map[int64]*store.PartitionState, map[int64]*store.CursorState, error) {
+	oldPartitions, oldSubscriptions := ids(old)
+	nextPartitions, nextSubscriptions := ids(next)
+	partitions, err := loadNew(ctx, oldPartitions, nextPartitions, t.env.Store.PartitionStates)
+	if err != nil {
+		return nil, nil, err
+	}
+	cursors, err := loadNew(ctx, oldSubscriptions, nextSubscriptions, t.env.Store.CursorStates)
+	return partitions, cursors, err
+}
+
+func loadNew[T any](ctx context.Context, old, next map[int64]bool, load func(context.Context, []int64) (map[int64]T, error)) (map[int64]T, error) {
+	var added []int64
+	for id := range next {
+		if !old[id] {
+			added = append(added, id)
+		}
+	}
+	if len(added) == 0 {
+		return map[int64]T{}, nil
+	}
+	loaded, err := load(ctx, added)
+	if err == nil && len(loaded) < len(added) {
+		err = ledger.ErrClosed // A later revision has deleted one already.
+	}
+	return loaded, err
+}
+
+func (t *Topic) closeRemoved(old, next *view) {
+	partitions, subscriptions := ids(next.meta)
+	for index, p := range old.partitions {
+		for _, s := range p.meta.Subscriptions {
+			if subscriptions[s.ID] {
+				continue
+			}
+			delivered, left := old.subscriptions[s.Name].Detach(index)
+			if partitions[p.meta.ID] {
+				next.partitions[index].retired.Offset += delivered.Offset
+				next.partitions[index].retired.Bytes += delivered.Bytes
+			}
+			if left == 0 {
+				delete(next.subscriptions, s.Name)
+				t.owner.closing.Go(old.subscriptions[s.Name].Close)
+			}
+		}
+		if !partitions[p.meta.ID] {
+			t.owner.closing.Go(p.log.Close)
+		}
+	}
+}
+
+func (t *Topic) attachAdded(next *view, cursors map[int64]*store.CursorState) error {
+	for _, p := range next.meta.Partitions {
+		for _, s := range p.Subscriptions {
+			state := cursors[s.ID]
+			if state == nil {
+				continue
+			}
+			if next.subscriptions[s.Name] == nil {
+				next.subscriptions[s.Name] = dispatch.New(t.env)
+			}
+			if err := next.subscriptions[s.Name].Attach(next.partitions[p.Index].log, s, state); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (t *Topic) drain() {
+	for _, s := range t.view.Load().subscriptions {
+		s.Drain()
+	}
+}
+
+func (t *Topic) close() {
+	t.following.Lock()
+	t.closed = true
+	t.following.Unlock()
+	last := t.view.Load()
+	var subscriptions sync.WaitGroup
+	for _, s := range last.subscriptions {
+		subscriptions.Go(s.Close)
+	}
+	for _, p := range last.partitions {
+		p.log.Close()
+	}
+	subscriptions.Wait()
+	if replica, err := t.owner.ReplicaID(); err != nil || replica != t.replica {
+		return // The lease has ended with its session.
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), releaseTimeout)
+	defer cancel()
+	if err := t.env.Store.LeaseRelease(ctx, t.Lease); err != nil {
+		t.env.Logger.Debug("releasing the lease failed; requests keep coming to this replica", "error", err)
+	}
+}

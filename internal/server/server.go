@@ -1,0 +1,205 @@
+// Package server puts pulsub's parts together, starts them in order, and stops them in reverse.
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pulsub/pulsub/handlers"
+	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/catalog"
+	"github.com/pulsub/pulsub/internal/clusters"
+	"github.com/pulsub/pulsub/internal/config"
+	"github.com/pulsub/pulsub/internal/directory"
+	"github.com/pulsub/pulsub/internal/dispatch"
+	"github.com/pulsub/pulsub/internal/health"
+	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/topics"
+	"github.com/pulsub/pulsub/store"
+)
+
+const (
+	// standInProject is the project of the embedded service and of emulators, unless one is given.
+	standInProject = "local"
+	reconcileEvery = 5 * time.Second
+	// maxHeaderBytes holds a path whose names are all of the greatest length, in four-byte characters, escaped twice.
+	maxHeaderBytes = 64 << 10
+)
+
+// Options are the settings, and what only tests change.
+type Options struct {
+	config.Config
+	Logger         *slog.Logger
+	Timing         dispatch.Timing
+	ReconcileEvery time.Duration
+}
+
+// Server is a running replica.
+type Server struct {
+	// URL is where the API listens.
+	URL   string
+	Local *Local
+	Owner *owner.Owner
+	API   *handlers.API
+	// Failed gets the error if the server stops serving by itself.
+	Failed <-chan error
+
+	// stops undo the steps of the start.
+	stops []func(context.Context) error
+}
+
+// Start returns once the API answers. ctx bounds only the start.
+func Start(ctx context.Context, options Options) (*Server, error) {
+	s := &Server{}
+	if err := s.start(ctx, options); err != nil {
+		return nil, errors.Join(err, s.Stop(context.WithoutCancel(ctx)))
+	}
+	return s, nil
+}
+
+// Stop drains and stops. When ctx ends it cuts off the requests that are left.
+func (s *Server) Stop(ctx context.Context) error {
+	var errs []error
+	for _, stop := range slices.Backward(s.stops) {
+		errs = append(errs, stop(ctx))
+	}
+	s.stops = nil
+	return errors.Join(errs...)
+}
+
+func (s *Server) onStop(stop func()) {
+	s.stops = append(s.stops, func(context.Context) error { stop(); return nil })
+}
+
+func (s *Server) start(ctx context.Context, o Options) (err error) {
+	if s.Local, err = StartLocal(ctx, o.Config, o.UsesEmbeddedPubSub(), o.Logger); err != nil {
+		return err
+	}
+	s.stops = append(s.stops, s.Local.Stop)
+
+	db, err := store.Open(ctx, s.Local.DatabaseURL)
+	if err != nil {
+		return err
+	}
+	s.onStop(db.Close)
+
+	backends := clusters.New(o.Cluster, s.sites(o), db.Installation(), o.Logger)
+	s.stops = append(s.stops, func(context.Context) error { return backends.Close() })
+	if err := backends.Each(func(backend.Backend) error { return nil }); err != nil {
+		return err
+	}
+
+	metadata := catalog.New(db)
+	s.onStop(metadata.Drain)
+	names := directory.New(metadata, backends)
+	if err := names.Seed(ctx); err != nil {
+		return err
+	}
+
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", o.Listen)
+	if err != nil {
+		return fmt.Errorf("%w; choose another address with --listen", err)
+	}
+	s.onStop(func() { _ = listener.Close() }) // Serving has closed it already, if the start got that far.
+	s.URL = "http://" + listener.Addr().String()
+
+	s.Owner, err = owner.Start(ctx, owner.Config{
+		Store: db, Catalog: metadata, Backends: backends, URL: advertisedURL(o.AdvertiseURL, listener.Addr()),
+		Retention: o.Retention, Timing: cmp.Or(o.Timing, dispatch.DefaultTiming), Logger: o.Logger,
+	})
+	if err != nil {
+		return err
+	}
+	s.onStop(s.Owner.Close)
+
+	changes := topics.Start(topics.Config{
+		Store: db, Catalog: metadata, Directory: names, Backends: backends, Owner: s.Owner,
+		MaxPartitions: o.MaxPartitions, CreateV1Parents: o.CreateV1Parents, Retention: o.Retention,
+		ReconcileEvery: cmp.Or(o.ReconcileEvery, reconcileEvery), Logger: o.Logger,
+	})
+	s.onStop(changes.Close)
+
+	probes := health.New(metadata, s.Owner, backends)
+	s.API = handlers.New(handlers.Config{
+		Directory: names, Topics: changes, Owner: s.Owner, Health: probes, MaxPendingBytes: int64(o.MaxPendingMB) << 20, Logger: o.Logger,
+	})
+	s.onStop(s.API.Close)
+	s.serve(listener, o.Logger)
+	s.onStop(func() { probes.Stop(); s.Owner.Drain() })
+	return nil
+}
+
+func (s *Server) sites(o Options) map[string]clusters.Site {
+	configured := map[string]config.Site{o.Cluster: o.Site}
+	maps.Copy(configured, o.Clusters)
+	sites := map[string]clusters.Site{}
+	for name, site := range configured {
+		if site.IsEmbedded() {
+			site.Endpoint = s.Local.Google.Addr()
+		} else if site.Endpoint == "" && site.Location == "" {
+			o.Logger.Warn("Google orders messages only within a region: set location, unless all replicas run in one", "cluster", name)
+		}
+		site.Project = cmp.Or(site.Project, standInProject)
+		sites[name] = clusters.Site(site)
+	}
+	return sites
+}
+
+func (s *Server) serve(listener net.Listener, logger *slog.Logger) {
+	web := &http.Server{
+		Handler: s.API, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: maxHeaderBytes,
+		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+	}
+	failed := make(chan error, 1)
+	s.Failed = failed
+	go func() {
+		if err := web.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			failed <- err
+		}
+	}()
+	s.stops = append(s.stops, func(ctx context.Context) error {
+		// Half of the time is kept for handing topics over and stopping Postgres cleanly.
+		if deadline, limited := ctx.Deadline(); limited {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+			defer cancel()
+		}
+		if web.Shutdown(ctx) != nil {
+			logger.Warn("cutting off the requests that have not finished")
+			return web.Close()
+		}
+		return nil
+	})
+}
+
+// advertisedURL has to guess for a listener on all interfaces.
+func advertisedURL(configured string, listening net.Addr) string {
+	if configured != "" {
+		return strings.TrimSuffix(configured, "/")
+	}
+	host, port, _ := net.SplitHostPort(listening.String()) // A TCP address always splits.
+	if net.ParseIP(host).IsUnspecified() {
+		host = ownAddress()
+	}
+	return "http://" + net.JoinHostPort(host, port)
+}
+
+// ownAddress is the first address of this machine that another could reach, else loopback.
+func ownAddress() string {
+	addresses, _ := net.InterfaceAddrs() // Without any, loopback will do.
+	for _, address := range addresses {
+		if network, ok := address.(*net.IPNet); ok && network.IP.IsGlobalUnicast() {
+			return network.IP.String()
+		}
+	}
+	return "127.0.0.1"
+}

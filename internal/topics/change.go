@@ -1,0 +1,235 @@
+package topics
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/catalog"
+	"github.com/pulsub/pulsub/internal/ledger"
+	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/store"
+)
+
+const (
+	// turnTimeout is how long a request waits for other changes of its topic.
+	turnTimeout = 45 * time.Second
+	turnPoll    = 25 * time.Millisecond
+	// changeTimeout covers the largest topic at Google's pace. A change goes on when its caller hangs up.
+	changeTimeout = 15 * time.Minute
+)
+
+var errBusy = pulsar.Refuse(pulsar.Unavailable, "Another change of this topic is still in progress: retry when it has finished")
+
+// change is a plan for one revision of a topic. It adds or it removes, never both.
+type change struct {
+	// topic has no ID yet if the change creates it.
+	topic *store.Topic
+	// count, if above the topic's, is its new partition count.
+	count         int
+	partitions    []int
+	subscriptions []*subscription
+
+	removeTopic         bool
+	removePartitions    []*store.Partition
+	removeSubscriptions []placedSubscription
+}
+
+// subscription is one to add to a partition.
+type subscription struct {
+	store.NewSubscription
+	from pulsar.Position
+	// log is set if the partition exists, and may have messages.
+	log *ledger.Log
+}
+
+type placedSubscription struct {
+	partition int
+	*store.Subscription
+}
+
+func (c *change) adds() bool { return len(c.partitions)+len(c.subscriptions) > 0 }
+
+// Outcome tells more about a change that succeeded.
+type Outcome struct {
+	// Leftovers says that some of the backend's resources could not be removed yet. The reconciler goes on trying.
+	Leftovers bool
+}
+
+// planner plans a change of what a name stands for now. A nil change means that there is nothing to do.
+type planner func(ctx context.Context, target catalog.Target) (*change, error)
+
+// run plans and applies a change, again if the topic changes in between.
+func (s *Service) run(ctx context.Context, name pulsar.Topic, plan planner) (Outcome, error) {
+	waiting, cancel := context.WithTimeoutCause(ctx, turnTimeout, errBusy)
+	defer cancel()
+	parent, _ := name.Split()
+	unlock, err := s.changing.Lock(waiting, parent)
+	if err != nil {
+		return Outcome{}, context.Cause(waiting)
+	}
+	defer unlock()
+	for {
+		outcome, err := s.attempt(ctx, name, plan)
+		if !errors.Is(err, store.ErrIntentBusy) && !errors.Is(err, store.ErrTopicChanged) && !errors.Is(err, ledger.ErrClosed) {
+			return outcome, err
+		}
+		select {
+		case <-waiting.Done():
+			return Outcome{}, context.Cause(waiting)
+		case <-time.After(turnPoll):
+		}
+	}
+}
+
+func (s *Service) attempt(ctx context.Context, name pulsar.Topic, plan planner) (Outcome, error) {
+	target, err := s.Catalog.Find(ctx, name)
+	if err != nil {
+		return Outcome{}, err
+	}
+	c, err := plan(ctx, target)
+	if err != nil || c == nil {
+		return Outcome{}, err
+	}
+	replica, err := s.Owner.ReplicaID()
+	if err != nil {
+		return Outcome{}, err
+	}
+	ctx, cancel := context.WithTimeout(s.ctx, changeTimeout)
+	defer cancel()
+	apply := s.remove
+	if c.adds() {
+		apply = s.add
+	}
+	tombstones, err := apply(ctx, c, replica)
+	if err != nil {
+		return Outcome{}, err
+	}
+	// Waiting consumers get new partitions, or learn of the delete, before the caller does.
+	if c.topic.ID != 0 && s.Catalog.Sync(ctx) == nil {
+		s.Owner.Refresh(ctx, c.topic.ID)
+	}
+	return Outcome{Leftovers: !s.buryNow(ctx, tombstones)}, nil
+}
+
+// add makes the resources under an intent, and then commits them.
+func (s *Service) add(ctx context.Context, c *change, replica int64) ([]*store.Tombstone, error) {
+	owned, err := s.findLogs(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	intent, leftovers, err := s.Store.IntentBegin(ctx, c.topic.Name, c.topic.Revision, replica,
+		func(inherited store.Resources) (wanted, unwanted store.Resources) {
+			return s.nameResources(c, inherited)
+		})
+	if err != nil {
+		return nil, err
+	}
+	made := newResourceIDs(c, intent.Resources)
+	if err = s.makeResources(ctx, c, made); err == nil {
+		err = s.Catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
+			if err := tx.IntentFinish(ctx, intent); err != nil {
+				return err
+			}
+			if owned != nil {
+				if err := tx.Fence(ctx, owned.Lease); err != nil {
+					return err
+				}
+			}
+			return s.insert(ctx, tx, c, made)
+		})
+	}
+	if err != nil {
+		// If the commit did happen, the intent is gone and this does nothing.
+		if err := s.Store.IntentFail(context.WithoutCancel(ctx), intent); err != nil {
+			s.Logger.Debug("releasing an intent failed; the reconciler will find it", "topic", c.topic.Name.String(), "error", err)
+		}
+	}
+	return leftovers, err
+}
+
+// findLogs takes the topic if a subscription joins an existing partition: only the owner knows its positions.
+func (s *Service) findLogs(ctx context.Context, c *change) (owned *owner.Topic, err error) {
+	for _, sub := range c.subscriptions {
+		if catalog.PartitionOf(c.topic, sub.Partition) == nil {
+			continue
+		}
+		if owned == nil {
+			if owned, err = s.Owner.Load(ctx, c.topic); err != nil {
+				return nil, err
+			}
+		}
+		if sub.log = owned.Log(sub.Partition); sub.log == nil {
+			return nil, store.ErrTopicChanged
+		}
+	}
+	return owned, nil
+}
+
+func (s *Service) insert(ctx context.Context, tx *store.Tx, c *change, made resourceIDs) (err error) {
+	id := c.topic.ID
+	if id == 0 {
+		if s.createsParents(c.topic.Name.Namespace) {
+			s.Directory.AddParents(tx, c.topic.Name.Namespace)
+		} else if s.Catalog.Namespace(c.topic.Name.Namespace) == nil {
+			return pulsar.ErrNamespaceNotFoundOnTopic
+		}
+		if id, err = tx.TopicInsert(ctx, c.topic); err != nil {
+			return err
+		}
+	}
+	if c.count > c.topic.Count {
+		tx.TopicSetCount(id, c.count)
+	}
+	partitions := make([]store.NewPartition, len(c.partitions))
+	for i, index := range c.partitions {
+		partitions[i] = store.NewPartition{Index: index, Resource: made.topic(index), LedgerID: ledger.NewID(0)}
+	}
+	tx.PartitionsInsert(id, s.Retention, partitions)
+	subscriptions := make([]store.NewSubscription, len(c.subscriptions))
+	for i, sub := range c.subscriptions {
+		subscriptions[i] = sub.NewSubscription
+		subscriptions[i].Resource = made.subscription(sub.Partition, sub.Name)
+	}
+	tx.SubscriptionsInsert(id, subscriptions)
+	return nil
+}
+
+func (s *Service) createsParents(namespace pulsar.Namespace) bool {
+	return s.CreateV1Parents && namespace.IsV1()
+}
+
+// remove commits a delete with its tombstone.
+func (s *Service) remove(ctx context.Context, c *change, replica int64) (tombstones []*store.Tombstone, err error) {
+	resources := store.Resources{Placement: c.topic.Placement}
+	var partitionIDs, subscriptionIDs []int64
+	doomed := slices.Clone(c.removeSubscriptions)
+	for _, p := range c.removePartitions {
+		resources.List, partitionIDs = append(resources.List, store.Resource{ID: p.Resource, Partition: p.Index}), append(partitionIDs, p.ID)
+		for _, sub := range p.Subscriptions {
+			doomed = append(doomed, placedSubscription{p.Index, sub})
+		}
+	}
+	for _, sub := range doomed {
+		resources.List = append(resources.List, store.Resource{ID: sub.Resource, Partition: sub.partition, Subscription: sub.Name})
+		subscriptionIDs = append(subscriptionIDs, sub.ID)
+	}
+	err = s.Catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) (err error) {
+		if tombstones, err = tx.IntentSkip(ctx, c.topic.Name, c.topic.Revision, replica); err != nil {
+			return err
+		}
+		switch {
+		case c.removeTopic:
+			tx.TopicDelete(c.topic.ID)
+		case len(partitionIDs) > 0:
+			tx.PartitionDelete(c.topic.ID, partitionIDs[0])
+		default:
+			tx.SubscriptionsDelete(c.topic.ID, subscriptionIDs)
+		}
+		tombstones = append(tombstones, tx.TombstoneInsert(resources, partitionIDs))
+		return nil
+	})
+	return tombstones, err
+}

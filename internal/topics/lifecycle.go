@@ -1,0 +1,149 @@
+package topics
+
+import (
+	"context"
+
+	"github.com/pulsub/pulsub/internal/catalog"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/store"
+)
+
+// CreatePartitioned makes a topic with all of its partitions.
+func (s *Service) CreatePartitioned(ctx context.Context, name pulsar.Topic, count int, properties map[string]string) (Outcome, error) {
+	switch err := name.CheckPartitionable(); {
+	case err != nil:
+		return Outcome{}, err
+	case count < 1:
+		return Outcome{}, pulsar.ErrNoPartitions
+	case count > s.MaxPartitions:
+		return Outcome{}, pulsar.TooManyPartitions(s.MaxPartitions)
+	}
+	return s.run(ctx, name, func(_ context.Context, target catalog.Target) (*change, error) {
+		return s.planTopic(target, count, properties)
+	})
+}
+
+// Create makes a plain topic, or brings back a partition that was deleted on its own.
+func (s *Service) Create(ctx context.Context, name pulsar.Topic, properties map[string]string) (Outcome, error) {
+	return s.run(ctx, name, func(_ context.Context, target catalog.Target) (*change, error) {
+		parent, index := name.Split()
+		switch err := target.CheckNamespace(); {
+		case index == pulsar.NoPartition:
+			return s.planTopic(target, 0, properties)
+		case err != nil:
+			return nil, err
+		case target.Exists():
+			return nil, pulsar.ErrTopicExists
+		case !target.HasPartitionedTopic():
+			return nil, pulsar.PartitionWithoutParent(name, parent)
+		case index >= target.Topic.Count:
+			return nil, pulsar.PartitionOutOfRange(name, parent)
+		case len(properties) > 0:
+			return nil, pulsar.Refuse(pulsar.Precondition, "A partition has no properties of its own: they belong to %s", parent)
+		}
+		return &change{topic: target.Topic, partitions: []int{index}}, nil
+	})
+}
+
+func (s *Service) planTopic(target catalog.Target, count int, properties map[string]string) (*change, error) {
+	namespace := target.Name.Namespace
+	if target.Topic != nil {
+		return nil, pulsar.ErrTopicExists
+	}
+	if s.Catalog.Namespace(namespace) == nil && !s.createsParents(namespace) {
+		return nil, pulsar.ErrNamespaceNotFoundOnTopic
+	}
+	topic := &store.Topic{Name: target.Name, Count: count, Properties: properties, Placement: s.Backends.Place(s.Directory.ClusterOf(namespace))}
+	if count == 0 {
+		return &change{topic: topic, partitions: []int{pulsar.NoPartition}}, nil
+	}
+	return &change{topic: topic, partitions: missingPartitions(topic, count)}, nil
+}
+
+func missingPartitions(topic *store.Topic, count int) (missing []int) {
+	for index := range count {
+		if catalog.PartitionOf(topic, index) == nil {
+			missing = append(missing, index)
+		}
+	}
+	return missing
+}
+
+// Grow raises a topic's partition count. As in Pulsar, it also brings back deleted partitions, and gives
+// every partition the subscriptions of the first, from their earliest message.
+func (s *Service) Grow(ctx context.Context, name pulsar.Topic, count int) (Outcome, error) {
+	if name.Namespace.Cluster == pulsar.GlobalCluster {
+		return Outcome{}, pulsar.ErrGrowGlobal
+	}
+	if !name.Namespace.IsV1() && name.CheckPartitionable() != nil {
+		return Outcome{}, pulsar.ErrPartitionInName
+	}
+	return s.run(ctx, name, func(_ context.Context, target catalog.Target) (*change, error) {
+		topic := target.Topic
+		switch {
+		case !target.IsPartitioned():
+			return nil, pulsar.NotPartitioned(name)
+		case name.Namespace.IsV1() && count <= topic.Count:
+			return nil, pulsar.NotMorePartitions(topic.Count)
+		case count < topic.Count:
+			return nil, pulsar.FewerPartitions(count, topic.Count)
+		case count > max(s.MaxPartitions, topic.Count):
+			return nil, pulsar.TooManyPartitionsOnGrow(count, s.MaxPartitions)
+		}
+		c := &change{topic: topic, count: count, partitions: missingPartitions(topic, count)}
+		if len(topic.Partitions) > 0 {
+			for _, model := range topic.Partitions[0].Subscriptions {
+				for index := range count {
+					c.subscribe(index, Subscription{Name: model.Name, From: Earliest, Properties: model.Properties})
+				}
+			}
+		}
+		if !c.adds() {
+			return nil, nil //nolint:nilnil // Nothing to do.
+		}
+		return c, c.checkSize()
+	})
+}
+
+// DeletePartitioned removes a partitioned topic with its partitions, subscriptions and messages.
+func (s *Service) DeletePartitioned(ctx context.Context, name pulsar.Topic, force bool) (Outcome, error) {
+	if !name.Namespace.IsV1() && name.CheckPartitionable() != nil {
+		return Outcome{}, pulsar.ErrPartitionInName
+	}
+	return s.run(ctx, name, func(ctx context.Context, target catalog.Target) (*change, error) {
+		switch {
+		case !target.Exists():
+			return nil, pulsar.TopicNotFoundOnDelete(name)
+		case !target.IsPartitioned():
+			return nil, pulsar.DeletePlainAsPartitioned(name)
+		}
+		return s.planDelete(ctx, target, force)
+	})
+}
+
+// Delete removes a plain topic or one partition. On a v1 name it removes a partitioned topic too, as
+// Pulsar 1.x's examples expect.
+func (s *Service) Delete(ctx context.Context, name pulsar.Topic, force bool) (Outcome, error) {
+	return s.run(ctx, name, func(ctx context.Context, target catalog.Target) (*change, error) {
+		switch {
+		case !target.Exists():
+			return nil, pulsar.TopicNotFound(name)
+		case target.IsPartitioned() && !name.Namespace.IsV1():
+			return nil, pulsar.DeletePartitionedAsPlain(name)
+		}
+		return s.planDelete(ctx, target, force)
+	})
+}
+
+func (s *Service) planDelete(ctx context.Context, target catalog.Target, force bool) (*change, error) {
+	if !force {
+		owned, err := s.Owner.IfLoaded(ctx, target.Topic)
+		if err != nil {
+			return nil, err
+		}
+		if clients := owned.Connected(target.Index, ""); clients > 0 {
+			return nil, pulsar.TopicBusy(clients)
+		}
+	}
+	return &change{topic: target.Topic, removeTopic: target.Index == pulsar.NoPartition, removePartitions: target.Partitions}, nil
+}

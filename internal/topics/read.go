@@ -1,0 +1,80 @@
+package topics
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/stats"
+)
+
+// Metadata gives a name's partition count, which is 0 for a plain topic and for one partition. With
+// mayCreate, a missing topic reads as the plain one that subscribing to it would create.
+func (s *Service) Metadata(ctx context.Context, name pulsar.Topic, mayCreate bool) (stats.Metadata, error) {
+	target, err := s.Catalog.Find(ctx, name)
+	if err == nil {
+		err = target.CheckNamespace()
+	}
+	switch {
+	case err != nil:
+		return stats.Metadata{}, err
+	case target.IsPartitioned():
+		return owner.Metadata(target.Topic), nil
+	case !target.Exists() && !mayCreate:
+		return stats.Metadata{}, pulsar.TopicNotFound(name)
+	}
+	return stats.Metadata{}, nil
+}
+
+// Properties are those that the topic was created with. A partitioned topic that never had any gives nil.
+func (s *Service) Properties(ctx context.Context, name pulsar.Topic) (map[string]string, error) {
+	target, err := s.Catalog.Resolve(ctx, name)
+	switch {
+	case err != nil:
+		return nil, err
+	case target.IsPartitioned() || (target.Index == pulsar.NoPartition && target.Topic.Properties != nil):
+		return target.Topic.Properties, nil
+	}
+	return map[string]string{}, nil
+}
+
+// Subscriptions lists those of any of a name's partitions.
+func (s *Service) Subscriptions(ctx context.Context, name pulsar.Topic) ([]string, error) {
+	target, err := s.Catalog.Resolve(ctx, name)
+	names := map[string]bool{}
+	for _, partition := range target.Partitions {
+		for _, subscription := range partition.Subscriptions {
+			names[subscription.Name] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(names)), err
+}
+
+// PartitionResources are the backend's own names for one partition.
+type PartitionResources struct {
+	Index         int               `json:"index"`
+	Topic         string            `json:"topic"`
+	Subscriptions map[string]string `json:"subscriptions"`
+}
+
+// Resources tells what stands behind a name. It makes no call to the backend.
+func (s *Service) Resources(ctx context.Context, name pulsar.Topic) ([]PartitionResources, error) {
+	target, err := s.Catalog.Resolve(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	reached, err := s.Backends.At(target.Topic.Placement)
+	if err != nil {
+		return nil, err
+	}
+	all := make([]PartitionResources, len(target.Partitions))
+	for i, partition := range target.Partitions {
+		all[i] = PartitionResources{Index: partition.Index, Topic: reached.TopicPath(partition.Resource), Subscriptions: map[string]string{}}
+		for _, subscription := range partition.Subscriptions {
+			all[i].Subscriptions[subscription.Name] = reached.SubscriptionPath(subscription.Resource)
+		}
+	}
+	return all, nil
+}

@@ -1,0 +1,100 @@
+package topics
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/store"
+)
+
+const (
+	// retryRounds is how many rounds a failed intent waits for a retry, and a tombstone for its next attempt.
+	retryRounds = 3
+	// secondPass is long after any create that timed out can still land.
+	secondPass = 10 * time.Minute
+	// buryTimeout is how long a delete's caller waits for the backend before the reconciler is left to finish.
+	buryTimeout = 30 * time.Second
+)
+
+func (s *Service) reconcile() {
+	for {
+		if err := errors.Join(s.abandonIntents(s.ctx), s.buryDue(s.ctx)); err != nil && s.ctx.Err() == nil {
+			s.Logger.Warn("cleaning up after earlier changes failed; it is tried again", "error", err)
+		}
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-time.After(s.ReconcileEvery):
+		}
+	}
+}
+
+// abandonIntents undoes the changes that failed or were interrupted, and that nobody has retried.
+func (s *Service) abandonIntents(ctx context.Context) error {
+	replica, err := s.Owner.ReplicaID()
+	if err != nil {
+		return nil //nolint:nilerr // The owner reports the lost session.
+	}
+	age := retryRounds * s.ReconcileEvery
+	names, err := s.Store.IntentsIdle(ctx, replica, age)
+	errs := []error{err}
+	for _, text := range names {
+		name, err := pulsar.ParseTopic(text)
+		if err != nil {
+			return err
+		}
+		// An intent of this replica is alive exactly while its change holds the lock.
+		if unlock, free := s.changing.TryLock(name); free {
+			errs = append(errs, s.Store.IntentAbandon(ctx, replica, age, name))
+			unlock()
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// buryDue ends the round at a failure. That tombstone then waits its turn, so it holds up no other.
+func (s *Service) buryDue(ctx context.Context) error {
+	for {
+		tombstone, err := s.Store.TombstoneClaim(ctx, retryRounds*s.ReconcileEvery)
+		if tombstone == nil {
+			return err
+		}
+		if err := s.removeResources(ctx, tombstone.Resources); err != nil {
+			return err
+		}
+		for done := false; !done; {
+			if done, err = s.purge(ctx, tombstone); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// buryNow removes a change's own leftovers before it answers, and tells whether the backend is rid of them.
+// A ledger too large for one batch is left to the reconciler.
+func (s *Service) buryNow(ctx context.Context, tombstones []*store.Tombstone) bool {
+	ctx, cancel := context.WithTimeout(ctx, buryTimeout)
+	defer cancel()
+	for _, tombstone := range tombstones {
+		if err := s.removeResources(ctx, tombstone.Resources); err != nil {
+			s.Logger.Warn("removing resources failed; the reconciler tries again", "error", err)
+			return false
+		}
+		if _, err := s.purge(ctx, tombstone); err != nil {
+			s.Logger.Debug("finishing a tombstone failed; the reconciler tries again", "error", err)
+		}
+	}
+	return true
+}
+
+// purge deletes a batch of a tombstone's ledger rows, and with the last ends its pass.
+func (s *Service) purge(ctx context.Context, tombstone *store.Tombstone) (done bool, err error) {
+	if len(tombstone.Partitions) > 0 {
+		if done, err = s.Store.SegmentsPurge(ctx, tombstone.Partitions); !done || err != nil {
+			return false, err
+		}
+	}
+	return true, s.Store.TombstonePassed(ctx, tombstone, secondPass)
+}

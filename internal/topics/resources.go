@@ -1,0 +1,161 @@
+package topics
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/catalog"
+	"github.com/pulsub/pulsub/internal/dispatch"
+	"github.com/pulsub/pulsub/store"
+	"github.com/pulsub/pulsub/translate"
+)
+
+// parallelCalls hides Google's seconds per create. The backend keeps the calls within its quota.
+const parallelCalls = 64
+
+// role is what a resource is for: a partition's topic, or one of its subscriptions.
+type role struct {
+	partition    int
+	subscription string
+}
+
+// nameResources names what a change makes. It keeps the names of a failed attempt where it needs the same,
+// since those may exist already. All other names are new, so none is ever used again after a delete.
+func (s *Service) nameResources(c *change, inherited store.Resources) (wanted, unwanted store.Resources) {
+	reusable := map[role]store.Resource{}
+	if inherited.Placement == c.topic.Placement {
+		for _, resource := range inherited.List {
+			reusable[role{resource.Partition, resource.Subscription}] = resource
+		}
+	}
+	wanted.Placement, unwanted.Placement = c.topic.Placement, inherited.Placement
+	kept := map[string]bool{}
+	installation, incarnation := s.Store.Installation(), rand.Text()
+	want := func(r role, newID func(partitionName string) string) {
+		resource, found := reusable[r]
+		if !found {
+			resource = store.Resource{ID: newID(c.topic.Name.Partition(r.partition).String()), Partition: r.partition, Subscription: r.subscription}
+		}
+		wanted.List, kept[resource.ID] = append(wanted.List, resource), true
+	}
+	for _, index := range c.partitions {
+		want(role{partition: index}, func(name string) string { return translate.TopicID(installation, name, incarnation) })
+	}
+	for _, sub := range c.subscriptions {
+		want(role{sub.Partition, sub.Name}, func(name string) string { return translate.SubscriptionID(installation, name, sub.Name, incarnation) })
+	}
+	for _, resource := range inherited.List {
+		if !kept[resource.ID] {
+			unwanted.List = append(unwanted.List, resource)
+		}
+	}
+	return wanted, unwanted
+}
+
+// resourceIDs finds the resources of a change, and the topics that were there before it.
+type resourceIDs struct {
+	existing *store.Topic
+	planned  map[role]string
+}
+
+func newResourceIDs(c *change, planned store.Resources) resourceIDs {
+	ids := resourceIDs{existing: c.topic, planned: map[role]string{}}
+	for _, resource := range planned.List {
+		ids.planned[role{resource.Partition, resource.Subscription}] = resource.ID
+	}
+	return ids
+}
+
+func (r resourceIDs) topic(partition int) string {
+	if existing := catalog.PartitionOf(r.existing, partition); existing != nil {
+		return existing.Resource
+	}
+	return r.planned[role{partition: partition}]
+}
+
+func (r resourceIDs) subscription(partition int, name string) string {
+	return r.planned[role{partition, name}]
+}
+
+// makeResources gives new partitions their subscriptions before the commit shows them: a message
+// published to a partition without its subscriptions would be missed.
+func (s *Service) makeResources(ctx context.Context, c *change, ids resourceIDs) error {
+	reached, err := s.Backends.At(c.topic.Placement)
+	if err != nil {
+		return err
+	}
+	err = inParallel(ctx, c.partitions, func(ctx context.Context, index int) error {
+		return reached.CreateTopic(ctx, ids.topic(index), s.Retention)
+	})
+	if err == nil {
+		err = inParallel(ctx, c.subscriptions, func(ctx context.Context, sub *subscription) error {
+			id := ids.subscription(sub.Partition, sub.Name)
+			if err := reached.CreateSubscription(ctx, ids.topic(sub.Partition), id); err != nil || sub.log == nil {
+				return err
+			}
+			return sub.start(ctx, reached, id)
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("nothing was changed: %w", err)
+	}
+	return nil
+}
+
+// start finds a new subscription's first message, and has the backend go back for it if it is not a future one.
+func (sub *subscription) start(ctx context.Context, reached backend.Backend, id string) error {
+	sub.log.Settle()
+	earliest, err := sub.log.Earliest(ctx, time.Now())
+	if err != nil {
+		return err
+	}
+	var published time.Time
+	sub.Mark, published, err = sub.log.At(ctx, max(sub.log.OffsetFrom(sub.from), earliest.Offset))
+	if err != nil || published.IsZero() {
+		return err
+	}
+	return reached.Seek(ctx, id, published.Add(-dispatch.SeekMargin))
+}
+
+// removeResources removes subscriptions first, which would otherwise outlive their topics.
+func (s *Service) removeResources(ctx context.Context, resources store.Resources) error {
+	if len(resources.List) == 0 {
+		return nil
+	}
+	reached, err := s.Backends.At(resources.Placement)
+	if err != nil {
+		return err
+	}
+	var topics, subscriptions []string
+	for _, resource := range resources.List {
+		if resource.Subscription == "" {
+			topics = append(topics, resource.ID)
+		} else {
+			subscriptions = append(subscriptions, resource.ID)
+		}
+	}
+	if err := inParallel(ctx, subscriptions, reached.DeleteSubscription); err != nil {
+		return err
+	}
+	return inParallel(ctx, topics, reached.DeleteTopic)
+}
+
+// inParallel starts no call after one has failed. It lets those in flight finish, so that none lands later.
+func inParallel[T any](ctx context.Context, items []T, call func(context.Context, T) error) error {
+	group, failed := errgroup.WithContext(ctx)
+	group.SetLimit(parallelCalls)
+	for _, item := range items {
+		group.Go(func() error {
+			if failed.Err() != nil {
+				return ctx.Err()
+			}
+			return call(ctx, item)
+		})
+	}
+	return group.Wait()
+}

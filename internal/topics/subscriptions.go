@@ -1,0 +1,120 @@
+package topics
+
+import (
+	"context"
+	"math"
+	"strings"
+
+	"github.com/pulsub/pulsub/internal/catalog"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/store"
+)
+
+// MaxSubscriptionParts bounds a topic's subscriptions times its partitions. Each is a subscription at
+// Google, which allows that many in a project.
+const MaxSubscriptionParts = 10_000
+
+// The positions that Pulsar's clients send for the two ends of a topic.
+var (
+	Earliest = pulsar.Position{Ledger: -1, Entry: -1}
+	Latest   = pulsar.Position{Ledger: math.MaxInt64, Entry: math.MaxInt64}
+)
+
+// Subscription is one to create.
+type Subscription struct {
+	Name string
+	// From is the first message to deliver.
+	From       pulsar.Position
+	Properties map[string]string
+}
+
+// subscribe adds a subscription to a partition, unless it has it.
+func (c *change) subscribe(index int, wanted Subscription) {
+	if existing := catalog.PartitionOf(c.topic, index); existing == nil || catalog.SubscriptionOf(existing, wanted.Name) == nil {
+		c.subscriptions = append(c.subscriptions, &subscription{
+			NewSubscription: store.NewSubscription{Partition: index, Name: wanted.Name, Properties: wanted.Properties}, from: wanted.From,
+		})
+	}
+}
+
+func (c *change) checkSize() error {
+	parts := len(c.subscriptions)
+	for _, partition := range c.topic.Partitions {
+		parts += len(partition.Subscriptions)
+	}
+	if parts > MaxSubscriptionParts {
+		return pulsar.Refuse(pulsar.Precondition,
+			"The topic would need %d Google subscriptions, one per subscription and partition; the limit is %d", parts, MaxSubscriptionParts)
+	}
+	return nil
+}
+
+// Subscribe adds a subscription to every partition of a name that lacks it. As in Pulsar by default,
+// a topic or partition that is missing is created.
+func (s *Service) Subscribe(ctx context.Context, name pulsar.Topic, wanted Subscription) (Outcome, error) {
+	for property := range wanted.Properties {
+		if strings.HasPrefix(property, "pulsub.") {
+			return Outcome{}, pulsar.Refuse(pulsar.Unsupported, "The subscription property %q is reserved, and has no effect in this release", property)
+		}
+	}
+	return s.run(ctx, name, func(_ context.Context, target catalog.Target) (*change, error) {
+		c, indexes, err := s.planSubscribed(target)
+		if err != nil {
+			return nil, err
+		}
+		for _, index := range indexes {
+			c.subscribe(index, wanted)
+		}
+		if !c.adds() {
+			return nil, pulsar.ErrSubscriptionExists
+		}
+		return c, c.checkSize()
+	})
+}
+
+// planSubscribed lists the partitions that a name covers, and plans those that are missing.
+func (s *Service) planSubscribed(target catalog.Target) (c *change, indexes []int, err error) {
+	switch {
+	case target.Index == pulsar.NoPartition && target.Topic == nil:
+		c, err = s.planTopic(target, 0, nil)
+		return c, []int{pulsar.NoPartition}, err
+	case target.IsPartitioned():
+		return &change{topic: target.Topic, partitions: missingPartitions(target.Topic, target.Topic.Count)},
+			missingPartitions(&store.Topic{}, target.Topic.Count), nil
+	case target.Exists():
+		return &change{topic: target.Topic}, []int{target.Index}, nil
+	case target.HasPartitionedTopic() && target.Index < target.Topic.Count:
+		return &change{topic: target.Topic, partitions: []int{target.Index}}, []int{target.Index}, nil
+	case target.CheckNamespace() != nil:
+		return nil, nil, target.CheckNamespace()
+	}
+	return nil, nil, pulsar.ErrNoAutoCreation
+}
+
+// Unsubscribe removes a subscription from every partition of a name that has it.
+func (s *Service) Unsubscribe(ctx context.Context, name pulsar.Topic, subscription string, force bool) (Outcome, error) {
+	return s.run(ctx, name, func(ctx context.Context, target catalog.Target) (*change, error) {
+		if !target.Exists() {
+			return nil, target.NotFound()
+		}
+		c := &change{topic: target.Topic}
+		for _, partition := range target.Partitions {
+			if found := catalog.SubscriptionOf(partition, subscription); found != nil {
+				c.removeSubscriptions = append(c.removeSubscriptions, placedSubscription{partition.Index, found})
+			}
+		}
+		switch {
+		case len(c.removeSubscriptions) == 0 && target.IsPartitioned():
+			return nil, pulsar.ErrSubscriptionNotFoundOnParent
+		case len(c.removeSubscriptions) == 0:
+			return nil, pulsar.SubscriptionNotFound(subscription, name)
+		case force:
+			return c, nil
+		}
+		owned, err := s.Owner.IfLoaded(ctx, target.Topic)
+		if err == nil && owned.Connected(target.Index, subscription) > 0 {
+			err = pulsar.ErrSubscriptionBusy
+		}
+		return c, err
+	})
+}
