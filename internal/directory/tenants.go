@@ -77,17 +77,24 @@ func (d *Directory) putTenant(ctx context.Context, tenant store.Tenant, check fu
 	})
 }
 
-// DeleteTenant removes a tenant that has no namespace. As in Pulsar by default, force is refused.
+// DeleteTenant removes a tenant that has no namespace and no worker. As in Pulsar by default, force is refused.
 func (d *Directory) DeleteTenant(ctx context.Context, name string, force bool) error {
 	if force {
 		return pulsar.ErrTenantForcedDelete
 	}
-	return d.catalog.Write(ctx, func(_ context.Context, tx *store.Tx) error {
+	return d.catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
 		if d.catalog.Tenant(name) == nil {
 			return pulsar.ErrTenantNotFoundOnDelete
 		}
 		if len(d.catalog.NamespaceNames(func(n pulsar.Namespace) bool { return n.Tenant == name })) > 0 {
 			return pulsar.ErrTenantNotEmpty
+		}
+		workers, _, err := tx.WorkerCounts(ctx, name)
+		if err != nil {
+			return err
+		}
+		if workers > 0 {
+			return pulsar.Refuse(pulsar.Conflict, "The tenant still has workers: delete those that GET /pulsub/v1/workers/%s lists first", name)
 		}
 		tx.TenantDelete(name)
 		return nil
