@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/url"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -35,6 +34,9 @@ type Config struct {
 	Site    Site
 	// Clusters are further clusters with a backend of their own. Only the file sets them.
 	Clusters map[string]Site
+	// Connections and Webhooks are what workers may choose among, by name. Only the file sets them.
+	Connections map[string]Connection
+	Webhooks    map[string]Webhook
 
 	LocalListen      string
 	LocalUnthrottled bool
@@ -90,7 +92,7 @@ func defaultDataDir() string {
 
 // AddLocalFlags defines the settings that `pulsub local` shares with the server.
 func (c *Config) AddLocalFlags(flags *pflag.FlagSet) {
-	flags.String(fileFlag, "", "YAML `file` with any of these settings, and further clusters")
+	flags.String(fileFlag, "", "YAML `file` with any of these settings, and further clusters, connections and webhooks")
 	flags.StringVar(&c.DataDir, "data-dir", c.DataDir, "`folder` of the embedded services")
 	flags.StringVar(&c.DatabaseURL, "database-url", c.DatabaseURL, "`URL` of a Postgres to use in place of the embedded one")
 	flags.StringVar(&c.PostgresBin, "postgres-bin", c.PostgresBin, "`folder` with the embedded Postgres' programs (default: found, or downloaded)")
@@ -135,15 +137,13 @@ func (c *Config) UsesEmbeddedPubSub() bool {
 
 // Check refuses values that are out of range, and settings that would have no effect.
 func (c *Config) Check() error {
-	errs := []error{checkAddress("listen", c.Listen), c.Site.check(), pulsar.CheckIdentifier("Cluster", c.Cluster), c.CheckLocal()}
+	errs := []error{checkAddress("listen", c.Listen), c.Site.check(), pulsar.CheckIdentifier("Cluster", c.Cluster), c.CheckLocal(), c.checkWorkers()}
 	refuse := func(when bool, format string, args ...any) {
 		if when {
 			errs = append(errs, fmt.Errorf(format, args...))
 		}
 	}
-	advertised, err := url.Parse(c.AdvertiseURL)
-	refuse(c.AdvertiseURL != "" && (err != nil || advertised.Host == "" || (advertised.Scheme != "http" && advertised.Scheme != "https")),
-		"advertise-url must look like http://host:8080, not %q", c.AdvertiseURL)
+	refuse(c.AdvertiseURL != "" && !IsWebURL(c.AdvertiseURL), "advertise-url must look like http://host:8080, not %q", c.AdvertiseURL)
 	refuse(c.Retention < minRetention || c.Retention > backend.MaxRetention, "retention must be from 1h to 31d, Google's limit")
 	refuse(c.MaxPartitions < 1 || c.MaxPartitions > maxPartitions, "max-partitions must be from 1 to %d, Google's limit on a project's topics", maxPartitions)
 	refuse(c.MaxPendingMB < minPendingMB || c.MaxPendingMB > 1<<20, "max-pending-mb must be at least %d, to hold the largest request", minPendingMB)

@@ -91,8 +91,13 @@ func (c *Config) loadFile(flags *pflag.FlagSet, path string) error {
 	server := pflag.NewFlagSet("", pflag.ContinueOnError)
 	new(Config).AddFlags(server)
 	return eachKey(root, func(key string, value *yaml.Node) error {
-		if key == "clusters" {
+		switch strings.ToLower(key) {
+		case "clusters":
 			return c.loadClusters(value)
+		case "connections":
+			return c.loadConnections(value)
+		case "webhooks":
+			return c.loadWebhooks(value)
 		}
 		known := lookup(server, key)
 		if known == nil || known.Name == fileFlag {
@@ -116,12 +121,7 @@ func (c *Config) loadClusters(clusters *yaml.Node) error {
 		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 		site.addFlags(flags)
 		kind := flags.String("kind", "pubsub", "")
-		err := eachKey(settings, func(key string, value *yaml.Node) error {
-			if flag := lookup(flags, key); flag != nil {
-				return setScalar(flag, value)
-			}
-			return errUnknownKey
-		})
+		err := eachKey(settings, func(key string, value *yaml.Node) error { return setKey(flags, key, value) })
 		if err == nil && *kind != "pubsub" {
 			err = fmt.Errorf("the only kind is pubsub, not %q", *kind)
 		}
@@ -199,6 +199,13 @@ func lookup(flags *pflag.FlagSet, key string) (found *pflag.Flag) {
 		}
 	})
 	return found
+}
+
+func setKey(flags *pflag.FlagSet, key string, value *yaml.Node) error {
+	if flag := lookup(flags, key); flag != nil {
+		return setScalar(flag, value)
+	}
+	return errUnknownKey
 }
 
 func setScalar(flag *pflag.Flag, value *yaml.Node) error {

@@ -1,0 +1,155 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/net/http/httpguts"
+)
+
+// Connection is a way to Google's own topics and subscriptions, which a worker chooses by name.
+type Connection struct {
+	// Project is the default one. With an Endpoint it is "local" unless the file says otherwise.
+	Project string
+	// Projects are further ones that a worker may choose.
+	Projects        []string
+	Location        string
+	Endpoint        string
+	CredentialsFile string
+}
+
+// Allows tells whether a worker may use a project through the connection.
+func (c Connection) Allows(project string) bool {
+	return project == c.Project || slices.Contains(c.Projects, project)
+}
+
+// Webhook is an address that a worker delivers to, which it chooses by name. URL and Headers may hold secrets.
+type Webhook struct {
+	URL     string
+	Headers map[string]string
+	// Timeout bounds one call. The file's default is DefaultWebhookTimeout.
+	Timeout time.Duration
+}
+
+const (
+	// DefaultWebhookTimeout is the Timeout of a webhook for which the file sets none.
+	DefaultWebhookTimeout = 30 * time.Second
+	// maxWebhookTimeout is Google's longest acknowledgement deadline.
+	maxWebhookTimeout = 10 * time.Minute
+)
+
+func (c *Config) loadConnections(connections *yaml.Node) error {
+	c.Connections = map[string]Connection{}
+	return eachKey(connections, func(name string, settings *yaml.Node) error {
+		var connection Connection
+		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+		flags.StringVar(&connection.Project, "project", "", "")
+		flags.StringVar(&connection.Location, "location", "", "")
+		flags.StringVar(&connection.Endpoint, endpointFlag, "", "")
+		flags.StringVar(&connection.CredentialsFile, "credentials-file", "", "")
+		err := eachKey(settings, func(key string, value *yaml.Node) error {
+			if !strings.EqualFold(key, "projects") {
+				return setKey(flags, key, value)
+			}
+			if value.Decode(&connection.Projects) != nil {
+				return errors.New("expected a list, such as [one, two]")
+			}
+			return nil
+		})
+		if connection.Project == "" && connection.Endpoint != "" {
+			connection.Project = "local"
+		}
+		connection.CredentialsFile = expandHome(connection.CredentialsFile)
+		c.Connections[name] = connection
+		return err
+	})
+}
+
+func (c *Config) loadWebhooks(webhooks *yaml.Node) error {
+	c.Webhooks = map[string]Webhook{}
+	return eachKey(webhooks, func(name string, settings *yaml.Node) error {
+		webhook := Webhook{Timeout: DefaultWebhookTimeout}
+		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+		flags.StringVar(&webhook.URL, "url", "", "")
+		flags.Var((*duration)(&webhook.Timeout), "timeout", "")
+		err := eachKey(settings, func(key string, value *yaml.Node) error {
+			if strings.EqualFold(key, "headers") {
+				return webhook.loadHeaders(value)
+			}
+			return setKey(flags, key, value)
+		})
+		c.Webhooks[name] = webhook
+		return err
+	})
+}
+
+// loadHeaders names only the line of a mistake: with a colon missing, the secret is part of the key.
+func (w *Webhook) loadHeaders(headers *yaml.Node) error {
+	if headers.Kind != yaml.MappingNode && headers.Tag != "!!null" {
+		return errors.New("expected lines of the form Name: value")
+	}
+	w.Headers = map[string]string{}
+	for pair := range slices.Chunk(headers.Content, 2) {
+		name, value := http.CanonicalHeaderKey(pair[0].Value), resolve(pair[1])
+		text := strings.TrimSpace(value.Value)
+		if !httpguts.ValidHeaderFieldName(name) || value.Kind != yaml.ScalarNode || value.Tag == "!!null" || !httpguts.ValidHeaderFieldValue(text) {
+			return fmt.Errorf("line %d: expected a header's name and one line of text", pair[0].Line)
+		}
+		if _, twice := w.Headers[name]; twice {
+			return fmt.Errorf("line %d: the header is set twice", pair[0].Line)
+		}
+		w.Headers[name] = text
+	}
+	return nil
+}
+
+func (c *Config) checkWorkers() error {
+	var errs []error
+	for name, connection := range c.Connections {
+		if err := connection.check(); err != nil {
+			errs = append(errs, fmt.Errorf("connections: %s: %w", name, err))
+		}
+	}
+	for name, webhook := range c.Webhooks {
+		if err := webhook.check(); err != nil {
+			errs = append(errs, fmt.Errorf("webhooks: %s: %w", name, err))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (c Connection) check() error {
+	if c.Project == "" {
+		return errors.New("it needs a project, or a pubsub-endpoint")
+	}
+	for _, project := range append([]string{c.Project}, c.Projects...) {
+		if project == "" || strings.ContainsAny(project, "/ ,") {
+			return fmt.Errorf("%q is not a project id", project)
+		}
+	}
+	return Site{Project: c.Project, Location: c.Location, Endpoint: c.Endpoint, CredentialsFile: c.CredentialsFile}.check()
+}
+
+// check quotes nothing: a webhook's URL often is its secret.
+func (w Webhook) check() error {
+	if !IsWebURL(w.URL) {
+		return errors.New("url must look like https://host/path or http://host/path")
+	}
+	if w.Timeout <= 0 || w.Timeout > maxWebhookTimeout {
+		return fmt.Errorf("timeout must be above 0 and at most %s", maxWebhookTimeout)
+	}
+	return nil
+}
+
+// IsWebURL tells whether text is an http or https URL with a host.
+func IsWebURL(text string) bool {
+	parsed, err := url.Parse(text)
+	return err == nil && parsed.Hostname() != "" && (parsed.Scheme == "http" || parsed.Scheme == "https")
+}
