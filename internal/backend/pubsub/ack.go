@@ -47,7 +47,7 @@ func (b *Backend) inChunks(ctx context.Context, subscription string, ackIDs []st
 	rpc func(context.Context, subscriptionClient, []string) error,
 ) error {
 	for len(ackIDs) > 0 {
-		count, _ := fit(ackIDs, maxAckIDs, maxAckBytes, func(id *string) int { return len(*id) + ackIDFraming })
+		count := FitAckIDs(ackIDs)
 		err := call(ctx, b.data, &b.subscriptions, subscription, func(ctx context.Context, client subscriptionClient) error {
 			return rpc(ctx, client, ackIDs[:count])
 		})
@@ -57,6 +57,12 @@ func (b *Backend) inChunks(ctx context.Context, subscription string, ackIDs []st
 		ackIDs = ackIDs[count:]
 	}
 	return nil
+}
+
+// FitAckIDs gives the number of leading ids that one request holds.
+func FitAckIDs(ackIDs []string) int {
+	count, _ := Fit(ackIDs, maxAckIDs, maxAckBytes, func(id *string) int { return len(*id) + ackIDFraming })
+	return count
 }
 
 func leaseSeconds(lease, least time.Duration) (int32, error) {

@@ -56,14 +56,30 @@ var (
 
 func (c *Config) isGoogle() bool { return c.Endpoint == "" }
 
+// CheckProject refuses what cannot be a Google project.
+func CheckProject(project string) error {
+	if !projectForm.MatchString(project) {
+		return fmt.Errorf("%q is not a Google project id, such as my-project", project)
+	}
+	return nil
+}
+
 func (c *Config) validate() error {
 	switch {
-	case !projectForm.MatchString(c.Project):
-		return fmt.Errorf("%q is not a Google project id, such as my-project", c.Project)
 	case !installationForm.MatchString(c.Installation):
 		return fmt.Errorf("the installation %q is not 16 lowercase hexadecimal characters", c.Installation)
 	case c.AdminCallsPerMinute < 0:
 		return fmt.Errorf("%d admin calls a minute is negative: give 0 for the default", c.AdminCallsPerMinute)
+	}
+	return c.validatePlace()
+}
+
+// validatePlace checks the settings that say where to connect, and as whom.
+func (c *Config) validatePlace() error {
+	if err := CheckProject(c.Project); err != nil {
+		return err
+	}
+	switch {
 	case c.isGoogle() && c.Location != "" && !locationForm.MatchString(c.Location):
 		return fmt.Errorf("the location %q is not a Google region, such as europe-west1", c.Location)
 	case !c.isGoogle() && c.CredentialsFile != "":

@@ -21,7 +21,7 @@ const (
 // Requests go one at a time, which keeps their order. A retry after a lost reply stores one twice.
 func (b *Backend) Publish(ctx context.Context, topic string, entries []pulsar.Entry) error {
 	for len(entries) > 0 {
-		count, bytes := fit(entries, translate.MaxRequestMessages, maxBatchBytes, entryBytes)
+		count, bytes := Fit(entries, translate.MaxRequestMessages, maxBatchBytes, entryBytes)
 		if err := b.publishRequest(ctx, topic, entries[:count], bytes); err != nil {
 			return describe("publish to", topic, err)
 		}
@@ -44,8 +44,8 @@ func (b *Backend) publishRequest(ctx context.Context, topic string, entries []pu
 
 func entryBytes(e *pulsar.Entry) int { return translate.RequestBytes(&e.Message) }
 
-// fit gives the number and the size of the leading items that one request holds. It takes at least one.
-func fit[T any](items []T, maxCount, maxBytes int, size func(*T) int) (count, bytes int) {
+// Fit gives the number and the size of the leading items that one request holds. It takes at least one.
+func Fit[T any](items []T, maxCount, maxBytes int, size func(*T) int) (count, bytes int) {
 	for count < min(len(items), maxCount) {
 		next := bytes + size(&items[count])
 		if count > 0 && next > maxBytes {

@@ -84,27 +84,13 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 	return b, nil
 }
 
-// setDialers makes clients without the library's timeouts and retries, which policy replaces.
 func (b *Backend) setDialers(ctx context.Context, options []option.ClientOption) {
-	b.topics.dial = func() (topicClient, error) {
-		client, err := api.NewTopicAdminClient(ctx, options...)
-		if err == nil {
-			*client.CallOptions = api.TopicAdminCallOptions{}
-		}
-		return client, err
-	}
-	dialSubscriptions := func(extra ...option.ClientOption) (subscriptionClient, error) {
-		client, err := api.NewSubscriptionAdminClient(ctx, slices.Concat(options, extra)...)
-		if err == nil {
-			*client.CallOptions = api.SubscriptionAdminCallOptions{}
-		}
-		return client, err
-	}
-	b.subscriptions.dial = func() (subscriptionClient, error) { return dialSubscriptions() }
+	b.topics.dial = func() (topicClient, error) { return dialTopics(ctx, options...) }
+	b.subscriptions.dial = func() (subscriptionClient, error) { return dialSubscriptions(ctx, options...) }
 	b.streams.dial = func() (subscriptionClient, error) {
-		return dialSubscriptions(
+		return dialSubscriptions(ctx, append(slices.Clone(options),
 			option.WithGRPCDialOption(grpc.WithStaticStreamWindowSize(streamBufferBytes)),
-			option.WithGRPCDialOption(grpc.WithStaticConnWindowSize(16*streamBufferBytes)))
+			option.WithGRPCDialOption(grpc.WithStaticConnWindowSize(16*streamBufferBytes)))...)
 	}
 }
 
