@@ -3,6 +3,7 @@
 package handlers
 
 import (
+	"context"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"github.com/pulsub/pulsub/internal/directory"
 	"github.com/pulsub/pulsub/internal/health"
 	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/relay"
 	"github.com/pulsub/pulsub/internal/topics"
 )
 
@@ -22,6 +24,7 @@ type Config struct {
 	Directory *directory.Directory
 	Topics    *topics.Service
 	Owner     *owner.Owner
+	Relay     *relay.Relay
 	Health    *health.Checker
 	// MaxPendingBytes bounds the bodies of the publishes in progress.
 	MaxPendingBytes int64
@@ -35,6 +38,7 @@ type API struct {
 	pending   *semaphore.Weighted
 	peers     *http.Transport
 	outageLog *rate.Limiter
+	sockets   sockets
 }
 
 // New builds the routes.
@@ -70,8 +74,12 @@ func (a *API) Routes() []string {
 	return routes
 }
 
-// Close drops the idle connections to other replicas.
-func (a *API) Close() { a.peers.CloseIdleConnections() }
+// Close ends the sockets, which net/http's shutdown does not know of, and the connections to other replicas.
+func (a *API) Close(ctx context.Context) error {
+	a.closeSockets(ctx)
+	a.peers.CloseIdleConnections()
+	return nil
+}
 
 // family is one of Pulsar's two sets of routes.
 type family struct{ prefix, tenants, namespace, topicList string }
@@ -100,6 +108,8 @@ func (a *API) addRoutes() {
 	producer.POST("", a.onTopic(a.publish))
 	producer.POST("/partitions/:partition", a.onTopic(a.publish))
 
+	a.addSocketRoutes()
+	a.engine.POST("/pulsub/v1/presence", a.serve(a.presence))
 	a.engine.GET("/pulsub/v1/resources", a.serve(a.resources))
 	a.engine.GET("/pulsub/v1/openapi.json", a.serve(openAPI))
 }

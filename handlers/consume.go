@@ -71,8 +71,8 @@ func (r *request) receiveRequest() (dispatch.Request, error) {
 	deadline, deadlineErr := r.seconds("deadline", defaultDeadline, minDeadline)
 	name := cmp.Or(r.gin.Query("consumerName"), defaultConsumer)
 	var nameErr error
-	if len(name) > maxClientText {
-		nameErr = pulsar.Refuse(pulsar.Invalid, "The parameter consumerName is longer than the limit of %d bytes", maxClientText)
+	if len(name) > pulsar.MaxNameLength {
+		nameErr = pulsar.Refuse(pulsar.Invalid, "The parameter consumerName is longer than the limit of %d bytes", pulsar.MaxNameLength)
 	}
 	return dispatch.Request{Client: r.client(name), Max: int(most), Wait: wait, Deadline: deadline}, errors.Join(maxErr, waitErr, deadlineErr, nameErr)
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -129,8 +130,6 @@ func (m *producerMessage) message() (message *pulsar.Message, err error) {
 	switch {
 	case (m.Payload == nil) == (m.PayloadBase64 == nil):
 		return nil, pulsar.Refuse(pulsar.Invalid, "A message needs either payload or payloadBase64")
-	case m.DeliverAt > 0 || m.DeliverAfterMs > 0:
-		return nil, pulsar.Refuse(pulsar.Unsupported, "pulsub does not support delayed delivery yet: leave deliverAt and deliverAfterMs out")
 	case len(m.ReplicationClusters) > 1:
 		return nil, errNoReplication
 	case m.PayloadBase64 != nil:
@@ -142,6 +141,11 @@ func (m *producerMessage) message() (message *pulsar.Message, err error) {
 		if message.EventTime = time.UnixMilli(int64(*m.EventTime)); *m.EventTime < 0 || message.EventTime.Year() > 9999 {
 			return nil, pulsar.Refuse(pulsar.Invalid, "eventTime must be in milliseconds since 1970, not %d", *m.EventTime)
 		}
+	}
+	if m.DeliverAt > 0 {
+		message.DeliverAt = time.UnixMilli(int64(m.DeliverAt))
+	} else if m.DeliverAfterMs > 0 {
+		message.DeliverAt = time.UnixMilli(time.Now().UnixMilli() + int64(min(m.DeliverAfterMs, math.MaxInt64/2)))
 	}
 	message.Properties, err = m.Properties.strings()
 	return message, err

@@ -108,8 +108,5 @@ func (r *request) publication(topic pulsar.Topic) (*owner.Publication, error) {
 	}
 	publication.Client = r.client(cmp.Or(string(given.producerName), defaultProducer))
 	publication.Messages = given.messages
-	for _, message := range given.messages {
-		message.Producer = publication.Client.Name
-	}
 	return publication, nil
 }

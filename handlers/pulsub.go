@@ -11,13 +11,31 @@ var openAPIDocument []byte
 
 func openAPI(r *request) error { return r.rendered(openAPIDocument, nil) }
 
-// resources tells the Google resources behind a Pulsar name.
-func (a *API) resources(r *request) error {
+func (r *request) topicParameter() (pulsar.Topic, error) {
 	name := r.gin.Query("topic")
 	if name == "" {
-		return pulsar.Refuse(pulsar.Invalid, "The parameter topic must be a topic's full name, such as persistent://public/default/orders")
+		return pulsar.Topic{}, pulsar.Refuse(pulsar.Invalid, "The parameter topic must be a topic's full name, such as persistent://public/default/orders")
 	}
-	topic, err := pulsar.ParseTopic(name)
+	return pulsar.ParseTopic(name)
+}
+
+// presence shows its caller as a connected publisher or consumer while the request lasts. A replica calls
+// it for a worker whose topic another owns.
+func (a *API) presence(r *request) error {
+	topic, err := r.topicParameter()
+	if err != nil {
+		return err
+	}
+	name := r.gin.Query("name")
+	if name == "" || len(name) > pulsar.MaxNameLength {
+		return pulsar.Refuse(pulsar.Invalid, "The parameter name must have 1 to %d bytes", pulsar.MaxNameLength)
+	}
+	return r.done(a.Owner.Attend(r.ctx, topic, r.gin.Query("subscription"), r.client(name)))
+}
+
+// resources tells the Google resources behind a Pulsar name.
+func (a *API) resources(r *request) error {
+	topic, err := r.topicParameter()
 	if err != nil {
 		return err
 	}

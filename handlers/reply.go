@@ -1,7 +1,6 @@
 package handlers
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,11 +12,10 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/relay"
 	"github.com/pulsub/pulsub/internal/topics"
-	"github.com/pulsub/pulsub/store"
 )
 
 const jsonType = "application/json"
@@ -36,21 +34,12 @@ var statuses = map[pulsar.Kind]int{
 	pulsar.Unavailable:   http.StatusServiceUnavailable,
 }
 
-// notOurFault are the failures of something that pulsub depends on. The same request may work later.
-var notOurFault = []error{
-	store.ErrUnavailable, store.ErrFenced, store.ErrIntentLost,
-	backend.ErrUnavailable, backend.ErrNotFound, backend.ErrRefused,
-	context.Canceled, context.DeadlineExceeded,
-}
-
 func statusOf(err error) int {
 	if refusal, ok := errors.AsType[*pulsar.Error](err); ok {
 		return statuses[refusal.Kind]
 	}
-	for _, cause := range notOurFault {
-		if errors.Is(err, cause) {
-			return http.StatusServiceUnavailable
-		}
+	if relay.Retryable(err) {
+		return http.StatusServiceUnavailable
 	}
 	return http.StatusInternalServerError
 }

@@ -26,7 +26,11 @@ func (a *API) createSubscription(r *request, topic pulsar.Topic, name string) er
 	if err != nil {
 		return err
 	}
-	wanted.Name = name
+	durable, err := r.flag("durable", true)
+	if err != nil {
+		return err
+	}
+	wanted.Name, wanted.NonDurable = name, !durable
 	return r.changed(a.Topics.Subscribe(r.ctx, topic, wanted))
 }
 
@@ -39,9 +43,9 @@ func (r *request) startingPoint() (topics.Subscription, error) {
 	// A shell eats the quotes of curl -d "earliest".
 	switch word := strings.ToLower(strings.Trim(string(body), `"`)); {
 	case word == "earliest":
-		return topics.Subscription{From: topics.Earliest}, nil
+		return topics.Subscription{From: pulsar.Earliest}, nil
 	case word == "latest" || word == "" || word == "null":
-		return topics.Subscription{From: topics.Latest}, nil
+		return topics.Subscription{From: pulsar.Latest}, nil
 	case body[0] != '{':
 		return topics.Subscription{}, pulsar.Refuse(pulsar.Invalid,
 			`A subscription starts at "earliest", "latest" or {"ledgerId":…,"entryId":…}, not at %s`, shorten(body))
@@ -55,14 +59,14 @@ func (r *request) startingPoint() (topics.Subscription, error) {
 	if err := json.Unmarshal(body, &position); err != nil {
 		return topics.Subscription{}, badJSON(err)
 	}
-	wanted := topics.Subscription{From: topics.Latest}
+	wanted := topics.Subscription{From: pulsar.Latest}
 	if (position.LedgerID == nil) != (position.EntryID == nil) {
 		return wanted, pulsar.Refuse(pulsar.Invalid, "A position needs both ledgerId and entryId")
 	}
 	if position.LedgerID != nil {
 		wanted.From = pulsar.Position{Ledger: int64(*position.LedgerID), Entry: int64(*position.EntryID)}
 	}
-	if position.Excluded && wanted.From.Entry < topics.Latest.Entry {
+	if position.Excluded && wanted.From.Entry < pulsar.Latest.Entry {
 		wanted.From.Entry++
 	}
 	wanted.Properties, err = position.Properties.properties()

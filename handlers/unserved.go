@@ -19,14 +19,13 @@ var unserved = func() []unservedRoute {
 	words := func(list string) string { return "/(" + strings.Join(strings.Fields(list), "|") + ")(/|$)" }
 	route := func(pattern, reason string) unservedRoute { return unservedRoute{regexp.MustCompile(pattern), reason} }
 	return []unservedRoute{
-		route(admin+`/non-persistent/|^/topics/non-persistent/`, "Non-persistent topics are not supported: every topic is persistent"),
+		route(admin+`/non-persistent/|^/(topics|ws(/v2)?/[a-z]+)/non-persistent/`, "Non-persistent topics are not supported: every topic is persistent"),
 		route(admin+words("schemas"), "Schemas are not supported"),
 		route(admin+words("transactions"), "Transactions are not supported"),
 		route(admin+words("functions sources sinks packages worker worker-stats"), "Functions and connectors are not supported"),
 		route(admin+words("bookies broker-stats resource-quotas resourcegroups"), "Bookies, load reports and resource quotas mean nothing on Google"),
 		route(admin+`/brokers(/|$)|^/lookup/`, "Lookups and broker routes other than health, ready and version"+notYet),
 		route(admin+`/clusters/[^/]+/`, "Peers, failure domains and isolation policies mean nothing on Google"),
-		route(`^/ws/`, "WebSocket clients"+notYet),
 		route(topic+words("compaction offload"), "Compaction and offloading are not supported"),
 		route(topic+`/subscription/[^/]+`+words(`skip skip_all expireMessages resetcursor position properties analyzeBacklog
 			replicatedSubscriptionStatus`), "Cursor commands"+notYet),

@@ -98,6 +98,9 @@ CREATE TABLE subscriptions (
     name         text NOT NULL,
     resource     text NOT NULL,
     properties   json NOT NULL,
+    -- One that is not durable is deleted once it has no consumer.
+    durable      boolean NOT NULL,
+    created_at   timestamptz NOT NULL DEFAULT now(),
     -- The first offset that is not acknowledged, and the acknowledged ranges above it.
     mark_offset  bigint NOT NULL,
     mark_bytes   bigint NOT NULL,
@@ -107,6 +110,7 @@ CREATE TABLE subscriptions (
     expired      bigint NOT NULL DEFAULT 0
 ) WITH (fillfactor = 50);
 CREATE UNIQUE INDEX ON subscriptions (partition_id, md5(name));
+CREATE INDEX ON subscriptions (created_at) WHERE NOT durable;
 
 -- Messages that stay unacknowledged after Google was told to forget them.
 CREATE TABLE parked_messages (
@@ -114,6 +118,9 @@ CREATE TABLE parked_messages (
     message_offset  bigint NOT NULL,
     size            integer NOT NULL,
     redeliveries    integer NOT NULL,
+    -- 0 for no key, and for no delivery time. The time is in epoch milliseconds.
+    key_hash        bigint NOT NULL,
+    deliver_at      bigint NOT NULL,
     header          bytea NOT NULL,
     payload         bytea NOT NULL,
     PRIMARY KEY (subscription_id, message_offset)

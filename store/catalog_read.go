@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -91,7 +92,7 @@ func (d *Delta) readRows(ctx context.Context, tx pgx.Tx) error {
 	queueTouched(batch, d.Whole, &partitions, scanPartition,
 		`SELECT topic_id, id, index, resource FROM partitions WHERE %s ORDER BY topic_id, index`, "topic_id", d.Touched.Topics)
 	queueTouched(batch, d.Whole, &subscriptions, pgx.RowToAddrOfStructByPos[subscriptionRow],
-		`SELECT s.partition_id, s.id, s.name, s.resource, s.properties
+		`SELECT s.partition_id, s.id, s.name, s.resource, s.properties, NOT s.durable
 		FROM subscriptions s JOIN partitions p ON p.id = s.partition_id WHERE %s ORDER BY s.id`, "p.topic_id", d.Touched.Topics)
 	if err := tx.SendBatch(ctx, batch).Close(); err != nil {
 		return err
@@ -154,4 +155,17 @@ func scanTopic(row pgx.CollectableRow) (*Topic, error) {
 func scanPartition(row pgx.CollectableRow) (*partitionRow, error) {
 	var partition partitionRow
 	return &partition, row.Scan(&partition.TopicID, &partition.ID, &partition.Index, &partition.Resource)
+}
+
+// NamedSubscription is a subscription on any of a topic's partitions.
+type NamedSubscription struct {
+	TopicID int64
+	Name    string
+}
+
+// SubscriptionsNonDurable lists the non-durable subscriptions that are at least that old.
+func (s *Store) SubscriptionsNonDurable(ctx context.Context, age time.Duration) ([]NamedSubscription, error) {
+	return list(ctx, s, "list non-durable subscriptions", pgx.RowToStructByPos[NamedSubscription], `
+		SELECT DISTINCT topic_id, name FROM subscriptions JOIN partitions p ON p.id = partition_id
+		WHERE NOT durable AND created_at <= now() - $1::interval`, age)
 }

@@ -175,6 +175,7 @@ type NewSubscription struct {
 	Name       string
 	Resource   string
 	Properties map[string]string
+	NonDurable bool
 	Mark       Point
 }
 
@@ -182,17 +183,18 @@ type NewSubscription struct {
 func (tx *Tx) SubscriptionsInsert(topicID int64, subscriptions []NewSubscription) {
 	tx.touched.Topics = append(tx.touched.Topics, topicID)
 	tx.batch.Queue(`
-		INSERT INTO subscriptions (partition_id, name, resource, properties, mark_offset, mark_bytes)
-		SELECT (SELECT id FROM partitions WHERE topic_id = $1 AND index = given.index), name, resource, properties::json, mark_offset, mark_bytes
-		FROM unnest($2::int[], $3::text[], $4::text[], $5::text[], $6::bigint[], $7::bigint[])
-			AS given (index, name, resource, properties, mark_offset, mark_bytes)`,
+		INSERT INTO subscriptions (partition_id, name, resource, properties, mark_offset, mark_bytes, durable)
+		SELECT (SELECT id FROM partitions WHERE topic_id = $1 AND index = given.index), name, resource, properties::json, mark_offset, mark_bytes, durable
+		FROM unnest($2::int[], $3::text[], $4::text[], $5::text[], $6::bigint[], $7::bigint[], $8::boolean[])
+			AS given (index, name, resource, properties, mark_offset, mark_bytes, durable)`,
 		topicID,
 		column(subscriptions, func(s NewSubscription) int { return s.Partition }),
 		column(subscriptions, func(s NewSubscription) string { return s.Name }),
 		column(subscriptions, func(s NewSubscription) string { return s.Resource }),
 		column(subscriptions, func(s NewSubscription) string { return asJSON(s.Properties) }),
 		column(subscriptions, func(s NewSubscription) int64 { return s.Mark.Offset }),
-		column(subscriptions, func(s NewSubscription) int64 { return s.Mark.Bytes }))
+		column(subscriptions, func(s NewSubscription) int64 { return s.Mark.Bytes }),
+		column(subscriptions, func(s NewSubscription) bool { return !s.NonDurable }))
 }
 
 // SubscriptionsDelete removes subscriptions, at most one from each partition, and keeps their counters.

@@ -105,7 +105,7 @@ func (c *commit) add(lease Lease, w *Writes) {
 		c.retentions.put(2, []int64{token, r.PartitionID, r.Start.Offset, r.Start.Bytes, int64(r.Period / time.Second), r.Since.UnixMilli()})
 	}
 	for _, p := range w.Park {
-		c.park.put(3, []int64{token, p.SubscriptionID, p.Offset, int64(p.Size), int64(p.Redeliveries)}, []byte(asJSON(headerOf(p.Entry))), p.Entry.Payload)
+		c.park.put(3, []int64{token, p.SubscriptionID, p.Offset, int64(p.Size), int64(p.Redeliveries), p.KeyHash, p.DeliverAt}, []byte(asJSON(headerOf(p.Entry))), p.Entry.Payload)
 	}
 	for _, k := range w.Unpark {
 		c.unpark.put(3, []int64{token, k.SubscriptionID, k.Offset})
@@ -141,8 +141,8 @@ func (c *commit) statement() (string, []any) {
 				retention_seconds = given.seconds, retained_since = to_timestamp(given.since / 1000.0)
 			FROM %s WHERE p.id = given.id`},
 		// The join drops what belongs to a subscription that has just been deleted.
-		{&c.park, "id, message_offset, size, redeliveries, header, payload", `
-			INSERT INTO parked_messages SELECT id, message_offset, size, redeliveries, header, payload
+		{&c.park, "id, message_offset, size, redeliveries, key_hash, deliver_at, header, payload", `
+			INSERT INTO parked_messages SELECT id, message_offset, size, redeliveries, key_hash, deliver_at, header, payload
 			FROM %s JOIN subscriptions s USING (id) FOR KEY SHARE OF s ON CONFLICT DO NOTHING`},
 		{&c.unpark, "id, message_offset", `
 			DELETE FROM parked_messages p USING %s WHERE p.subscription_id = given.id AND p.message_offset = given.message_offset`},

@@ -34,6 +34,8 @@ type Parked struct {
 	ParkedKey
 	Size         int
 	Redeliveries int
+	// KeyHash is 0 for no key, and DeliverAt, in epoch milliseconds, for no delivery time.
+	KeyHash, DeliverAt int64
 	// Entry is nil in a CursorState.
 	Entry *pulsar.Entry
 }
@@ -54,9 +56,9 @@ func (s *Store) CursorStates(ctx context.Context, ids []int64) (map[int64]*Curso
 		return c, err
 	}, `SELECT id, mark_offset, mark_bytes, acked_ranges, messages_out, bytes_out, expired FROM subscriptions WHERE id = ANY($1)`, ids)
 	queue(batch, &parked, func(row pgx.CollectableRow) (p Parked, err error) {
-		err = row.Scan(&p.SubscriptionID, &p.Offset, &p.Size, &p.Redeliveries)
+		err = row.Scan(&p.SubscriptionID, &p.Offset, &p.Size, &p.Redeliveries, &p.KeyHash, &p.DeliverAt)
 		return p, err
-	}, `SELECT subscription_id, message_offset, size, redeliveries FROM parked_messages WHERE subscription_id = ANY($1)`, ids)
+	}, `SELECT subscription_id, message_offset, size, redeliveries, key_hash, deliver_at FROM parked_messages WHERE subscription_id = ANY($1)`, ids)
 	if err := call(ctx, "load the cursors", func(ctx context.Context) error { return s.pool.SendBatch(ctx, batch).Close() }); err != nil {
 		return nil, err
 	}

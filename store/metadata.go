@@ -74,6 +74,7 @@ type Subscription struct {
 	Name       string
 	Resource   string
 	Properties map[string]string
+	NonDurable bool
 }
 
 // Resource is a topic or a subscription of a backend.

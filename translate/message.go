@@ -22,6 +22,7 @@ const (
 	attrProducer  = "pulsub.producer"
 	attrSequence  = "pulsub.seq"
 	attrEventTime = "pulsub.event"
+	attrDeliverAt = "pulsub.deliver"
 
 	ownPrefix    = "pulsub."
 	googlePrefix = "goog"
@@ -52,6 +53,9 @@ func ToPubSub(topicID string, e *pulsar.Entry) *pubsubpb.PubsubMessage {
 	}
 	if e.SequenceID != nil {
 		attributes[attrSequence] = strconv.FormatInt(*e.SequenceID, 10)
+	}
+	if !e.DeliverAt.IsZero() {
+		attributes[attrDeliverAt] = strconv.FormatInt(e.DeliverAt.UnixMilli(), 10)
 	}
 	if !e.EventTime.IsZero() {
 		attributes[attrEventTime] = strconv.FormatInt(e.EventTime.UnixMilli(), 10)
@@ -112,6 +116,10 @@ func readAttribute(m *pulsar.Message, name, value string) error {
 	case attrEventTime:
 		millis, err := strconv.ParseInt(value, 10, 64)
 		m.EventTime = time.UnixMilli(millis)
+		return err
+	case attrDeliverAt:
+		millis, err := strconv.ParseInt(value, 10, 64)
+		m.DeliverAt = time.UnixMilli(millis)
 		return err
 	default:
 		if property, escaped := strings.CutPrefix(name, escapePrefix); escaped || !isReserved(name) {

@@ -11,27 +11,39 @@ import (
 // With maxConsumers, a subscription forgets those that hold nothing without waiting for them to go idle.
 const maxConsumers = MaxWaiting
 
-// consumer is a client that has asked for messages lately. Over HTTP it has no connection to end.
+// consumer is a client as statistics show it. One that receives has no connection to end, so it lingers.
 type consumer struct {
 	since, lastSeen time.Time
 	// partitions are those it has asked for, where pulsar.NoPartition stands for all.
 	partitions map[int]bool
 	waiting    map[*Request]bool
 	receipts   int
+	attached   []*Consumer
 	traffic    map[*feed]*deliveries
 }
 
-func (s *Subscription) join(request *Request) *consumer {
-	now := time.Now()
-	c := s.consumers[request.Client]
+func (s *Subscription) show(client pulsar.Client, partition int) *consumer {
+	c := s.consumers[client]
 	if c == nil {
+		now := time.Now()
 		if len(s.consumers) >= maxConsumers {
 			s.forgetConsumers(now.Add(s.env.Timing.Idle))
 		}
 		c = &consumer{since: now, partitions: map[int]bool{}, waiting: map[*Request]bool{}, traffic: map[*feed]*deliveries{}}
-		s.consumers[request.Client] = c
+		s.consumers[client] = c
 	}
-	c.partitions[request.Partition], c.waiting[request] = true, true
+	c.partitions[partition] = true
+	return c
+}
+
+func (c *consumer) isIdle() bool {
+	return len(c.waiting) == 0 && c.receipts == 0 && len(c.attached) == 0
+}
+
+func (s *Subscription) join(request *Request) *consumer {
+	now := time.Now()
+	c := s.show(request.Client, request.Partition)
+	c.waiting[request] = true
 	for _, f := range s.scope(request.Partition) {
 		f.traffic.askedAt = now
 	}
@@ -50,7 +62,7 @@ func (s *Subscription) leave(c *consumer, request *Request) {
 
 func (s *Subscription) forgetConsumers(now time.Time) {
 	maps.DeleteFunc(s.consumers, func(_ pulsar.Client, c *consumer) bool {
-		return len(c.waiting) == 0 && c.receipts == 0 && now.Sub(c.lastSeen) >= s.env.Timing.Idle
+		return c.isIdle() && now.Sub(c.lastSeen) >= s.env.Timing.Idle
 	})
 }
 
@@ -77,14 +89,14 @@ func (d *deliveries) delivered(now time.Time, messages []*message) {
 	d.unacked, d.deliveredAt = d.unacked+len(messages), now
 }
 
-func (d *deliveries) acked(now time.Time, messages []*message) {
-	d.acks.Add(now, int64(len(messages)), 0)
-	d.unacked, d.ackedAt = d.unacked-len(messages), now
+func (d *deliveries) acked(now time.Time, messages int) {
+	d.acks.Add(now, int64(messages), 0)
+	d.unacked, d.ackedAt = d.unacked-messages, now
 }
 
-func (d *deliveries) returned(now time.Time, messages []*message) {
-	d.redelivered.Add(now, int64(len(messages)), 0)
-	d.unacked -= len(messages)
+func (d *deliveries) returned(now time.Time, messages int) {
+	d.redelivered.Add(now, int64(messages), 0)
+	d.unacked -= messages
 }
 
 // traffic is all that a feed measures.

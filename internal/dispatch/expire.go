@@ -60,6 +60,7 @@ func (f *feed) dropExpired(count int64, outcome chan<- error) {
 	f.settle(now, gone, &writes)
 	isSettled := func(m *message) bool { return m.settled }
 	f.ready, f.returned = slices.DeleteFunc(f.ready, isSettled), slices.DeleteFunc(f.returned, isSettled)
+	f.removeDelayed(isSettled)
 	f.advance()
 	f.sub.store(writes, gone, outcome)
 }

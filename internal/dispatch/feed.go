@@ -1,7 +1,6 @@
 package dispatch
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -13,29 +12,6 @@ import (
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
-
-// ForeignLedger is in the id of a message that was put straight on the backend's topic. No real ledger has it.
-const ForeignLedger = 0
-
-// message is one that has arrived, or is parked, and whose acknowledgement is not yet durable.
-type message struct {
-	feed *feed
-	// offset means nothing for a foreign message.
-	offset  int64
-	foreign bool
-	size    int
-	// entry is nil once the message is parked, and ackID empty once the backend no longer holds it for us.
-	entry            *pulsar.Entry
-	ackID, serviceID string
-	// turn orders a feed's messages for redelivery.
-	turn         int64
-	redeliveries int
-	// deliveredAt is the first delivery.
-	deliveredAt              time.Time
-	parking, parked, settled bool
-	// ahead marks one that came from the backend and waits for an earlier one.
-	ahead bool
-}
 
 // feed is a subscription in one partition. The subscription's lock guards it.
 type feed struct {
@@ -54,7 +30,12 @@ type feed struct {
 	frontier        int64
 	ahead           int
 	ready, returned []*message
+	delayed         delayed
 	turns           int64
+	// group are the connected consumers, by priority, and active the one reader among them if their type has one.
+	group  []*Consumer
+	active *Consumer
+	keys   keyHolders
 	// leased counts the messages that have an ackID.
 	leased tally
 
@@ -73,7 +54,7 @@ func newFeed(s *Subscription, log *ledger.Log, stored *store.Subscription, state
 	if err != nil {
 		return nil, fmt.Errorf("load subscription %s: %w", stored.Resource, err)
 	}
-	f := &feed{sub: s, log: log, stored: stored, cursor: loaded, held: map[int64]*message{}, foreign: map[string]*message{}}
+	f := &feed{sub: s, log: log, stored: stored, cursor: loaded, held: map[int64]*message{}, foreign: map[string]*message{}, keys: keyHolders{}}
 	f.traffic.out.Messages, f.traffic.out.Bytes = state.Cursor.MessagesOut, state.Cursor.BytesOut
 	f.traffic.expired.Messages = state.Cursor.Expired
 	var stale []store.ParkedKey
@@ -82,7 +63,7 @@ func newFeed(s *Subscription, log *ledger.Log, stored *store.Subscription, state
 			stale = append(stale, parked.ParkedKey)
 			continue
 		}
-		m := &message{feed: f, offset: parked.Offset, size: parked.Size, redeliveries: parked.Redeliveries, parked: true}
+		m := unparked(f, parked)
 		f.held[m.offset] = m
 		s.parked.add(m)
 	}
@@ -96,10 +77,9 @@ func newFeed(s *Subscription, log *ledger.Log, stored *store.Subscription, state
 // admit sorts what has arrived from the backend.
 func (f *feed) admit(deliveries []backend.Delivery) {
 	for i := range deliveries {
-		d := &deliveries[i]
-		m := &message{feed: f, foreign: d.Foreign, size: d.Size(), entry: new(d.Entry), ackID: d.AckID, serviceID: d.ServiceID}
+		m := arrived(f, &deliveries[i])
 		f.leased.add(m)
-		if d.Foreign {
+		if m.foreign {
 			f.admitForeign(m)
 		} else {
 			f.place(m)
@@ -124,7 +104,7 @@ func (f *feed) ledgerChanged() {
 }
 
 func (f *feed) place(m *message) {
-	offset, standing := f.log.Locate(m.entry.Position)
+	offset, standing := f.log.Locate(m.position)
 	switch standing {
 	case ledger.Pending:
 		f.early = append(f.early, m)
@@ -167,7 +147,8 @@ func (f *feed) admitForeign(m *message) {
 		f.sub.env.Logger.Warn("a message was published straight to a partition's Google topic; it is delivered, but has no position and cannot be replayed",
 			"resource", f.log.Resource)
 	}
-	m.entry.Position = pulsar.Position{Ledger: ForeignLedger, Entry: ledger.NewID(0)}
+	m.position = pulsar.Position{Ledger: ForeignLedger, Entry: ledger.NewID(0)}
+	m.entry.Position = m.position
 	f.foreign[m.serviceID] = m
 	f.enqueue(m)
 }
@@ -196,8 +177,9 @@ func (f *feed) clearAhead(m *message) {
 
 func (f *feed) enqueue(m *message) {
 	f.turns++
-	m.turn = f.turns
-	f.ready = append(f.ready, m)
+	if m.turn = f.turns; !f.delayIfEarly(m) {
+		f.ready = append(f.ready, m)
+	}
 }
 
 func (f *feed) available() int { return len(f.returned) + len(f.ready) }
@@ -220,7 +202,7 @@ func (f *feed) giveBack(messages []*message) {
 			f.returned = append(f.returned, m)
 		}
 	}
-	slices.SortFunc(f.returned, func(a, b *message) int { return cmp.Compare(a.turn, b.turn) })
+	slices.SortFunc(f.returned, byTurn)
 }
 
 // settle acknowledges messages in the cursor, and adds what that changes to writes. Once those are
@@ -232,9 +214,9 @@ func (f *feed) settle(now time.Time, messages []*message, writes *store.Writes) 
 			f.cursor.Ack(m.offset, int64(m.size))
 		}
 		if m.parked && !m.settled {
-			writes.Unpark = append(writes.Unpark, f.parkedKey(m))
+			writes.Unpark = append(writes.Unpark, m.parkedKey())
 		}
-		m.settled = true
+		m.abandon(now)
 	}
 	if f.cursor.Mark() != mark {
 		f.traffic.markMovedAt = now
@@ -268,45 +250,6 @@ func (f *feed) drop(m *message) {
 	}
 }
 
-// unlease takes a message's ack id, if it has one, and makes room in the window.
-func (f *feed) unlease(m *message) string {
-	id := m.ackID
-	if id != "" {
-		m.ackID = ""
-		f.leased.remove(m)
-		f.stream.makeRoom()
-	}
-	return id
-}
-
-// acknowledge tells the backend to forget a message. Acknowledgements gather while a call is in flight.
-func (f *feed) acknowledge(m *message) {
-	id := f.unlease(m)
-	if id == "" || f.discarded {
-		return
-	}
-	if f.acks = append(f.acks, id); !f.acking {
-		f.acking = true
-		f.sub.background(f.sendAcks)
-	}
-}
-
-func (f *feed) sendAcks(ctx context.Context) {
-	for {
-		f.sub.mu.Lock()
-		ids := f.acks
-		f.acks, f.acking = nil, len(ids) > 0
-		f.sub.mu.Unlock()
-		if len(ids) == 0 {
-			return
-		}
-		// A lost acknowledgement costs only a duplicate, which the cursor drops.
-		if err := f.sub.env.Backend.Ack(ctx, f.stored.Resource, ids); err != nil {
-			f.sub.env.Logger.Debug("acknowledging to the backend failed", "resource", f.stored.Resource, "error", err)
-		}
-	}
-}
-
 // all lists every message that the feed has in hand.
 func (f *feed) all() []*message {
 	all := slices.Clone(f.early)
@@ -327,6 +270,7 @@ func (f *feed) rest() {
 		if m.settled {
 			continue // It is forgotten when its cursor is durable.
 		}
+		m.dueAt, m.nackedBy = time.Time{}, nil
 		if id := f.unlease(m); id != "" {
 			ids = append(ids, id)
 		}
@@ -335,7 +279,7 @@ func (f *feed) rest() {
 		}
 	}
 	f.stopStream()
-	f.early, f.ready, f.returned, f.frontier, f.traffic.unacked = nil, nil, nil, 0, 0
+	f.early, f.ready, f.returned, f.delayed, f.frontier = nil, nil, nil, nil, 0
 	f.advance()
 	if len(ids) > 0 {
 		f.sub.background(func(ctx context.Context) { f.extend(ctx, ids, 0) })
@@ -346,7 +290,7 @@ func (f *feed) rest() {
 func (f *feed) discard() {
 	f.discarded = true
 	for _, m := range f.all() {
-		m.settled = true
+		m.abandon(time.Now())
 		f.forget(m)
 	}
 	f.rest()

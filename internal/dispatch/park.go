@@ -11,7 +11,7 @@ import (
 // A message that stays unacknowledged at the backend holds up the acknowledgements behind it, and takes
 // a place in the window. Parking moves it to Postgres. Past the limit it simply stays at the backend.
 var (
-	parkLimit = tally{messages: 10_000, bytes: 256 << 20}
+	parkLimit = tally{messages: 100_000, bytes: 1 << 30}
 	// parkBatch keeps a commit, which publishers share, short.
 	parkBatch = tally{messages: 1000, bytes: 4 << 20}
 )
@@ -19,14 +19,10 @@ var (
 // parkEvery is in ticks. It spares a message that is given back and taken again at once.
 const parkEvery = 10
 
-func (f *feed) parkedKey(m *message) store.ParkedKey {
-	return store.ParkedKey{SubscriptionID: f.stored.ID, Offset: m.offset}
-}
-
-// park moves the messages that were given back, or have been out for long.
+// park moves the messages that were given back, are delayed, or have been out for long.
 func (f *feed) park(now time.Time) {
 	s := f.sub
-	if now.Sub(f.parkScanAt) < parkEvery*s.env.Timing.Tick || f.traffic.unacked+len(f.returned) == 0 {
+	if now.Sub(f.parkScanAt) < parkEvery*s.env.Timing.Tick || f.leased.messages == 0 || f.traffic.unacked+len(f.returned)+len(f.delayed) == 0 {
 		return
 	}
 	f.parkScanAt = now
@@ -34,16 +30,20 @@ func (f *feed) park(now time.Time) {
 	var messages []*message
 	var writes store.Writes
 	for _, m := range f.held {
-		if s.parked.reached(parkLimit) || batch.reached(parkBatch) {
+		if s.parked.reached(parkLimit) {
 			break
 		}
-		overdue := m.redeliveries > 0 || (!m.deliveredAt.IsZero() && now.Sub(m.deliveredAt) > s.env.Timing.ParkAfter)
+		if batch.reached(parkBatch) {
+			f.parkScanAt = time.Time{} // The next tick goes on.
+			break
+		}
+		overdue := m.redeliveries > 0 || !m.dueAt.IsZero() || (!m.deliveredAt.IsZero() && now.Sub(m.deliveredAt) > s.env.Timing.ParkAfter)
 		if overdue && !m.parking && !m.parked && !m.settled {
 			m.parking = true
 			s.parked.add(m)
 			batch.add(m)
 			messages = append(messages, m)
-			writes.Park = append(writes.Park, store.Parked{ParkedKey: f.parkedKey(m), Size: m.size, Redeliveries: max(m.redeliveries, 1), Entry: m.entry})
+			writes.Park = append(writes.Park, m.record())
 		}
 	}
 	if len(messages) > 0 {
@@ -61,7 +61,7 @@ func (f *feed) afterParking(messages []*message, err error) {
 	for _, m := range messages {
 		if m.parking = false; m.settled {
 			f.sub.parked.remove(m)
-			committedMeanwhile = append(committedMeanwhile, f.parkedKey(m))
+			committedMeanwhile = append(committedMeanwhile, m.parkedKey())
 			continue
 		}
 		m.parked, m.entry = true, nil
@@ -77,7 +77,7 @@ func (s *Subscription) fetchParked(ctx context.Context, messages []*message, del
 	var keys []store.ParkedKey
 	for i, m := range messages {
 		if deliveries[i].Entry == nil {
-			keys = append(keys, m.feed.parkedKey(m))
+			keys = append(keys, m.parkedKey())
 		}
 	}
 	if len(keys) == 0 {
@@ -90,7 +90,7 @@ func (s *Subscription) fetchParked(ctx context.Context, messages []*message, del
 	for i, m := range messages {
 		if deliveries[i].Entry == nil {
 			// One is gone only if it has just expired, been deleted, or been committed at another owner.
-			if deliveries[i].Entry = entries[m.feed.parkedKey(m)]; deliveries[i].Entry == nil {
+			if deliveries[i].Entry = entries[m.parkedKey()]; deliveries[i].Entry == nil {
 				return fmt.Errorf("%w: a parked message is gone", ErrGone)
 			}
 		}

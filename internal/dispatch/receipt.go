@@ -36,8 +36,8 @@ func (s *Subscription) Commit(claim Claim) error {
 		messages := s.release(claim.Receipt, r, ids)
 		var writes store.Writes
 		for f, part := range byFeed(messages) {
-			f.traffic.acked(now, part)
-			r.consumer.trafficOf(f).acked(now, part)
+			f.traffic.acked(now, len(part))
+			r.consumer.trafficOf(f).acked(now, len(part))
 			f.settle(now, part, &writes)
 		}
 		s.store(writes, messages, outcome)
@@ -134,15 +134,15 @@ func (s *Subscription) release(token string, r *receipt, ids []pulsar.MessageID)
 		delete(s.receipts, token)
 		r.consumer.receipts--
 	}
-	slices.SortFunc(messages, func(a, b *message) int { return cmp.Compare(a.turn, b.turn) })
+	slices.SortFunc(messages, byTurn)
 	return messages
 }
 
 func (s *Subscription) redeliver(now time.Time, token string, r *receipt, ids []pulsar.MessageID) {
 	messages := s.release(token, r, ids)
 	for f, part := range byFeed(messages) {
-		f.traffic.returned(now, part)
-		r.consumer.trafficOf(f).returned(now, part)
+		f.traffic.returned(now, len(part))
+		r.consumer.trafficOf(f).returned(now, len(part))
 	}
 	for _, m := range messages {
 		m.redeliveries++

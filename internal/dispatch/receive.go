@@ -39,10 +39,6 @@ type Request struct {
 	Wait, Deadline time.Duration
 }
 
-func (r *Request) covers(partition int) bool {
-	return r.Partition == pulsar.NoPartition || r.Partition == partition
-}
-
 // Batch is what a receive hands out.
 type Batch struct {
 	Receipt    string
@@ -67,6 +63,9 @@ func (s *Subscription) Receive(ctx context.Context, request *Request) (Batch, er
 	defer s.mu.Unlock()
 	if s.waiting >= MaxWaiting {
 		return Batch{}, errCrowded
+	}
+	if err := s.checkCompany(request.Partition, Shared); err != nil {
+		return Batch{}, err
 	}
 	c := s.join(request)
 	defer s.leave(c, request)
@@ -154,18 +153,22 @@ func (s *Subscription) sleep(ctx context.Context, until time.Time) {
 	}
 }
 
-// take deals from the partitions in turn.
-func (s *Subscription) take(request *Request) (messages []*message, deliveries []Delivery) {
-	if s.draining {
-		return nil, nil // The replica will be gone before the commit.
-	}
-	scope := s.scope(request.Partition)
-	var feeds []*feed
+// feedsInTurn lists those that have messages, starting where the last dealing stopped.
+func (s *Subscription) feedsInTurn(scope []*feed) (feeds []*feed) {
 	for i := range scope {
 		if f := scope[(s.firstFeed+i)%len(scope)]; f.available() > 0 {
 			feeds = append(feeds, f)
 		}
 	}
+	return feeds
+}
+
+// take deals from the partitions in turn.
+func (s *Subscription) take(request *Request) (messages []*message, deliveries []Delivery) {
+	if s.draining {
+		return nil, nil // The replica will be gone before the commit.
+	}
+	feeds := s.feedsInTurn(s.scope(request.Partition))
 	var taken tally
 	for len(feeds) > 0 {
 		remaining := feeds[:0]
@@ -177,7 +180,7 @@ func (s *Subscription) take(request *Request) (messages []*message, deliveries [
 			m := f.next()
 			taken.add(m)
 			messages = append(messages, m)
-			deliveries = append(deliveries, Delivery{Entry: m.entry, Partition: f.log.Index, Redeliveries: m.redeliveries})
+			deliveries = append(deliveries, m.delivery())
 			if f.available() > 0 {
 				remaining = append(remaining, f)
 			}
@@ -190,8 +193,21 @@ func (s *Subscription) take(request *Request) (messages []*message, deliveries [
 func (s *Subscription) lend(c *consumer, request *Request, messages []*message, deliveries []Delivery) Batch {
 	now := time.Now()
 	r := &receipt{consumer: c, period: request.Deadline, deadline: now.Add(request.Deadline), out: make(map[pulsar.MessageID]*message, len(messages))}
-	for i, m := range messages {
-		r.out[deliveries[i].ID()] = m
+	for _, m := range messages {
+		r.out[m.id()] = m
+	}
+	s.countDelivered(now, c, messages)
+	token := rand.Text()
+	s.receipts[token] = r
+	c.receipts++
+	return Batch{Receipt: token, Deliveries: deliveries}
+}
+
+func (s *Subscription) countDelivered(now time.Time, c *consumer, messages []*message) {
+	if len(messages) == 0 {
+		return
+	}
+	for _, m := range messages {
 		if m.deliveredAt.IsZero() {
 			m.deliveredAt = now
 		}
@@ -204,18 +220,7 @@ func (s *Subscription) lend(c *consumer, request *Request, messages []*message, 
 	}
 	// Only counters have changed, so the consumer need not wait for them.
 	s.env.Journal.Write(writes, nil)
-	token := rand.Text()
-	s.receipts[token] = r
-	c.receipts++
-	return Batch{Receipt: token, Deliveries: deliveries}
-}
-
-func byFeed(messages []*message) map[*feed][]*message {
-	parts := map[*feed][]*message{}
-	for _, m := range messages {
-		parts[m.feed] = append(parts[m.feed], m)
-	}
-	return parts
+	s.env.Changed()
 }
 
 func (s *Subscription) giveBack(messages []*message) {

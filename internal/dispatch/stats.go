@@ -3,6 +3,7 @@ package dispatch
 import (
 	"cmp"
 	"context"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -26,7 +27,7 @@ func (s *Subscription) Describe(ctx context.Context, now time.Time, partition in
 		if err != nil {
 			return nil, err
 		}
-		described.EarliestMsgPublishTimeInBacklog = stats.Millis(oldest)
+		described.EarliestMsgPublishTimeInBacklog = pulsar.Millis(oldest)
 	}
 	return described, nil
 }
@@ -52,20 +53,28 @@ func (f *feed) describe(now time.Time) *stats.Subscription {
 	described := &stats.Subscription{
 		Delivery:        t.describe(now),
 		TotalMsgExpired: t.expired.Messages, ForeignMsgCounter: t.foreign,
-		LastExpireTimestamp:                stats.Millis(t.expiredAt),
-		LastConsumedFlowTimestamp:          stats.Millis(t.askedAt),
-		LastMarkDeleteAdvancedTimestamp:    stats.Millis(t.markMovedAt),
+		LastExpireTimestamp:                pulsar.Millis(t.expiredAt),
+		LastConsumedFlowTimestamp:          pulsar.Millis(t.askedAt),
+		LastMarkDeleteAdvancedTimestamp:    pulsar.Millis(t.markMovedAt),
 		NonContiguousDeletedMessagesRanges: len(f.cursor.Ranges()),
 		BlockedSubscriptionOnUnackedMsgs:   f.stream != nil && f.available() == 0 && f.ahead == 0 && f.leased.reached(f.stream.window),
-		Type:                               "None", IsDurable: true, Durable: true,
+		Type:                               "None", IsDurable: !f.stored.NonDurable, Durable: !f.stored.NonDurable,
 		Consumers:              f.describeConsumers(now),
 		SubscriptionProperties: f.stored.Properties,
 	}
 	described.MsgBacklog, described.BacklogSize = f.cursor.Backlog(f.log.End())
-	described.MsgBacklogNoDelayed = described.MsgBacklog
+	for _, m := range f.delayed {
+		if m.nackedBy == nil && !m.foreign {
+			described.MsgDelayed++
+		}
+	}
+	described.MsgBacklogNoDelayed = described.MsgBacklog - described.MsgDelayed
 	described.MsgRateExpired, _ = t.expired.Rates(now)
 	if len(described.Consumers) > 0 {
-		described.Type = "Shared"
+		described.Type = string(f.kind())
+	}
+	if f.active != nil {
+		described.ActiveConsumerName = f.active.options.Client.Name
 	}
 	if described.SubscriptionProperties == nil {
 		described.SubscriptionProperties = map[string]string{}
@@ -76,7 +85,7 @@ func (f *feed) describe(now time.Time) *stats.Subscription {
 func (d *deliveries) describe(now time.Time) stats.Delivery {
 	described := stats.Delivery{
 		MsgOutCounter: d.out.Messages, BytesOutCounter: d.out.Bytes, UnackedMessages: int64(d.unacked),
-		LastConsumedTimestamp: stats.Millis(d.deliveredAt), LastAckedTimestamp: stats.Millis(d.ackedAt),
+		LastConsumedTimestamp: pulsar.Millis(d.deliveredAt), LastAckedTimestamp: pulsar.Millis(d.ackedAt),
 	}
 	described.MsgRateOut, described.MsgThroughputOut = d.out.Rates(now)
 	described.MsgRateRedeliver, _ = d.redelivered.Rates(now)
@@ -92,7 +101,8 @@ func (f *feed) describeConsumers(now time.Time) []stats.Consumer {
 		}
 		described := stats.Consumer{
 			ConsumerName: client.Name, AvailablePermits: c.permits(f.log.Index),
-			Connection: stats.Connection{Address: client.Address, ClientVersion: client.Version, ConnectedSince: stats.Time(c.since)},
+			BlockedConsumerOnUnackedMsgs: slices.ContainsFunc(c.attached, func(attached *Consumer) bool { return len(attached.out) >= MaxUnacked }),
+			Connection:                   stats.Connection{Address: client.Address, ClientVersion: client.Version, ConnectedSince: stats.Time(c.since)},
 		}
 		if traffic := c.traffic[f]; traffic != nil {
 			described.Delivery = traffic.describe(now)
@@ -107,12 +117,17 @@ func (f *feed) describeConsumers(now time.Time) []stats.Consumer {
 
 func (c *consumer) permits(partition int) int {
 	permits := 0
+	for _, attached := range c.attached {
+		if pulsar.Overlap(attached.partition, partition) {
+			permits += attached.permits
+		}
+	}
 	for request := range c.waiting {
-		if request.covers(partition) {
+		if pulsar.Overlap(request.Partition, partition) {
 			permits += request.Max
 		}
 	}
-	return permits
+	return min(permits, math.MaxInt32)
 }
 
 // DescribeCursor gives the cursor in one partition, or nil if the subscription has no part there.

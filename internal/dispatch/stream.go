@@ -143,26 +143,3 @@ func (f *feed) waitForRoom(ctx context.Context, reader *stream) error {
 func (f *feed) expecting() bool {
 	return f.frontier < f.log.End().Offset && (f.stream == nil || !f.leased.reached(f.stream.window))
 }
-
-func (f *feed) extendLeases(now time.Time) {
-	if now.Sub(f.extendedAt) < extendEvery {
-		return
-	}
-	f.extendedAt = now
-	var ids []string
-	for _, m := range f.all() {
-		if m.ackID != "" {
-			ids = append(ids, m.ackID)
-		}
-	}
-	if len(ids) > 0 {
-		f.sub.background(func(ctx context.Context) { f.extend(ctx, ids, lease) })
-	}
-}
-
-// extend is best effort: a lease that runs out costs only a duplicate.
-func (f *feed) extend(ctx context.Context, ids []string, by time.Duration) {
-	if err := f.sub.env.Backend.Extend(ctx, f.stored.Resource, ids, by); err != nil {
-		f.sub.env.Logger.Debug("extending leases failed", "resource", f.stored.Resource, "error", err)
-	}
-}

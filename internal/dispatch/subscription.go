@@ -63,6 +63,12 @@ type Subscription struct {
 	feeds     []*feed
 	consumers map[pulsar.Client]*consumer
 	receipts  map[string]*receipt
+	// attached are the consumers that stay connected, in order of arrival. served counts what they were
+	// pushed, acked is what they have acknowledged since the last write, and nudged asks for both to go on.
+	attached []*Consumer
+	served   int64
+	acked    []*message
+	nudged   chan struct{}
 	// news is closed and replaced when a waiting receiver should look again.
 	news chan struct{}
 	// streaming is not nil while the feeds read from the backend.
@@ -76,19 +82,12 @@ type Subscription struct {
 	draining, closed bool
 }
 
-// tally counts messages and their bytes.
-type tally struct{ messages, bytes int }
-
-func (t *tally) add(m *message)    { t.messages, t.bytes = t.messages+1, t.bytes+m.size }
-func (t *tally) remove(m *message) { t.messages, t.bytes = t.messages-1, t.bytes-m.size }
-
-func (t *tally) reached(limit tally) bool {
-	return t.messages >= limit.messages || t.bytes >= limit.bytes
-}
-
 // New makes a subscription with no partition yet. It holds no stream until someone receives.
 func New(env Env) *Subscription {
-	s := &Subscription{env: env, consumers: map[pulsar.Client]*consumer{}, receipts: map[string]*receipt{}, news: make(chan struct{})}
+	s := &Subscription{
+		env: env, consumers: map[pulsar.Client]*consumer{}, receipts: map[string]*receipt{},
+		news: make(chan struct{}), nudged: make(chan struct{}, 1),
+	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s
 }
@@ -103,6 +102,8 @@ func (s *Subscription) Attach(log *ledger.Log, stored *store.Subscription, state
 	}
 	at, _ := s.find(log.Index)
 	s.feeds = slices.Insert(s.feeds, at, f)
+	f.regroup()
+	s.announce()
 	return nil
 }
 
@@ -115,7 +116,7 @@ func (s *Subscription) Detach(partition int) (delivered store.Point, left int) {
 		s.feeds = slices.Delete(s.feeds, at, at+1)
 		f.discard()
 		delivered = store.Point{Offset: f.traffic.out.Messages, Bytes: f.traffic.out.Bytes}
-		s.announce()
+		s.dismiss()
 	}
 	return delivered, len(s.feeds)
 }
@@ -135,26 +136,54 @@ func (s *Subscription) scope(partition int) []*feed {
 	return nil
 }
 
-// Connected counts the receivers that are waiting on a partition, or for pulsar.NoPartition on any.
+// Connected counts the consumers that are attached to or waiting on a partition, or for pulsar.NoPartition any.
 func (s *Subscription) Connected(partition int) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	connected := 0
-	for _, c := range s.consumers {
-		for request := range c.waiting {
-			if request.covers(partition) || partition == pulsar.NoPartition {
-				connected++
-			}
+	connected := s.waitingOn(partition)
+	for _, c := range s.attached {
+		if pulsar.Overlap(c.partition, partition) {
+			connected++
 		}
 	}
 	return connected
 }
 
+func (s *Subscription) waitingOn(partition int) (waiting int) {
+	for _, c := range s.consumers {
+		for request := range c.waiting {
+			if pulsar.Overlap(request.Partition, partition) {
+				waiting++
+			}
+		}
+	}
+	return waiting
+}
+
+// announce tells the consumers that there may be messages for them.
 func (s *Subscription) announce() {
 	s.env.Changed()
 	if s.waiting > 0 {
 		close(s.news)
 		s.news = make(chan struct{})
+	}
+	if len(s.attached) > 0 {
+		s.nudge()
+	}
+}
+
+// dismiss tells the consumers that they may have to leave.
+func (s *Subscription) dismiss() {
+	s.announce()
+	for _, c := range s.attached {
+		c.signal()
+	}
+}
+
+func (s *Subscription) nudge() {
+	select {
+	case s.nudged <- struct{}{}:
+	default:
 	}
 }
 
@@ -163,7 +192,7 @@ func (s *Subscription) Drain() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.draining = true
-	s.announce()
+	s.dismiss()
 }
 
 // Stop ends all delivery without waiting. What was not committed comes again from the next owner.
@@ -175,7 +204,7 @@ func (s *Subscription) Stop() {
 	}
 	s.rest()
 	s.closed = true
-	s.announce()
+	s.dismiss()
 }
 
 // Close stops the subscription, and waits for its goroutines.
@@ -199,10 +228,10 @@ func (s *Subscription) rest() {
 	if s.streaming == nil {
 		return
 	}
+	s.storeAcks()
 	s.stopStreaming()
 	s.streaming = nil
 	clear(s.receipts)
-	clear(s.consumers)
 	for _, f := range s.feeds {
 		f.rest()
 	}
@@ -225,14 +254,20 @@ func (s *Subscription) maintain(ctx context.Context) {
 	ticker := time.NewTicker(s.env.Timing.Tick)
 	defer ticker.Stop()
 	for {
+		var now time.Time
 		select {
 		case <-ctx.Done():
 			return
-		case <-ticker.C:
+		case now = <-ticker.C:
+		case <-s.nudged:
 		}
 		s.mu.Lock()
 		if ctx.Err() == nil {
-			s.tick(time.Now())
+			s.storeAcks()
+			if !now.IsZero() {
+				s.tick(now)
+			}
+			s.assign()
 		}
 		s.mu.Unlock()
 	}
@@ -241,12 +276,18 @@ func (s *Subscription) maintain(ctx context.Context) {
 func (s *Subscription) tick(now time.Time) {
 	s.expireReceipts(now)
 	s.forgetConsumers(now)
-	if s.waiting == 0 && len(s.receipts) == 0 && now.Sub(s.lastUsed) > s.env.Timing.Idle {
+	busy := s.waiting > 0 || len(s.receipts) > 0
+	for _, c := range s.attached {
+		c.expire(now)
+		busy = busy || c.permits > 0 || len(c.out) > 0
+	}
+	if !busy && now.Sub(s.lastUsed) > s.env.Timing.Idle {
 		s.rest()
 		return
 	}
 	for _, f := range s.feeds {
 		if f.stream != nil {
+			f.releaseDue(now)
 			f.watchGap(now)
 			f.extendLeases(now)
 			f.park(now)

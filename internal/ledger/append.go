@@ -92,6 +92,8 @@ func (l *Log) Append(ctx context.Context, client pulsar.Client, messages []*puls
 	defer l.mu.Unlock()
 	w := &l.writer
 	switch {
+	case len(messages) == 0:
+		a.finish(nil)
 	case w.closed:
 		a.finish(ErrClosed)
 	case len(w.queue) > 0 && w.queuedBytes+a.unsentBytes > queueBytes:
@@ -211,6 +213,7 @@ func (l *Log) send(ctx context.Context, batch []slice) ([]pulsar.Entry, error) {
 		entries = slices.Grow(entries, len(part.messages))
 		for _, message := range part.messages {
 			entries = append(entries, pulsar.Entry{Message: *message, Position: position, PublishTime: now})
+			entries[len(entries)-1].Producer = part.of.client.Name
 			position.Entry++
 		}
 	}
@@ -251,6 +254,9 @@ func (l *Log) commit(batch []slice, entries []pulsar.Entry, flight chan struct{}
 		if err != nil {
 			l.abandon(batch, err)
 		} else {
+			if l.env.Committed != nil {
+				l.env.Committed(l, tail.End.Offset-int64(len(entries)), entries)
+			}
 			l.update(func() { l.acknowledge(batch, tail, first, sizes) })
 		}
 		close(flight)

@@ -28,6 +28,8 @@ type Env struct {
 	Backend backend.Backend
 	// Changed is called whenever a figure in the statistics moves.
 	Changed func()
+	// Committed, if set, is shown each batch just before the log's end moves past it. It must not block.
+	Committed func(log *Log, firstOffset int64, entries []pulsar.Entry)
 }
 
 // Log is one partition, as its owner sees it.

@@ -34,23 +34,41 @@ func (p *publishers) count(now time.Time, client pulsar.Client, messages, bytes 
 		if p.forget(now); len(p.byClient) >= maxPublishers {
 			return
 		}
-		if p.byClient == nil {
-			p.byClient = map[pulsar.Client]*publisher{}
-		}
-		entry = &publisher{id: p.nextID, since: now}
-		p.byClient[client] = entry
-		p.nextID++
+		entry = p.add(now, client)
 	}
 	entry.last = now
 	entry.traffic.Add(now, int64(messages), int64(bytes))
+}
+
+func (p *publishers) add(now time.Time, client pulsar.Client) *publisher {
+	if p.byClient == nil {
+		p.byClient = map[pulsar.Client]*publisher{}
+	}
+	p.byClient[client] = &publisher{id: p.nextID, since: now}
+	p.nextID++
+	return p.byClient[client]
+}
+
+// Disconnect stops showing a publisher at once.
+func (l *Log) Disconnect(client pulsar.Client) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.publishers.byClient, client)
 }
 
 func (p *publishers) forget(now time.Time) {
 	maps.DeleteFunc(p.byClient, func(_ pulsar.Client, entry *publisher) bool { return now.Sub(entry.last) > publisherLinger })
 }
 
-func (p *publishers) describe(now time.Time) []stats.Publisher {
+func (p *publishers) describe(now time.Time, connected map[pulsar.Client]time.Time) []stats.Publisher {
 	p.forget(now)
+	for client, since := range connected {
+		entry := p.byClient[client]
+		if entry == nil {
+			entry = p.add(now, client)
+		}
+		entry.since, entry.last = since, now
+	}
 	all := make([]stats.Publisher, 0, len(p.byClient))
 	for client, entry := range p.byClient {
 		described := stats.Publisher{
@@ -64,8 +82,8 @@ func (p *publishers) describe(now time.Time) []stats.Publisher {
 	return all
 }
 
-// Describe fills in what the partition has taken and holds.
-func (l *Log) Describe(now time.Time, topic *stats.Topic) {
+// Describe fills in what the partition has taken and holds. The connected publishers show even when they are idle.
+func (l *Log) Describe(now time.Time, topic *stats.Topic, connected map[pulsar.Client]time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	topic.MsgRateIn, topic.MsgThroughputIn = l.traffic.Rates(now)
@@ -73,7 +91,7 @@ func (l *Log) Describe(now time.Time, topic *stats.Topic) {
 	topic.MsgInCounter, topic.BytesInCounter = l.tail.End.Offset, l.tail.End.Bytes
 	topic.StorageSize = l.tail.End.Bytes - l.retention.Start.Bytes
 	topic.LastPublishTimeStamp = l.tail.LastTime
-	topic.Publishers = l.publishers.describe(now)
+	topic.Publishers = l.publishers.describe(now, connected)
 }
 
 // Internals are the partition's internal statistics, but for the cursors.

@@ -16,9 +16,6 @@ const MaxDeadline = 10 * time.Minute
 func (o *Owner) Receive(ctx context.Context, name pulsar.Topic, subscription string, request dispatch.Request) (batch dispatch.Batch, err error) {
 	until := time.Now().Add(request.Wait)
 	err = o.onSubscription(ctx, name, subscription, func(s *dispatch.Subscription, target catalog.Target) (err error) {
-		if o.draining.Load() {
-			s.Drain() // It may have been loaded after the others were told.
-		}
 		request.Partition, request.Wait = target.Index, time.Until(until)
 		batch, err = s.Receive(ctx, &request)
 		return err

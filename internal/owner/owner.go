@@ -22,6 +22,7 @@ import (
 	"github.com/pulsub/pulsub/internal/keylock"
 	"github.com/pulsub/pulsub/internal/ledger"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/rangeread"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -54,6 +55,7 @@ func (e *ElsewhereError) Error() string { return "the topic is owned by " + e.UR
 type Owner struct {
 	Config
 	journal *journal.Journal
+	ranges  *rangeread.Pool
 	life    atomic.Pointer[life]
 	loading keylock.Locks[int64]
 	stop    context.CancelFunc
@@ -72,6 +74,7 @@ func Start(ctx context.Context, config Config) (*Owner, error) {
 	if err != nil {
 		return nil, err
 	}
+	o.ranges = rangeread.New(rangeread.Config{Store: o.Store, Logger: o.Logger})
 	ctx, o.stop = context.WithCancel(context.WithoutCancel(ctx))
 	o.loops.Go(func() { o.keepSession(ctx, session) })
 	o.loops.Go(func() { o.watch(ctx) })
@@ -94,6 +97,7 @@ func (o *Owner) Close() {
 	o.loops.Wait()
 	o.unloadAll()
 	o.closing.Wait()
+	o.ranges.Close()
 	o.journal.Drain()
 }
 
@@ -136,7 +140,10 @@ func (o *Owner) Load(ctx context.Context, meta *store.Topic) (*Topic, error) {
 		}
 	}
 	topic.touch()
-	return topic, topic.follow(ctx, meta)
+	if err = topic.follow(ctx, meta); o.draining.Load() {
+		topic.drain() // It has parts that were not there when the others were told.
+	}
+	return topic, err
 }
 
 // IfLoaded is Load for a request that only needs to know of the topic's clients: nil means that no replica has any.
@@ -208,7 +215,7 @@ func (o *Owner) watch(ctx context.Context) {
 			continue
 		}
 		for _, topic := range topics {
-			if topic.idleFor() > unloadAfter {
+			if topic.idleFor() > unloadAfter && topic.Connected(pulsar.NoPartition, "") == 0 {
 				o.unload(topic)
 			} else {
 				o.Refresh(ctx, topic.Lease.TopicID)

@@ -2,6 +2,7 @@ package owner
 
 import (
 	"context"
+	"time"
 
 	"github.com/pulsub/pulsub/internal/catalog"
 	"github.com/pulsub/pulsub/internal/ledger"
@@ -15,8 +16,11 @@ type Publication struct {
 	// Partition, if not nil, takes all messages whatever their keys.
 	Partition *int
 	Hashing   pulsar.HashingScheme
-	Client    pulsar.Client
-	Messages  []*pulsar.Message
+	// SinglePartition sends a Producer's messages without a key to one partition, and not round robin.
+	SinglePartition bool
+	// Client's name is stored with each message.
+	Client   pulsar.Client
+	Messages []*pulsar.Message
 }
 
 // Result is a message's id once it is durable, or else why it is not.
@@ -25,23 +29,41 @@ type Result struct {
 	Err error
 }
 
-// Publish stores messages, in order within each partition. An error means that none was sent anywhere.
-func (o *Owner) Publish(ctx context.Context, p *Publication) ([]Result, error) {
+// maxDelay ends before Google's 31 days, after which a message expires undelivered.
+const maxDelay = 30 * day
+
+// Check refuses a publication that cannot be stored whole.
+func (p *Publication) Check() error {
 	if _, index := p.Topic.Split(); index != pulsar.NoPartition && p.Partition != nil {
-		return nil, pulsar.ErrPartitionOfPartition
+		return pulsar.ErrPartitionOfPartition
 	}
 	for i, message := range p.Messages {
-		if err := translate.CheckMessage(message); err != nil {
-			return nil, pulsar.Refuse(pulsar.TooLarge, "Message %d of the request cannot be stored, so none was: %v", i+1, err)
+		named := *message
+		named.Producer = p.Client.Name
+		if err := translate.CheckMessage(&named); err != nil {
+			return pulsar.Refuse(pulsar.TooLarge, "Message %d of the request cannot be stored, so none was: %v", i+1, err)
 		}
+		if !message.DeliverAt.IsZero() && time.Until(message.DeliverAt) > maxDelay {
+			return pulsar.Refuse(pulsar.Invalid, "Message %d of the request is delayed beyond the limit of 30 days, so none was stored", i+1)
+		}
+	}
+	return nil
+}
+
+// Publish stores messages, in order within each partition. An error means that none was sent anywhere.
+func (o *Owner) Publish(ctx context.Context, p *Publication) ([]Result, error) {
+	if err := p.Check(); err != nil {
+		return nil, err
 	}
 	var results []Result
 	err := o.onTopic(ctx, o.resolver(ctx, p.Topic), func(topic *Topic, target catalog.Target) error {
-		results = topic.publish(ctx, p, target.Index)
+		results = topic.send(ctx, p, target.Index, topic.nextTurn)()
 		return nil
 	})
 	return results, err
 }
+
+func (t *Topic) nextTurn() uint64 { return t.roundRobin.Add(1) - 1 }
 
 // share is the messages of a publication that go to one partition, and their places in it.
 type share struct {
@@ -50,12 +72,13 @@ type share struct {
 	appended *ledger.Append
 }
 
-func (t *Topic) publish(ctx context.Context, p *Publication, namedIndex int) []Result {
+// send queues the messages, and returns the function that waits for their results.
+func (t *Topic) send(ctx context.Context, p *Publication, namedIndex int, turn func() uint64) (wait func() []Result) {
 	v := t.view.Load()
 	results := make([]Result, len(p.Messages))
 	shares := map[int]*share{}
 	for place, message := range p.Messages {
-		index := t.route(v, p, namedIndex, message)
+		index := v.route(p, namedIndex, message, turn)
 		if v.partitions[index] == nil {
 			results[place].Err = pulsar.TopicNotFound(v.meta.Name.Partition(index))
 			continue
@@ -69,6 +92,10 @@ func (t *Topic) publish(ctx context.Context, p *Publication, namedIndex int) []R
 	for index, s := range shares {
 		s.appended = v.partitions[index].log.Append(ctx, p.Client, s.messages)
 	}
+	return func() []Result { return collect(shares, results) }
+}
+
+func collect(shares map[int]*share, results []Result) []Result {
 	for index, s := range shares {
 		positions, err := s.appended.Wait()
 		for i, place := range s.places {
@@ -82,7 +109,7 @@ func (t *Topic) publish(ctx context.Context, p *Publication, namedIndex int) []R
 	return results
 }
 
-func (t *Topic) route(v *view, p *Publication, namedIndex int, message *pulsar.Message) int {
+func (v *view) route(p *Publication, namedIndex int, message *pulsar.Message, turn func() uint64) int {
 	switch {
 	case p.Partition != nil:
 		return *p.Partition
@@ -93,6 +120,5 @@ func (t *Topic) route(v *view, p *Publication, namedIndex int, message *pulsar.M
 	case len(v.meta.Partitions) == 0:
 		return 0
 	}
-	turn := t.roundRobin.Add(1) - 1
-	return v.meta.Partitions[turn%uint64(len(v.meta.Partitions))].Index
+	return v.meta.Partitions[turn()%uint64(len(v.meta.Partitions))].Index
 }

@@ -159,13 +159,18 @@ func (t *Topic) describe(ctx context.Context, now time.Time, v *view, p *partiti
 		if s == nil {
 			return nil, ledger.ErrClosed
 		}
+		topic.AddSubscription(now, stored.Name, s)
+	}
+	for _, r := range t.clients.readersOf(p.meta.Index) {
+		topic.Subscriptions[r.name] = r.describe(now, p.log)
+	}
+	for _, s := range topic.Subscriptions {
 		if report.ExcludeConsumers {
 			s.Consumers = []stats.Consumer{}
 		}
-		topic.AddSubscription(now, stored.Name, s)
 	}
 	// Last, so that no backlog is larger than what came in.
-	if p.log.Describe(now, &topic); report.ExcludePublishers {
+	if p.log.Describe(now, &topic, t.clients.producersOf(p.meta.Index)); report.ExcludePublishers {
 		topic.Publishers = []stats.Publisher{}
 	}
 	return &topic, nil

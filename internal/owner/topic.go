@@ -31,6 +31,7 @@ type Topic struct {
 	usedAt     atomic.Int64
 	roundRobin atomic.Uint64
 	reports    reports
+	clients    clients
 }
 
 // view is a topic's parts at one revision. It is replaced, never changed.
@@ -55,9 +56,10 @@ func newTopic(o *Owner, meta *store.Topic, replica int64, lease store.Lease, rea
 		o.unload(t)
 	})
 	t.env = dispatch.Env{
-		Env:    ledger.Env{Store: o.Store, Journal: writer, Backend: reached, Changed: t.reports.outdate},
+		Env:    ledger.Env{Store: o.Store, Journal: writer, Backend: reached, Changed: t.reports.outdate, Committed: o.ranges.Remember},
 		Timing: o.Timing, Logger: logger,
 	}
+	t.clients = newClients()
 	t.view.Store(&view{meta: &store.Topic{}})
 	t.touch()
 	return t
@@ -78,13 +80,16 @@ func (t *Topic) Log(index int) *ledger.Log {
 	return nil
 }
 
-// Connected counts the clients that wait on a partition, or for pulsar.NoPartition on any, and on one
-// subscription, or for "" on any. A nil Topic has none.
+// Connected counts the clients of a partition, or for pulsar.NoPartition of any: the consumers of one
+// subscription, or for "" all consumers, producers and readers. A nil Topic has none.
 func (t *Topic) Connected(partition int, subscription string) int {
 	if t == nil {
 		return 0
 	}
 	connected := 0
+	if subscription == "" {
+		connected = t.clients.count(partition)
+	}
 	for name, s := range t.view.Load().subscriptions {
 		if subscription == "" || subscription == name {
 			connected += s.Connected(partition)
@@ -122,6 +127,7 @@ func (t *Topic) follow(ctx context.Context, meta *store.Topic) error {
 	err = t.attachAdded(next, cursors)
 	t.view.Store(next)
 	t.reports.outdate()
+	t.clients.wakeReaders()
 	if err != nil {
 		t.owner.unload(t)
 	}
@@ -186,7 +192,7 @@ func (t *Topic) closeRemoved(old, next *view) {
 			}
 		}
 		if !partitions[p.meta.ID] {
-			t.owner.closing.Go(p.log.Close)
+			t.owner.closing.Go(func() { t.closeLog(p.log) })
 		}
 	}
 }
@@ -209,7 +215,13 @@ func (t *Topic) attachAdded(next *view, cursors map[int64]*store.CursorState) er
 	return nil
 }
 
+func (t *Topic) closeLog(log *ledger.Log) {
+	log.Close()
+	t.owner.ranges.Forget(log)
+}
+
 func (t *Topic) drain() {
+	t.clients.dismiss()
 	for _, s := range t.view.Load().subscriptions {
 		s.Drain()
 	}
@@ -219,13 +231,14 @@ func (t *Topic) close() {
 	t.following.Lock()
 	t.closed = true
 	t.following.Unlock()
+	t.clients.dismiss()
 	last := t.view.Load()
 	var subscriptions sync.WaitGroup
 	for _, s := range last.subscriptions {
 		subscriptions.Go(s.Close)
 	}
 	for _, p := range last.partitions {
-		p.log.Close()
+		t.closeLog(p.log)
 	}
 	subscriptions.Wait()
 	if replica, err := t.owner.ReplicaID(); err != nil || replica != t.replica {

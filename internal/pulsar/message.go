@@ -2,6 +2,7 @@ package pulsar
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -20,6 +21,8 @@ type Message struct {
 	SequenceID *int64
 	// EventTime is zero when the producer gave none.
 	EventTime time.Time
+	// DeliverAt, unless zero, is the time before which Shared and Key_Shared subscriptions hold the message back.
+	DeliverAt time.Time
 }
 
 // Size is the number of bytes that the message counts for in statistics and limits.
@@ -29,6 +32,14 @@ func (m *Message) Size() int {
 		size += len(name) + len(value)
 	}
 	return size
+}
+
+// Millis is a time in epoch milliseconds, and 0 for none.
+func Millis(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixMilli()
 }
 
 // Entry is a message with its place in a partition. Times have millisecond precision.
@@ -43,6 +54,12 @@ type Position struct {
 	Ledger int64
 	Entry  int64
 }
+
+// The positions that Pulsar's clients send for the two ends of a topic.
+var (
+	Earliest = Position{Ledger: -1, Entry: -1}
+	Latest   = Position{Ledger: math.MaxInt64, Entry: math.MaxInt64}
+)
 
 // String gives Pulsar's "ledger:entry".
 func (p Position) String() string {
@@ -62,6 +79,9 @@ func ParsePosition(text string) (Position, error) {
 
 // NoPartition is the partition index of a topic that is not partitioned.
 const NoPartition = -1
+
+// Overlap tells whether two partition indexes, where NoPartition stands for all, have a partition in common.
+func Overlap(a, b int) bool { return a == b || a == NoPartition || b == NoPartition }
 
 // MessageID names a message within a topic.
 type MessageID struct {

@@ -39,6 +39,7 @@ var (
 
 	ErrSubscriptionExists           = Refuse(Conflict, "Subscription already exists for topic")
 	ErrSubscriptionNotFoundOnParent = Refuse(NotFound, "Subscription not found")
+	ErrExclusiveBusy                = Refuse(Conflict, "Exclusive consumer is already connected")
 	ErrSubscriptionBusy             = Refuse(Precondition, "Subscription has active connected consumers")
 )
 

@@ -28,6 +28,13 @@ func ParseHashingScheme(name string) (HashingScheme, error) {
 	return 0, Refuse(Invalid, "hashingScheme must be JavaStringHash or Murmur3_32Hash, not %q", name)
 }
 
+func (s HashingScheme) String() string {
+	if s == Murmur3Hash {
+		return "Murmur3_32Hash"
+	}
+	return "JavaStringHash"
+}
+
 // Hash is never negative: Java masks the sign bit, which is not the absolute value.
 func (s HashingScheme) Hash(key string) int {
 	if s == Murmur3Hash {

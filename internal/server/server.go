@@ -23,6 +23,7 @@ import (
 	"github.com/pulsub/pulsub/internal/dispatch"
 	"github.com/pulsub/pulsub/internal/health"
 	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/relay"
 	"github.com/pulsub/pulsub/internal/topics"
 	"github.com/pulsub/pulsub/store"
 )
@@ -128,11 +129,15 @@ func (s *Server) start(ctx context.Context, o Options) (err error) {
 	})
 	s.onStop(changes.Close)
 
+	anywhere := relay.New(s.Owner, changes)
+	s.onStop(anywhere.Close)
+
 	probes := health.New(metadata, s.Owner, backends)
 	s.API = handlers.New(handlers.Config{
-		Directory: names, Topics: changes, Owner: s.Owner, Health: probes, MaxPendingBytes: int64(o.MaxPendingMB) << 20, Logger: o.Logger,
+		Directory: names, Topics: changes, Owner: s.Owner, Relay: anywhere, Health: probes,
+		MaxPendingBytes: int64(o.MaxPendingMB) << 20, Logger: o.Logger,
 	})
-	s.onStop(s.API.Close)
+	s.stops = append(s.stops, s.API.Close)
 	s.serve(listener, o.Logger)
 	s.onStop(func() { probes.Stop(); s.Owner.Drain() })
 	return nil

@@ -23,14 +23,6 @@ func (f Float) MarshalJSON() ([]byte, error) {
 // Time writes a time as Pulsar does.
 func Time(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.999Z") }
 
-// Millis is a time in epoch milliseconds, and 0 for never.
-func Millis(t time.Time) int64 {
-	if t.IsZero() {
-		return 0
-	}
-	return t.UnixMilli()
-}
-
 // None is Pulsar's value for a quota that is not set, and for the age of an empty backlog.
 const None = -1
 
@@ -136,6 +128,7 @@ type Subscription struct {
 	ForeignMsgCounter int64 `json:"foreignMsgCounter,omitempty"`
 
 	Type                   string            `json:"type"`
+	ActiveConsumerName     string            `json:"activeConsumerName,omitempty"`
 	Consumers              []Consumer        `json:"consumers"`
 	SubscriptionProperties map[string]string `json:"subscriptionProperties"`
 	AllowOutOfOrder        bool              `json:"allowOutOfOrderDelivery"`

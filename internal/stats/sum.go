@@ -90,7 +90,7 @@ func (t *Topic) mergeSubscription(name string, s *Subscription) *Subscription {
 	total.MsgBacklog += s.MsgBacklog
 	total.MsgBacklogNoDelayed += s.MsgBacklogNoDelayed
 	total.MsgDelayed += s.MsgDelayed
-	total.BacklogSize += s.BacklogSize
+	total.BacklogSize = max(total.BacklogSize+s.BacklogSize, None) // A reader's is None in every partition.
 	total.MsgRateExpired += s.MsgRateExpired
 	total.TotalMsgExpired += s.TotalMsgExpired
 	total.NonContiguousDeletedMessagesRanges += s.NonContiguousDeletedMessagesRanges

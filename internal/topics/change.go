@@ -93,6 +93,12 @@ func (s *Service) attempt(ctx context.Context, name pulsar.Topic, plan planner) 
 	if err != nil || c == nil {
 		return Outcome{}, err
 	}
+	// A topic's owner makes its changes, so that connected clients follow them before the caller is answered.
+	if c.topic.ID != 0 {
+		if _, err := s.Owner.IfLoaded(ctx, c.topic); err != nil {
+			return Outcome{}, err
+		}
+	}
 	replica, err := s.Owner.ReplicaID()
 	if err != nil {
 		return Outcome{}, err

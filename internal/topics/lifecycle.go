@@ -94,7 +94,7 @@ func (s *Service) Grow(ctx context.Context, name pulsar.Topic, count int) (Outco
 		if len(topic.Partitions) > 0 {
 			for _, model := range topic.Partitions[0].Subscriptions {
 				for index := range count {
-					c.subscribe(index, Subscription{Name: model.Name, From: Earliest, Properties: model.Properties})
+					c.subscribe(index, Subscription{Name: model.Name, From: pulsar.Earliest, Properties: model.Properties, NonDurable: model.NonDurable})
 				}
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
@@ -20,7 +21,7 @@ const (
 
 func (s *Service) reconcile() {
 	for {
-		if err := errors.Join(s.abandonIntents(s.ctx), s.buryDue(s.ctx)); err != nil && s.ctx.Err() == nil {
+		if err := errors.Join(s.abandonIntents(s.ctx), s.removeNonDurable(s.ctx), s.buryDue(s.ctx)); err != nil && s.ctx.Err() == nil {
 			s.Logger.Warn("cleaning up after earlier changes failed; it is tried again", "error", err)
 		}
 		select {
@@ -49,6 +50,27 @@ func (s *Service) abandonIntents(ctx context.Context) error {
 		if unlock, free := s.changing.TryLock(name); free {
 			errs = append(errs, s.Store.IntentAbandon(ctx, replica, age, name))
 			unlock()
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// removeNonDurable deletes the non-durable subscriptions whose consumers went without doing so.
+func (s *Service) removeNonDurable(ctx context.Context) error {
+	found, err := s.Store.SubscriptionsNonDurable(ctx, max(retryRounds*s.ReconcileEvery, time.Second))
+	if len(found) == 0 {
+		return err
+	}
+	errs := []error{s.Catalog.Sync(ctx)}
+	for _, subscription := range found {
+		topic := s.Catalog.TopicByID(subscription.TopicID)
+		if topic == nil {
+			continue
+		}
+		_, err := s.unsubscribe(ctx, topic.Name, subscription.Name, func(found *store.Subscription) bool { return found.NonDurable }, false)
+		_, refused := errors.AsType[*pulsar.Error](err)
+		if _, elsewhere := errors.AsType[*owner.ElsewhereError](err); !refused && !elsewhere {
+			errs = append(errs, err)
 		}
 	}
 	return errors.Join(errs...)

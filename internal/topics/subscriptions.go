@@ -2,7 +2,6 @@ package topics
 
 import (
 	"context"
-	"math"
 	"strings"
 
 	"github.com/pulsub/pulsub/internal/catalog"
@@ -14,25 +13,23 @@ import (
 // Google, which allows that many in a project.
 const MaxSubscriptionParts = 10_000
 
-// The positions that Pulsar's clients send for the two ends of a topic.
-var (
-	Earliest = pulsar.Position{Ledger: -1, Entry: -1}
-	Latest   = pulsar.Position{Ledger: math.MaxInt64, Entry: math.MaxInt64}
-)
-
 // Subscription is one to create.
 type Subscription struct {
 	Name string
 	// From is the first message to deliver.
 	From       pulsar.Position
 	Properties map[string]string
+	// NonDurable has the subscription removed once it has no consumer: by the consumer's Unsubscribe as it
+	// leaves, or else by the reconciler.
+	NonDurable bool
 }
 
 // subscribe adds a subscription to a partition, unless it has it.
 func (c *change) subscribe(index int, wanted Subscription) {
 	if existing := catalog.PartitionOf(c.topic, index); existing == nil || catalog.SubscriptionOf(existing, wanted.Name) == nil {
 		c.subscriptions = append(c.subscriptions, &subscription{
-			NewSubscription: store.NewSubscription{Partition: index, Name: wanted.Name, Properties: wanted.Properties}, from: wanted.From,
+			NewSubscription: store.NewSubscription{Partition: index, Name: wanted.Name, Properties: wanted.Properties, NonDurable: wanted.NonDurable},
+			from:            wanted.From,
 		})
 	}
 }
@@ -61,6 +58,11 @@ func (s *Service) Subscribe(ctx context.Context, name pulsar.Topic, wanted Subsc
 		c, indexes, err := s.planSubscribed(target)
 		if err != nil {
 			return nil, err
+		}
+		for _, partition := range c.topic.Partitions {
+			if found := catalog.SubscriptionOf(partition, wanted.Name); found != nil && found.NonDurable != wanted.NonDurable {
+				return nil, pulsar.Refuse(pulsar.Conflict, "Subscription %s exists already, with the other mode of Durable and NonDurable", wanted.Name)
+			}
 		}
 		for _, index := range indexes {
 			c.subscribe(index, wanted)
@@ -93,13 +95,17 @@ func (s *Service) planSubscribed(target catalog.Target) (c *change, indexes []in
 
 // Unsubscribe removes a subscription from every partition of a name that has it.
 func (s *Service) Unsubscribe(ctx context.Context, name pulsar.Topic, subscription string, force bool) (Outcome, error) {
+	return s.unsubscribe(ctx, name, subscription, func(*store.Subscription) bool { return true }, force)
+}
+
+func (s *Service) unsubscribe(ctx context.Context, name pulsar.Topic, subscription string, match func(*store.Subscription) bool, force bool) (Outcome, error) {
 	return s.run(ctx, name, func(ctx context.Context, target catalog.Target) (*change, error) {
 		if !target.Exists() {
 			return nil, target.NotFound()
 		}
 		c := &change{topic: target.Topic}
 		for _, partition := range target.Partitions {
-			if found := catalog.SubscriptionOf(partition, subscription); found != nil {
+			if found := catalog.SubscriptionOf(partition, subscription); found != nil && match(found) {
 				c.removeSubscriptions = append(c.removeSubscriptions, placedSubscription{partition.Index, found})
 			}
 		}

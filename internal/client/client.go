@@ -1,0 +1,154 @@
+// Package client calls a pulsub server's REST API: for a replica that needs another's topic, and for the command line.
+// A refusal comes back as the *pulsar.Error that the server had.
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+const (
+	// maxReply holds the largest batch with every byte escaped.
+	maxReply = 256 << 20
+	// callTimeout is what a call may take beyond the time that it asks the server to wait.
+	callTimeout = 2 * time.Minute
+)
+
+var kinds = map[int]pulsar.Kind{
+	http.StatusUnauthorized:          pulsar.Forbidden,
+	http.StatusForbidden:             pulsar.Forbidden,
+	http.StatusNotFound:              pulsar.NotFound,
+	http.StatusMethodNotAllowed:      pulsar.NotAllowed,
+	http.StatusNotAcceptable:         pulsar.NotAcceptable,
+	http.StatusConflict:              pulsar.Conflict,
+	http.StatusPreconditionFailed:    pulsar.Precondition,
+	http.StatusRequestEntityTooLarge: pulsar.TooLarge,
+	http.StatusUnprocessableEntity:   pulsar.Unprocessable,
+	http.StatusTooManyRequests:       pulsar.Unavailable,
+	http.StatusNotImplemented:        pulsar.Unsupported,
+}
+
+// Client is safe for concurrent use.
+type Client struct {
+	base string
+	http *http.Client
+}
+
+// New calls the server at a URL such as http://127.0.0.1:8080.
+func New(baseURL string) *Client {
+	transport := &http.Transport{
+		DialContext: (&net.Dialer{Timeout: 5 * time.Second}).DialContext, MaxIdleConnsPerHost: 64, IdleConnTimeout: 30 * time.Second,
+	}
+	noRedirects := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return (&Client{http: &http.Client{Transport: transport, CheckRedirect: noRedirects}}).At(baseURL)
+}
+
+// At gives a client of another server, which shares this one's connections.
+func (c *Client) At(baseURL string) *Client {
+	return &Client{base: strings.TrimSuffix(baseURL, "/"), http: c.http}
+}
+
+// Close drops the idle connections.
+func (c *Client) Close() { c.http.CloseIdleConnections() }
+
+// Call sends body as JSON, unless it is nil, and decodes the reply into reply, unless that is nil.
+func (c *Client) Call(ctx context.Context, method, path string, body, reply any) error {
+	return c.call(ctx, call{method: method, path: path, body: body, reply: reply})
+}
+
+type call struct {
+	method, path string
+	body, reply  any
+	// as gives the user agent, which statistics show.
+	as   pulsar.Client
+	wait time.Duration
+}
+
+func (c *Client) call(ctx context.Context, call call) error {
+	var body []byte
+	if call.body != nil {
+		var err error
+		if body, err = json.Marshal(call.body); err != nil {
+			return err
+		}
+	}
+	limited, cancel := context.WithTimeout(ctx, call.wait+callTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(limited, call.method, c.base+call.path, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("User-Agent", call.as.Version)
+	status, received, err := c.send(request)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return ctx.Err()
+	case err != nil:
+		return pulsar.Refuse(pulsar.Unavailable, "The server at %s did not answer: %v", request.URL.Host, withoutURL(err))
+	case status >= http.StatusMultipleChoices:
+		return refusal(status, received)
+	case call.reply == nil:
+		return nil
+	}
+	if err := json.Unmarshal(received, call.reply); err != nil {
+		return fmt.Errorf("the server at %s does not answer as pulsub does: %w", request.URL.Host, err)
+	}
+	return nil
+}
+
+func (c *Client) send(request *http.Request) (status int, body []byte, err error) {
+	response, err := c.http.Do(request)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer func() { _ = response.Body.Close() }()
+	body, err = io.ReadAll(io.LimitReader(response.Body, maxReply))
+	return response.StatusCode, body, err
+}
+
+func withoutURL(err error) error {
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		return failed.Err
+	}
+	return err
+}
+
+func refusal(status int, body []byte) error {
+	var reply struct{ Reason string }
+	if json.Unmarshal(body, &reply) != nil || reply.Reason == "" {
+		reply.Reason = fmt.Sprintf("The server answered %d %s", status, http.StatusText(status))
+	}
+	kind, known := kinds[status]
+	if !known {
+		if kind = pulsar.Invalid; status >= http.StatusInternalServerError {
+			kind = pulsar.Unavailable
+		}
+	}
+	return &pulsar.Error{Kind: kind, Reason: reply.Reason}
+}
+
+// TopicPath is a topic's admin route, in the family of its name.
+func TopicPath(topic pulsar.Topic) string {
+	prefix := "/admin/v2/persistent/"
+	if topic.Namespace.IsV1() {
+		prefix = "/admin/persistent/"
+	}
+	return prefix + topic.Namespace.String() + "/" + url.QueryEscape(topic.Local)
+}
+
+// SubscriptionPath encodes the name twice, as Pulsar's clients do.
+func SubscriptionPath(topic pulsar.Topic, subscription string) string {
+	return TopicPath(topic) + "/subscription/" + url.QueryEscape(url.QueryEscape(subscription))
+}

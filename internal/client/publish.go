@@ -1,0 +1,103 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+const (
+	// A request stays under the server's limits on messages and on the body.
+	requestMessages = 10_000
+	requestBytes    = 15 << 20
+	// messageOverhead covers a message's field names and numbers.
+	messageOverhead = 200
+)
+
+type outgoing struct {
+	Payload    []byte            `json:"payloadBase64"`
+	Key        *string           `json:"key,omitempty"`
+	Properties map[string]string `json:"properties,omitempty"`
+	EventTime  int64             `json:"eventTime,omitempty"`
+	DeliverAt  int64             `json:"deliverAt,omitempty"`
+	SequenceID *int64            `json:"sequenceId,omitempty"`
+}
+
+// Publish is Owner.Publish over HTTP. It sends a large publication in parts, and none after one that failed.
+// An error means that none of the messages is known to be stored.
+func (c *Client) Publish(ctx context.Context, p *owner.Publication) ([]owner.Result, error) {
+	if err := p.Check(); err != nil {
+		return nil, err
+	}
+	results := make([]owner.Result, 0, len(p.Messages))
+	for {
+		part, err := c.publishPart(ctx, p, firstPart(p.Messages[len(results):]))
+		if err != nil && len(results) == 0 {
+			return nil, err
+		}
+		if failed := slices.IndexFunc(part, func(r owner.Result) bool { return r.Err != nil }); failed >= 0 {
+			err = part[failed].Err
+		}
+		for results = append(results, part...); err != nil && len(results) < len(p.Messages); {
+			results = append(results, owner.Result{Err: err})
+		}
+		if len(results) == len(p.Messages) {
+			return results, nil
+		}
+	}
+}
+
+func firstPart(messages []*pulsar.Message) []*pulsar.Message {
+	size := 0
+	for i, m := range messages {
+		// JSON can take six bytes for one of text.
+		size += messageOverhead + len(m.Payload)*4/3 + 6*(m.Size()-len(m.Payload)+len(m.Properties))
+		if i == requestMessages || (i > 0 && size > requestBytes) {
+			return messages[:i]
+		}
+	}
+	return messages
+}
+
+func (c *Client) publishPart(ctx context.Context, p *owner.Publication, messages []*pulsar.Message) ([]owner.Result, error) {
+	encoded := make([]outgoing, len(messages))
+	for i, m := range messages {
+		encoded[i] = outgoing{
+			Payload: m.Payload, Properties: m.Properties, SequenceID: m.SequenceID,
+			EventTime: pulsar.Millis(m.EventTime), DeliverAt: pulsar.Millis(m.DeliverAt),
+		}
+		if m.Payload == nil {
+			encoded[i].Payload = []byte{}
+		}
+		if m.HasKey {
+			encoded[i].Key = &m.Key
+		}
+	}
+	topic := p.Topic
+	if p.Partition != nil {
+		topic = topic.Partition(*p.Partition)
+	}
+	var reply struct {
+		Results []struct{ MessageID, ErrorMsg string } `json:"messagePublishResults"`
+	}
+	body := map[string]any{"producerName": p.Client.Name, "hashingScheme": p.Hashing.String(), "messages": encoded}
+	if err := c.call(ctx, call{method: http.MethodPost, path: TopicPath(topic) + "/messages", body: body, reply: &reply, as: p.Client}); err != nil {
+		return nil, err
+	}
+	if len(reply.Results) != len(messages) {
+		return nil, fmt.Errorf("the server answered %d results for %d messages", len(reply.Results), len(messages))
+	}
+	results := make([]owner.Result, len(messages))
+	for i, result := range reply.Results {
+		if result.ErrorMsg != "" {
+			results[i].Err = &pulsar.Error{Kind: pulsar.Unavailable, Reason: result.ErrorMsg}
+		} else {
+			results[i].ID, results[i].Err = pulsar.ParseMessageID(result.MessageID)
+		}
+	}
+	return results, nil
+}

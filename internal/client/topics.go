@@ -1,0 +1,45 @@
+package client
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/topics"
+)
+
+// Exists is nil, or the refusal that says what is missing. An empty subscription asks for the topic alone.
+func (c *Client) Exists(ctx context.Context, topic pulsar.Topic, subscription string) error {
+	var names []string
+	if err := c.Call(ctx, http.MethodGet, TopicPath(topic)+"/subscriptions", nil, &names); err != nil {
+		return err
+	}
+	if subscription != "" && !slices.Contains(names, subscription) {
+		return pulsar.SubscriptionNotFound(subscription, topic)
+	}
+	return nil
+}
+
+// EnsureTopic creates a plain topic, unless the name exists.
+func (c *Client) EnsureTopic(ctx context.Context, topic pulsar.Topic) error {
+	return pulsar.Unless(pulsar.ErrTopicExists, c.Call(ctx, http.MethodPut, TopicPath(topic), nil, nil))
+}
+
+// EnsureSubscription creates a subscription, and if need be its topic, unless it exists.
+func (c *Client) EnsureSubscription(ctx context.Context, topic pulsar.Topic, wanted topics.Subscription) error {
+	path := SubscriptionPath(topic, wanted.Name)
+	if wanted.NonDurable {
+		path += "?durable=false"
+	}
+	position := map[string]any{"ledgerId": wanted.From.Ledger, "entryId": wanted.From.Entry, "properties": wanted.Properties}
+	return pulsar.Unless(pulsar.ErrSubscriptionExists, c.Call(ctx, http.MethodPut, path, position, nil))
+}
+
+// Attend shows a client as connected for a while: until ctx ends, the topic moves, or the server's limit is up.
+func (c *Client) Attend(ctx context.Context, topic pulsar.Topic, subscription string, who pulsar.Client) error {
+	query := url.Values{"topic": {topic.String()}, "subscription": {subscription}, "name": {who.Name}}
+	return c.call(ctx, call{method: http.MethodPost, path: "/pulsub/v1/presence?" + query.Encode(), as: who, wait: owner.MaxDeadline})
+}

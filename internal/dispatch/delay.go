@@ -1,0 +1,92 @@
+package dispatch
+
+import (
+	"container/heap"
+	"slices"
+	"time"
+)
+
+// delayed is a heap of the messages that wait for a time: their producer's, or the end of a nack's delay.
+type delayed []*message
+
+func (d *delayed) Len() int           { return len(*d) }
+func (d *delayed) Less(i, j int) bool { return (*d)[i].dueAt.Before((*d)[j].dueAt) }
+func (d *delayed) Swap(i, j int)      { (*d)[i], (*d)[j] = (*d)[j], (*d)[i] }
+func (d *delayed) Push(m any)         { *d = append(*d, m.(*message)) } //nolint:forcetypeassert // Only delay pushes.
+
+func (d *delayed) Pop() any {
+	last := len(*d) - 1
+	m := (*d)[last]
+	(*d)[last], *d = nil, (*d)[:last]
+	return m
+}
+
+func (f *feed) delay(m *message, until time.Time) {
+	m.dueAt = until
+	heap.Push(&f.delayed, m)
+}
+
+// delayIfEarly holds back a message whose producer gave it a later time, unless the subscription's type ignores that.
+func (f *feed) delayIfEarly(m *message) bool {
+	early := !m.deliverAt.IsZero() && f.active == nil && m.deliverAt.After(time.Now())
+	if early {
+		f.delay(m, m.deliverAt)
+	}
+	return early
+}
+
+func (f *feed) releaseDue(now time.Time) {
+	var due []*message
+	for len(f.delayed) > 0 && !f.delayed[0].dueAt.After(now) {
+		due = append(due, f.delayed[0])
+		heap.Pop(&f.delayed)
+	}
+	f.undelay(due)
+}
+
+// hasten ends the wait of the messages that match.
+func (f *feed) hasten(match func(*message) bool) { f.undelay(f.removeDelayed(match)) }
+
+func (f *feed) removeDelayed(match func(*message) bool) (removed []*message) {
+	f.delayed = slices.DeleteFunc(f.delayed, func(m *message) bool {
+		if !match(m) {
+			return false
+		}
+		removed = append(removed, m)
+		return true
+	})
+	heap.Init(&f.delayed)
+	return removed
+}
+
+func (f *feed) undelay(messages []*message) {
+	if len(messages) == 0 {
+		return
+	}
+	for _, m := range messages {
+		m.dueAt, m.nackedBy = time.Time{}, nil
+	}
+	f.giveBack(messages)
+	f.sub.announce()
+}
+
+// reconsiderDelays follows a change between the types that honour delivery times and those that do not.
+func (f *feed) reconsiderDelays() {
+	if f.active != nil {
+		f.hasten(func(m *message) bool { return m.nackedBy == nil })
+		return
+	}
+	f.ready, f.returned = slices.DeleteFunc(f.ready, f.delayIfEarly), slices.DeleteFunc(f.returned, f.delayIfEarly)
+}
+
+// withdraw takes a message out of the queue that it waits in, and tells whether there was one.
+func (f *feed) withdraw(m *message) bool {
+	before := f.available() + len(f.delayed)
+	isThis := func(other *message) bool { return other == m }
+	if m.dueAt.IsZero() {
+		f.ready, f.returned = slices.DeleteFunc(f.ready, isThis), slices.DeleteFunc(f.returned, isThis)
+	} else {
+		f.removeDelayed(isThis)
+	}
+	return f.available()+len(f.delayed) < before
+}

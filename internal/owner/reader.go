@@ -1,0 +1,201 @@
+package owner
+
+import (
+	"context"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/catalog"
+	"github.com/pulsub/pulsub/internal/dispatch"
+	"github.com/pulsub/pulsub/internal/ledger"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/rangeread"
+	"github.com/pulsub/pulsub/internal/stats"
+)
+
+// readBytes bounds one read, so that partitions take turns and a reader holds little.
+const readBytes = 1 << 20
+
+// Reader reads a topic from a position, with no subscription and no acknowledgements. It follows a grow.
+// One goroutine calls Next, and Close after it; AtEnd is for any.
+type Reader struct {
+	topic  *Topic
+	index  int
+	client pulsar.Client
+	// name is that of the non-durable subscription as which statistics show it.
+	name  string
+	since time.Time
+	news  chan struct{}
+	turn  int
+
+	mu     sync.Mutex
+	places map[*ledger.Log]*place
+}
+
+type place struct {
+	next    int64
+	traffic stats.Meter
+}
+
+// OpenReader starts at the first retained message at or after a position, which for a partitioned topic
+// is pulsar.Earliest or pulsar.Latest.
+func (o *Owner) OpenReader(ctx context.Context, name pulsar.Topic, client pulsar.Client, from pulsar.Position) (r *Reader, err error) {
+	err = o.onTopic(ctx, o.resolver(ctx, name), func(topic *Topic, target catalog.Target) error {
+		if target.IsPartitioned() && from != pulsar.Earliest && from != pulsar.Latest {
+			return pulsar.Refuse(pulsar.Invalid, "A message id names a place in one partition: read that partition, or start at earliest or latest")
+		}
+		r = &Reader{
+			topic: topic, index: target.Index, client: client, name: "reader-" + strconv.FormatInt(ledger.NewID(0), 16),
+			since: time.Now(), news: make(chan struct{}, 1), places: map[*ledger.Log]*place{},
+		}
+		_, err := r.logs(ctx, from)
+		if err == nil {
+			err = topic.clients.addReader(r)
+		}
+		if topic.reports.outdate(); err != nil {
+			r.Close()
+		}
+		return err
+	})
+	return r, err
+}
+
+// logs lists the partitions to read, and starts at a position in those that are new to the reader.
+func (r *Reader) logs(ctx context.Context, from pulsar.Position) (logs []*ledger.Log, err error) {
+	v := r.topic.view.Load()
+	for _, meta := range v.meta.Partitions {
+		if !pulsar.Overlap(r.index, meta.Index) {
+			continue
+		}
+		log := v.partitions[meta.Index].log
+		if logs = append(logs, log); r.placeIn(log) != nil {
+			continue
+		}
+		next := log.OffsetFrom(from)
+		if next < log.End().Offset {
+			earliest, err := log.Earliest(ctx, time.Now())
+			if err != nil {
+				return nil, err
+			}
+			next = max(next, earliest.Offset)
+		}
+		log.Watch(r, r.signal)
+		r.mu.Lock()
+		r.places[log] = &place{next: next}
+		r.mu.Unlock()
+	}
+	if len(logs) == 0 {
+		return nil, ledger.ErrClosed
+	}
+	return logs, r.topic.clients.checkOpen()
+}
+
+func (r *Reader) placeIn(log *ledger.Log) *place {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.places[log]
+}
+
+func (r *Reader) signal() {
+	select {
+	case r.news <- struct{}{}:
+	default:
+	}
+}
+
+// Next waits for up to most messages, in order within each partition. It fails with dispatch.ErrGone once
+// the topic has been deleted or unloaded, or the server is stopping. After any other error it can be called again.
+func (r *Reader) Next(ctx context.Context, most int) ([]dispatch.Delivery, error) {
+	for {
+		logs, err := r.logs(ctx, pulsar.Earliest)
+		if err != nil {
+			return nil, err
+		}
+		for range logs {
+			r.turn++
+			if deliveries, err := r.read(ctx, logs[r.turn%len(logs)], most); len(deliveries) > 0 || err != nil {
+				return deliveries, err
+			}
+		}
+		select {
+		case <-r.news:
+		case <-r.topic.clients.gone:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (r *Reader) read(ctx context.Context, log *ledger.Log, most int) ([]dispatch.Delivery, error) {
+	at := r.placeIn(log)
+	from := max(at.next, log.Start().Offset)
+	to := min(log.End().Offset, from+int64(most))
+	if from >= to {
+		return nil, nil
+	}
+	meta := r.topic.view.Load().meta
+	source := rangeread.Source{Log: log, Name: meta.Name.Partition(log.Index), Placement: meta.Placement, Backend: r.topic.env.Backend}
+	entries, err := r.topic.owner.ranges.Read(ctx, source, from, to, readBytes)
+	if err != nil {
+		return nil, err
+	}
+	deliveries, bytes := make([]dispatch.Delivery, len(entries)), 0
+	for i, entry := range entries {
+		deliveries[i], bytes = dispatch.Delivery{Entry: entry, Partition: log.Index}, bytes+entry.Size()
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	at.next = from + int64(len(entries))
+	at.traffic.Add(time.Now(), int64(len(entries)), int64(bytes))
+	r.topic.reports.outdate()
+	return deliveries, nil
+}
+
+// AtEnd tells whether Next has returned every message that was committed before the call.
+func (r *Reader) AtEnd() bool {
+	v := r.topic.view.Load()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for index, p := range v.partitions {
+		next := p.log.Start().Offset
+		if at := r.places[p.log]; at != nil {
+			next = max(next, at.next)
+		}
+		if pulsar.Overlap(r.index, index) && next < p.log.End().Offset {
+			return false
+		}
+	}
+	return true
+}
+
+// Close disconnects.
+func (r *Reader) Close() {
+	r.topic.clients.remove(nil, r)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for log := range r.places {
+		log.Watch(r, nil)
+	}
+	r.topic.touch()
+	r.topic.reports.outdate()
+}
+
+// describe shows the reader as Pulsar does. It holds nothing back, so it is no part of the topic's own figures.
+func (r *Reader) describe(now time.Time, log *ledger.Log) *stats.Subscription {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	at := r.places[log]
+	if at == nil {
+		at = &place{}
+	}
+	traffic := stats.Delivery{MsgOutCounter: at.traffic.Messages, BytesOutCounter: at.traffic.Bytes}
+	traffic.MsgRateOut, traffic.MsgThroughputOut = at.traffic.Rates(now)
+	backlog := log.End().Offset - max(at.next, log.Start().Offset)
+	connection := stats.Connection{Address: r.client.Address, ClientVersion: r.client.Version, ConnectedSince: stats.Time(r.since)}
+	return &stats.Subscription{
+		Delivery: traffic, MsgBacklog: backlog, MsgBacklogNoDelayed: backlog, BacklogSize: stats.None,
+		Type: string(dispatch.Exclusive), ActiveConsumerName: r.client.Name, SubscriptionProperties: map[string]string{},
+		Consumers: []stats.Consumer{{ConsumerName: r.client.Name, Delivery: traffic, Connection: connection}},
+	}
+}

@@ -1,0 +1,95 @@
+package owner
+
+import (
+	"context"
+	"math/rand/v2"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/catalog"
+	"github.com/pulsub/pulsub/internal/dispatch"
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+// Producer is one that stays connected: it shows in statistics, and holds off a delete that is not forced.
+type Producer struct {
+	topic  *Topic
+	index  int
+	client pulsar.Client
+	since  time.Time
+	// home picks the partition under Publication.SinglePartition.
+	home uint64
+}
+
+// ConnectProducer connects to an existing topic. With unique, a connected producer of the same name is a Conflict.
+func (o *Owner) ConnectProducer(ctx context.Context, name pulsar.Topic, client pulsar.Client, unique bool) (p *Producer, err error) {
+	err = o.onTopic(ctx, o.resolver(ctx, name), func(topic *Topic, target catalog.Target) error {
+		p = &Producer{topic: topic, index: target.Index, client: client, since: time.Now(), home: rand.Uint64()} //nolint:gosec // It only spreads load.
+		defer topic.reports.outdate()
+		return topic.clients.addProducer(p, unique)
+	})
+	return p, err
+}
+
+// Send queues messages behind those of the calls before it, and does not block. It ignores the publication's
+// Topic and Client. If ctx ends while they are still queued, they fail and are not stored.
+func (p *Producer) Send(ctx context.Context, publication *Publication) (wait func() []Result, err error) {
+	own := *publication
+	own.Client = p.client
+	if err := own.Check(); err != nil {
+		return nil, err
+	}
+	turn := p.topic.nextTurn
+	if own.SinglePartition {
+		turn = func() uint64 { return p.home }
+	}
+	return p.topic.send(ctx, &own, p.index, turn), nil
+}
+
+// Done is closed when the topic has been deleted or unloaded, or the server is stopping.
+func (p *Producer) Done() <-chan struct{} { return p.topic.clients.gone }
+
+// Close disconnects. Messages that were queued are still stored.
+func (p *Producer) Close() {
+	p.topic.clients.remove(p, nil)
+	for _, partition := range p.topic.view.Load().partitions {
+		partition.log.Disconnect(p.client)
+	}
+	p.topic.touch()
+	p.topic.reports.outdate()
+}
+
+// Subscribe connects a consumer to an existing subscription. A busy Exclusive one, or one whose consumers
+// are of another type, is a Conflict.
+func (o *Owner) Subscribe(ctx context.Context, name pulsar.Topic, subscription string, options dispatch.Options) (c *dispatch.Consumer, err error) {
+	err = o.onSubscription(ctx, name, subscription, func(s *dispatch.Subscription, target catalog.Target) (err error) {
+		c, err = s.Subscribe(target.Index, options)
+		return err
+	})
+	return c, err
+}
+
+// Attend shows a client as a connected consumer of a subscription, or for "" as a producer. It returns when
+// ctx ends, when the client would have been disconnected, or after MaxDeadline.
+func (o *Owner) Attend(ctx context.Context, name pulsar.Topic, subscription string, client pulsar.Client) error {
+	ctx, cancel := context.WithTimeout(ctx, MaxDeadline)
+	defer cancel()
+	if subscription != "" {
+		consumer, err := o.Subscribe(ctx, name, subscription, dispatch.Options{Client: client, Type: dispatch.Shared})
+		if err != nil {
+			return err
+		}
+		defer consumer.Close()
+		_, _ = consumer.Next(ctx) // Without permits it gets no message, only the end.
+		return nil
+	}
+	producer, err := o.ConnectProducer(ctx, name, client, false)
+	if err != nil {
+		return err
+	}
+	defer producer.Close()
+	select {
+	case <-ctx.Done():
+	case <-producer.Done():
+	}
+	return nil
+}
