@@ -60,7 +60,9 @@ func (r *request) readRaw(limit int64) error {
 		defer func() { _ = connection.SetReadDeadline(time.Time{}) }()
 	}
 	buffer := bytes.NewBuffer(make([]byte, 0, max(length, 0)+bytes.MinRead))
-	if _, err := buffer.ReadFrom(io.LimitReader(r.gin.Request.Body, limit+1)); err != nil {
+	if _, err := buffer.ReadFrom(io.LimitReader(r.gin.Request.Body, limit+1)); errors.Is(err, errTooManyPending) {
+		return err
+	} else if err != nil {
 		return pulsar.Refuse(pulsar.Invalid, "The request body could not be read: %v", err)
 	}
 	if int64(buffer.Len()) > limit {

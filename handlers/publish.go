@@ -2,11 +2,9 @@ package handlers
 
 import (
 	"cmp"
-	"context"
 	"net/http"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -16,13 +14,7 @@ const (
 	defaultProducer = "RestProducer"
 	// publishFailed is Pulsar's errorCode for a message that was not stored.
 	publishFailed = 2
-	// admissionWait rides out a burst. Anything longer is a backend that has stalled.
-	admissionWait = time.Second
-	// requestOverhead stands for a request's goroutine and buffers, so that tiny ones are bounded too.
-	requestOverhead = 16 << 10
 )
-
-var errTooManyPending = pulsar.Refuse(pulsar.Unavailable, "Too many messages are waiting to be stored, so none of these was: retry later")
 
 type publishResult struct {
 	MessageID     string `json:"messageId,omitempty"`
@@ -67,23 +59,6 @@ func (a *API) publish(r *request, topic pulsar.Topic) error {
 		}
 	}
 	return r.json(reply, nil)
-}
-
-// admit bounds the memory of all publishes in progress, before the body is read.
-func (a *API) admit(r *request) (release func(), err error) {
-	size := r.gin.Request.ContentLength
-	if size < 0 || size > MaxPublishBody {
-		size = MaxPublishBody
-	}
-	size = min(size+requestOverhead, a.MaxPendingBytes)
-	if !a.pending.TryAcquire(size) {
-		ctx, cancel := context.WithTimeout(r.ctx, admissionWait)
-		defer cancel()
-		if a.pending.Acquire(ctx, size) != nil {
-			return nil, errTooManyPending
-		}
-	}
-	return func() { a.pending.Release(size) }, nil
 }
 
 func (r *request) publication(topic pulsar.Topic) (*owner.Publication, error) {

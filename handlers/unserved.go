@@ -24,7 +24,7 @@ var unserved = func() []unservedRoute {
 		route(admin+words("transactions"), "Transactions are not supported"),
 		route(admin+words("functions sources sinks packages worker worker-stats"), "Functions and connectors are not supported"),
 		route(admin+words("bookies broker-stats resource-quotas resourcegroups"), "Bookies, load reports and resource quotas mean nothing on Google"),
-		route(admin+`/brokers(/|$)|^/lookup/`, "Lookups and broker routes other than health, ready and version"+notYet),
+		route(admin+`/brokers(/|$)|^/lookup/`, "Lookups and the other broker routes"+notYet),
 		route(admin+`/clusters/[^/]+/`, "Peers, failure domains and isolation policies mean nothing on Google"),
 		route(topic+words("compaction offload"), "Compaction and offloading are not supported"),
 		route(topic+`/subscription/[^/]+`+words(`skip skip_all expireMessages resetcursor position properties analyzeBacklog

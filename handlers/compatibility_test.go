@@ -1,0 +1,46 @@
+package handlers_test
+
+import (
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pulsub/pulsub/internal/pulsubtest"
+)
+
+func TestTheCompatibilityPageListsEveryRoute(t *testing.T) {
+	t.Parallel()
+	page, err := os.ReadFile("../docs/compatibility.md")
+	require.NoError(t, err)
+	families := [][]string{
+		{"A", "/admin/v2", "TENANTS", "A/tenants", "NAME", "{tenant}/{namespace}", "TOPICS", "topics"},
+		{"A", "/admin", "TENANTS", "A/properties", "NAME", "{tenant}/{cluster}/{namespace}", "TOPICS", "destinations"},
+	}
+	var listed []string
+	for _, row := range regexp.MustCompile("(?m)^\\| (`[^|]+`) \\| ((?:GET|PUT|POST|DELETE)[A-Z, ]*) \\|").FindAllStringSubmatch(string(page), -1) {
+		for path := range strings.SplitSeq(row[1], ", ") {
+			for method := range strings.SplitSeq(row[2], ", ") {
+				for _, family := range families {
+					listed = append(listed, method+" "+expandAbbreviations(strings.Trim(path, "`"), family))
+				}
+			}
+		}
+	}
+	slices.Sort(listed)
+
+	describedElsewhere := regexp.MustCompile(` /(ws|pulsub)/`).MatchString
+	require.ElementsMatch(t, slices.DeleteFunc(pulsubtest.Start(t).API.Routes(), describedElsewhere), slices.Compact(listed))
+}
+
+func expandAbbreviations(path string, family []string) string {
+	meanings := append([]string{"N", "A/namespaces/NAME", "T", "A/persistent/NAME/{topic}", "SUB", "T/subscription/{subscription}"}, family...)
+	abbreviation := regexp.MustCompile(`\b[A-Z]+\b`)
+	for abbreviation.MatchString(path) {
+		path = abbreviation.ReplaceAllStringFunc(path, func(short string) string { return meanings[slices.Index(meanings, short)+1] })
+	}
+	return strings.NewReplacer("{", ":", "}", "").Replace(path)
+}
