@@ -64,7 +64,8 @@ func (c *cache) add(log *ledger.Log, first int64, entries []pulsar.Entry) {
 	c.byLog[log] = append(c.byLog[log], added)
 	c.weight += added.weight
 	for c.weight > c.limit {
-		c.dropFirst(c.byAge.Front().Value.(*batch).log)
+		oldest, _ := c.byAge.Front().Value.(*batch) // The list holds nothing else.
+		c.dropFirst(oldest.log)
 	}
 }
 

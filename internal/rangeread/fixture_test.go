@@ -2,6 +2,7 @@ package rangeread_test
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"log/slog"
 	"math"
@@ -35,7 +36,10 @@ const (
 
 var placement = store.Placement{Cluster: "standalone", Kind: "pubsub", Project: "local", StandIn: true}
 
-func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // The command line can name another.
+	os.Exit(pgtest.Main(m))
+}
 
 // fixture is what a replica has: a database and a backend.
 type fixture struct {
