@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsub/pulsub/internal/pulsubtest"
+	"github.com/pulsub/pulsub/internal/server"
 )
 
 // ageBy applies retention as if so many days had passed, and gives the days for which Google then keeps orders.
@@ -76,4 +77,12 @@ func TestABacklogExpiresAtGooglesLimit(t *testing.T) {
 	}
 	srv.Publish(topic, "new")
 	require.Equal(t, "new", srv.Consume(subscription, 1)[0].Payload)
+}
+
+func TestARaisedRetentionReachesExistingTopics(t *testing.T) {
+	t.Parallel()
+	srv, _, _, _ := startWithBacklog(t, "a")
+	srv.Shutdown()
+	raised := srv.Replica(func(o *server.Options) { o.Retention = 30 * 24 * time.Hour })
+	require.EqualValues(t, 30, ageBy(t, raised, 1))
 }
