@@ -1,0 +1,167 @@
+package pipe
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/backend/native"
+	"github.com/pulsub/pulsub/internal/relay"
+)
+
+const (
+	// settleTimeout bounds an acknowledgement or a release, which outlive the call that they tidy up after.
+	settleTimeout = 5 * time.Second
+	settlePause   = 100 * time.Millisecond
+	settleTries   = 4
+	// renewals is how often leases are looked at within their period. One is renewed once half has passed.
+	renewals = 6
+)
+
+// custody keeps the messages of one run leased, from their arrival until they are acknowledged, released
+// or handed to a receipt. Closing it releases the rest, so a deferred close leaves none behind.
+type custody struct {
+	*Consumer
+	// ctx lasts until close, whatever happens to the run's.
+	ctx    context.Context
+	end    context.CancelFunc
+	keeper sync.WaitGroup
+
+	// renewing is held across a renewal, which must not cross the settling of the same message.
+	renewing sync.Mutex
+	mu       sync.Mutex
+	leases   map[*lease]struct{}
+}
+
+func (c *Consumer) newCustody(ctx context.Context) *custody {
+	k := &custody{Consumer: c, leases: map[*lease]struct{}{}}
+	k.ctx, k.end = context.WithCancel(context.WithoutCancel(ctx))
+	k.keeper.Go(func() {
+		// A new lease at Google has the subscription's period, which may be the shorter one.
+		shortest := min(c.source.deadline(), native.MinDeadline)
+		for pause(k.ctx, shortest/renewals) {
+			k.renew(shortest / 2)
+		}
+	})
+	return k
+}
+
+func (k *custody) add(messages []Message) {
+	var redelivered int64
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for i := range messages {
+		k.leases[messages[i].leases[0]] = struct{}{}
+		if messages[i].Redeliveries > 0 {
+			redelivered++
+		}
+	}
+	k.count(func(c *Counts) {
+		c.Received, c.Outstanding = c.Received+int64(len(messages)), c.Outstanding+int64(len(messages))
+		c.Redelivered += redelivered
+	})
+}
+
+// renew extends the leases that have less than margin left.
+func (k *custody) renew(margin time.Duration) {
+	k.renewing.Lock()
+	defer k.renewing.Unlock()
+	soon := time.Now().Add(margin)
+	due := slices.DeleteFunc(k.held(), func(l *lease) bool { return l.expires.After(soon) })
+	ctx, cancel := context.WithTimeout(k.ctx, settleTimeout)
+	defer cancel()
+	if err := k.extend(ctx, due, k.source.deadline()); err != nil && k.ctx.Err() == nil {
+		k.note("Leases could not be extended, so their messages may come again", err)
+	}
+}
+
+func (k *custody) held() []*lease {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return slices.Collect(maps.Keys(k.leases))
+}
+
+// giveUp ends the custody of leases, which the caller then has to itself.
+func (k *custody) giveUp(leases []*lease) []*lease {
+	k.renewing.Lock()
+	defer k.renewing.Unlock()
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, l := range leases {
+		delete(k.leases, l)
+	}
+	return leases
+}
+
+// ack acknowledges leases. If it cannot, their messages come again.
+func (k *custody) ack(leases []*lease) error {
+	err := k.persist(k.ctx, k.giveUp(leases), k.source.ack)
+	if err != nil {
+		k.letGo(k.ctx, leases)
+		return err
+	}
+	k.settled(len(leases), acknowledged)
+	return nil
+}
+
+func (k *custody) close() {
+	k.end()
+	k.keeper.Wait()
+	k.letGo(k.ctx, k.giveUp(k.held()))
+}
+
+// extend moves the end of leases that the caller has to itself.
+func (c *Consumer) extend(ctx context.Context, leases []*lease, period time.Duration) error {
+	if len(leases) == 0 {
+		return nil
+	}
+	expires := time.Now().Add(period)
+	if err := c.source.extend(ctx, leases, period); err != nil {
+		return err
+	}
+	for _, l := range leases {
+		l.expires = expires
+	}
+	return nil
+}
+
+// letGo releases leases, or failing that leaves them to expire.
+func (c *Consumer) letGo(ctx context.Context, leases []*lease) {
+	if err := c.persist(ctx, leases, c.source.release); err != nil {
+		c.note("Messages could not be released, and come again at their deadline", err)
+		c.settled(len(leases), expired)
+		return
+	}
+	c.settled(len(leases), released)
+}
+
+// persist rides out a short fault, even after ctx has ended.
+func (c *Consumer) persist(ctx context.Context, leases []*lease, act func(context.Context, []*lease) error) error {
+	if len(leases) == 0 {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
+	defer cancel()
+	for try := 1; ; try++ {
+		err := act(ctx, leases)
+		if !relay.Retryable(err) || try == settleTries || !pause(ctx, settlePause) {
+			return err
+		}
+	}
+}
+
+// ending picks the counter for one way in which a lease ends.
+type ending func(*Counts) *int64
+
+func acknowledged(c *Counts) *int64 { return &c.Acknowledged }
+func released(c *Counts) *int64     { return &c.Released }
+func expired(c *Counts) *int64      { return &c.Expired }
+
+func (c *Consumer) settled(count int, how ending) {
+	c.count(func(counts *Counts) {
+		*how(counts) += int64(count)
+		counts.Outstanding -= int64(count)
+	})
+}

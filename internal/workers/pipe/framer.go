@@ -1,0 +1,77 @@
+package pipe
+
+import (
+	"maps"
+	"math"
+
+	"github.com/pulsub/pulsub/internal/workers/logical"
+	"github.com/pulsub/pulsub/internal/workers/spec"
+)
+
+// MaxFrameBytes completes a logical message whatever its conditions.
+const MaxFrameBytes = 64 << 20
+
+// framer turns arrivals into the messages that a consumer gives: logical ones in that mode, and else themselves.
+type framer struct {
+	on         bool
+	conditions logical.Conditions
+	// parts belong to the frame that is not complete yet.
+	parts []Message
+	bytes int
+}
+
+func newFramer(s *spec.Spec) framer {
+	if !s.LogicalMessageMode {
+		return framer{conditions: logical.Conditions{Count: 1}}
+	}
+	return framer{on: true, conditions: logical.Conditions{Count: s.LogicalMessageCount, Bytes: s.LogicalMessageBytes}}
+}
+
+// needs is the most arrivals that it can take to complete that many messages.
+func (f *framer) needs(messages int) int {
+	return min(messages*f.conditions.Count, math.MaxInt32) - len(f.parts)
+}
+
+// add gives the messages that arrivals complete.
+func (f *framer) add(arrivals []Message) (complete []Message) {
+	if !f.on {
+		for i := range arrivals {
+			arrivals[i].Encoding = arrivals[i].Properties[EncodingProperty]
+		}
+		return arrivals
+	}
+	for _, part := range arrivals {
+		f.parts, f.bytes = append(f.parts, part), f.bytes+len(part.Payload)
+		if f.conditions.Met(len(f.parts), f.bytes) || f.bytes >= MaxFrameBytes {
+			complete = append(complete, f.flush()...)
+		}
+	}
+	return complete
+}
+
+// flush gives the frame that is not complete, if there is one.
+func (f *framer) flush() []Message {
+	if len(f.parts) == 0 {
+		return nil
+	}
+	first := &f.parts[0]
+	frame := Message{ID: first.ID, PublishTime: first.PublishTime, leases: leasesOf(f.parts)}
+	frame.Key, frame.HasKey, frame.Properties = first.Key, first.HasKey, maps.Clone(first.Properties)
+	payloads := make([][]byte, len(f.parts))
+	for i := range f.parts {
+		part := &f.parts[i]
+		payloads[i], frame.PartIDs = part.Payload, append(frame.PartIDs, part.ID)
+		frame.Redeliveries = max(frame.Redeliveries, part.Redeliveries)
+		if !part.HasKey || part.Key != frame.Key {
+			frame.Key, frame.HasKey = "", false
+		}
+		maps.DeleteFunc(frame.Properties, func(name, value string) bool {
+			theirs, has := part.Properties[name]
+			return !has || theirs != value
+		})
+	}
+	frame.Payload, _ = logical.Encode(payloads) // The spec bounds the count, and MaxFrameBytes the size.
+	frame.Encoding = frame.Properties[EncodingProperty]
+	f.parts, f.bytes = nil, 0
+	return []Message{frame}
+}

@@ -1,0 +1,131 @@
+package pipe
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/workers/logical"
+)
+
+// MaxSendMessages bounds the physical messages that the frames of one Send may hold.
+const MaxSendMessages = logical.MaxMessages
+
+var (
+	// ErrNoTopic fails the Publisher, whatever failOnError says.
+	ErrNoTopic = pulsar.Refuse(pulsar.Invalid, "The message has no topic: set the worker's topic, or the property %s", TopicProperty)
+
+	errPulsarOnly = pulsar.Refuse(pulsar.Invalid, "A Google topic has no place for eventTime or sequenceId: put them in properties")
+)
+
+// item is one physical message on its way. Once it is taken in, the Publisher's lock guards what changes.
+type item struct {
+	message  pulsar.Message
+	size     int
+	to       sink
+	original json.RawMessage
+	pending  *Pending
+	result   *Result
+	clock    *clock
+	// err is why it cannot be published, or why the latest attempt failed.
+	err   error
+	fatal bool
+	// decided says that its result is fixed. It is finished once a failure has been reported too.
+	decided bool
+}
+
+func undecided(items []*item) []*item {
+	open := make([]*item, 0, len(items))
+	for _, it := range items {
+		if !it.decided {
+			open = append(open, it)
+		}
+	}
+	return open
+}
+
+// expand turns inputs into items, and finds the faults that need no call.
+func (p *Publisher) expand(inputs []Input) ([]*item, *Pending, error) {
+	all, results := make([]item, 0, len(inputs)), make([]Result, 0, len(inputs))
+	overrides := map[string]sink{}
+	for index := range inputs {
+		it := p.newItem(&inputs[index], overrides)
+		if !p.spec.LogicalMessageMode || inputs[index].Err != nil {
+			all, results = append(all, it), append(results, Result{Input: index})
+			continue
+		}
+		payloads, err := logical.Decode(it.message.Payload)
+		if err == nil && len(all)+len(payloads) > MaxSendMessages {
+			err = pulsar.Refuse(pulsar.TooLarge, "the logical messages hold more than the limit of %d messages", MaxSendMessages)
+		}
+		if err != nil {
+			return nil, nil, fmt.Errorf("%w (message %d; none was published)", err, index+1)
+		}
+		for _, payload := range payloads {
+			it.message.Payload, it.original = payload, nil
+			all, results = append(all, it), append(results, Result{Input: index})
+		}
+	}
+	pending := &Pending{results: results, left: len(all), done: make(chan struct{})}
+	if len(all) == 0 {
+		close(pending.done)
+	}
+	items := make([]*item, len(all))
+	for i := range all {
+		it := &all[i]
+		items[i], it.pending, it.result, it.size = it, pending, &results[i], it.message.Size()+len(it.original)
+		if it.err == nil {
+			it.err = it.to.check(&it.message)
+		}
+	}
+	return items, pending, nil
+}
+
+func (p *Publisher) newItem(input *Input, overrides map[string]sink) item {
+	it := item{message: input.Message, original: input.Original, err: input.Err, to: p.topic}
+	if input.Encoding != "" {
+		it.message.Properties = with(input.Properties, map[string]string{EncodingProperty: input.Encoding})
+	}
+	if it.message.Producer == "" {
+		it.message.Producer = p.env.Client.Name
+	}
+	switch name := input.Properties[TopicProperty]; {
+	case it.err != nil:
+	case overrides[name] != nil:
+		it.to = overrides[name]
+	case name != "":
+		if it.to, it.err = p.sink(name); it.err == nil {
+			overrides[name] = it.to
+		}
+	case it.to == nil:
+		it.err, it.fatal = ErrNoTopic, true
+	}
+	if _, isGoogle := it.to.(googleSink); isGoogle && it.err == nil && (input.SequenceID != nil || !input.EventTime.IsZero()) {
+		it.err = errPulsarOnly
+	}
+	return it
+}
+
+// with adds properties to a message's, which it leaves as they are.
+func with(properties, more map[string]string) map[string]string {
+	all := make(map[string]string, len(properties)+len(more))
+	maps.Copy(all, properties)
+	maps.Copy(all, more)
+	return all
+}
+
+// setFailure fixes the item's result as its error.
+func (it *item) setFailure() {
+	it.decided, it.result.Err, it.result.Original = true, it.err, it.original
+	if !json.Valid(it.original) {
+		it.result.Original, _ = json.Marshal(render(&it.message, false)) // Text and bytes always encode.
+	}
+}
+
+// complete counts the item's result as there.
+func (it *item) complete() {
+	if it.pending.left--; it.pending.left == 0 {
+		close(it.pending.done)
+	}
+}

@@ -1,0 +1,149 @@
+package pipe
+
+import (
+	"encoding/json"
+	"time"
+	"unicode/utf8"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/stats"
+)
+
+// The operator's names for properties and attributes.
+const (
+	// TopicProperty sends its message to another topic than the spec's. It stays on the message.
+	TopicProperty = "gcp.pubsub.topicName"
+	// EncodingProperty records Input.Encoding, and gives Message.Encoding.
+	EncodingProperty = "message.encoding"
+
+	idAttribute       = "msg.MessageID"
+	errorAttribute    = "msg.KeyError"
+	originalAttribute = "originalMessage"
+)
+
+// Input is a message to publish. Its memory must not change until its result is there.
+type Input struct {
+	pulsar.Message
+	// Encoding, if set, is recorded as EncodingProperty.
+	Encoding string
+	// Err marks a message that is already known to be bad, such as one with a property that is not
+	// a string. It is not published, and fails in its turn like any other.
+	Err error
+	// Original, if set, is the JSON that a failure shows as originalMessage, in place of the fields above.
+	Original json.RawMessage
+}
+
+// Result is the outcome of one physical message.
+type Result struct {
+	// Input is the message's index in its call. In logical message mode several results may share one.
+	Input int
+	// ID is the service's id, unless Err is set.
+	ID  string
+	Err error
+	// Original is the message that failed.
+	Original json.RawMessage
+}
+
+// MarshalJSON gives {"attributes":{"msg.MessageID":ID}}, or for a failure
+// {"attributes":{"msg.KeyError":true,"originalMessage":{…}},"body":ERROR}.
+func (r Result) MarshalJSON() ([]byte, error) {
+	if r.Err == nil {
+		id, err := json.Marshal(r.ID)
+		return append(append([]byte(`{"attributes":{"`+idAttribute+`":`), id...), "}}"...), err
+	}
+	return json.Marshal(map[string]any{
+		"attributes": map[string]any{errorAttribute: true, originalAttribute: r.Original},
+		"body":       r.Err.Error(),
+	})
+}
+
+// Message is a message that was received. Its payload and properties must not be changed.
+//
+// In logical message mode its payload is a frame, it has the id and the publish time of its first part,
+// and the key and the properties that all its parts share.
+type Message struct {
+	pulsar.Message
+	ID string
+	// PartIDs are the ids of a logical message's parts.
+	PartIDs     []string
+	Encoding    string
+	PublishTime time.Time
+	// Redeliveries counts earlier arrivals. See Consumer for how far that is known on Google's subscriptions.
+	Redeliveries int
+
+	leases []*lease
+}
+
+// messageJSON has the keys of the REST producer and of a subscription's receive.
+type messageJSON struct {
+	MessageID  string   `json:"messageId,omitempty"`
+	MessageIDs []string `json:"messageIds,omitempty"`
+	// Payload is set if it is text, and PayloadBase64 otherwise.
+	Payload         *string           `json:"payload,omitempty"`
+	PayloadBase64   []byte            `json:"payloadBase64,omitempty"`
+	Encoding        string            `json:"encoding,omitempty"`
+	Key             *string           `json:"key,omitempty"`
+	Properties      map[string]string `json:"properties"`
+	PublishTime     string            `json:"publishTime,omitempty"`
+	EventTime       string            `json:"eventTime,omitempty"`
+	ProducerName    string            `json:"producerName,omitempty"`
+	SequenceID      *int64            `json:"sequenceId,omitempty"`
+	RedeliveryCount *int              `json:"redeliveryCount,omitempty"`
+}
+
+func render(m *pulsar.Message, binary bool) messageJSON {
+	rendered := messageJSON{Properties: m.Properties, Encoding: m.Properties[EncodingProperty], SequenceID: m.SequenceID}
+	if binary || !utf8.Valid(m.Payload) {
+		rendered.PayloadBase64 = m.Payload
+	} else {
+		rendered.Payload = new(string(m.Payload))
+	}
+	if m.HasKey {
+		rendered.Key = &m.Key
+	}
+	if m.Properties == nil {
+		rendered.Properties = map[string]string{}
+	}
+	return rendered
+}
+
+func (m *Message) render() messageJSON {
+	rendered := render(&m.Message, m.PartIDs != nil)
+	rendered.MessageID, rendered.MessageIDs, rendered.ProducerName = m.ID, m.PartIDs, m.Producer
+	rendered.PublishTime, rendered.RedeliveryCount = stats.Time(m.PublishTime), &m.Redeliveries
+	if !m.EventTime.IsZero() {
+		rendered.EventTime = stats.Time(m.EventTime)
+	}
+	return rendered
+}
+
+// MarshalJSON gives a message as a subscription's receive does, with its "encoding" if it has one.
+// A logical message always has "payloadBase64", and lists its parts in "messageIds".
+func (m Message) MarshalJSON() ([]byte, error) { return json.Marshal(m.render()) }
+
+// NoReceipt is the receipt of a batch that has nothing to settle. Commit takes it, so a loop needs no special case.
+const NoReceipt = "none"
+
+// Batch is what one Receive hands out.
+type Batch struct {
+	Receipt  string
+	Messages []Message
+}
+
+// MarshalJSON gives {"receipt":…,"messages":[…]}. Calling it directly saves json.Marshal's second pass.
+func (b Batch) MarshalJSON() ([]byte, error) {
+	messages := make([]messageJSON, len(b.Messages))
+	for i := range b.Messages {
+		messages[i] = b.Messages[i].render()
+	}
+	return json.Marshal(struct {
+		Receipt  string        `json:"receipt"`
+		Messages []messageJSON `json:"messages"`
+	}{b.Receipt, messages})
+}
+
+// Claim names messages of a batch. With nil IDs it names all that are still out.
+type Claim struct {
+	Receipt string
+	IDs     []string
+}

@@ -1,0 +1,223 @@
+package pipe
+
+import (
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/relay"
+	"github.com/pulsub/pulsub/internal/workers/spec"
+	"github.com/pulsub/pulsub/translate"
+)
+
+const (
+	// longestWait is one poll's. A longer wait is a series of them.
+	longestWait = 20 * time.Second
+	// emptyPause keeps polls that come back early, as they do from a server that is stopping, from spinning.
+	emptyPause = 20 * time.Millisecond
+	// deadlineSlack is how far a lease may be from the message deadline without a call to set it right.
+	deadlineSlack = 200 * time.Millisecond
+)
+
+// run is one run of the adapter. One goroutine uses it.
+type run struct {
+	*custody
+	framer framer
+	// wanted is how many more messages it may give.
+	wanted int
+	ended  bool
+	// arrived counts physical messages, and lastArrival is when the timeout began.
+	arrived     int
+	lastArrival time.Time
+	// known is set for a run that holds its messages until it ends, and has their ids.
+	known map[string]*lease
+	// holdsKeys says that the subscription may be holding back messages behind those that the run has.
+	holdsKeys bool
+}
+
+func (c *Consumer) newRun(ctx context.Context) *run {
+	r := &run{custody: c.newCustody(ctx), framer: newFramer(&c.spec), wanted: c.spec.Limit, lastArrival: time.Now()}
+	if r.wanted <= 0 {
+		r.wanted = math.MaxInt32
+	}
+	return r
+}
+
+// gather gives all the messages of the run that fit in a batch.
+func (r *run) gather(ctx context.Context) (all []Message, err error) {
+	r.known = map[string]*lease{}
+	bytes := 0
+	defer func() { r.gatheredBytes.Add(-int64(bytes)) }()
+	for !r.ended {
+		messages, err := r.next(ctx)
+		if ctx.Err() != nil {
+			return nil, context.Cause(ctx)
+		}
+		if err != nil && len(all) == 0 {
+			return nil, err
+		}
+		size := 0
+		for i := range messages {
+			size += messages[i].Size()
+		}
+		all, bytes = append(all, messages...), bytes+size
+		crowded := r.gatheredBytes.Add(int64(size)) >= maxGatheredBytes
+		// A fault that lasts will be the next call's answer.
+		if err != nil || (len(all) > 0 && (crowded || bytes >= MaxBatchBytes || r.arrived >= MaxBatchMessages)) {
+			break
+		}
+	}
+	return all, nil
+}
+
+// next makes one poll, and gives the messages that it completes.
+func (r *run) next(ctx context.Context) ([]Message, error) {
+	wait, isLast := r.patience()
+	arrivals, err := r.poll(ctx, wait)
+	if err != nil {
+		return nil, err
+	}
+	if len(arrivals) > 0 {
+		r.arrived, r.lastArrival = r.arrived+len(arrivals), time.Now()
+	} else if wait > 0 {
+		// Only the clock tells a poll that waited in full from one that came back early.
+		left, _ := r.patience()
+		isLast = left == 0
+		pause(ctx, min(left, emptyPause))
+	}
+	messages := r.framer.add(arrivals)
+	r.ended = isLast && len(arrivals) == 0
+	if r.spec.Limit == spec.NoWait && (len(messages) > 0 || len(r.framer.parts) == 0) {
+		r.ended = true
+	}
+	if r.ended {
+		messages = append(messages, r.framer.flush()...)
+	}
+	// What a size condition leaves over stays in custody, and is released when the run ends.
+	messages = messages[:min(len(messages), r.wanted)]
+	r.wanted -= len(messages)
+	r.ended = r.ended || r.wanted == 0
+	return messages, nil
+}
+
+// patience is how long the next poll may wait, and whether the run ends if that brings nothing.
+func (r *run) patience() (wait time.Duration, isLast bool) {
+	timeout, bounded := r.spec.Timeout()
+	switch {
+	case r.spec.Limit == spec.NoWait, r.spec.Limit == spec.Unlimited && r.arrived > 0:
+		return 0, true
+	case r.holdsKeys && (r.known != nil || len(r.framer.parts) > 0):
+		return 0, true // The wait could be for a message that comes only once the run has ended.
+	case !bounded:
+		return longestWait, false
+	}
+	left := max(0, timeout-time.Since(r.lastArrival))
+	return min(left, longestWait), left <= longestWait
+}
+
+// poll asks for pollCount messages, or for fewer if the run needs no more.
+//
+// An ordered Google subscription lends one batch of a key at a time, so a run that holds its messages
+// cannot add to them poll by poll. Once keys are seen there, each poll asks for all that the run needs.
+func (r *run) poll(ctx context.Context, wait time.Duration) ([]Message, error) {
+	needed := min(r.framer.needs(r.wanted), translate.MaxRequestMessages)
+	if r.known != nil && len(r.framer.parts) == 0 {
+		needed = min(needed, max(1, MaxBatchMessages-r.arrived))
+	}
+	holds := r.spec.Limit != spec.NoWait && (r.known != nil || r.spec.LogicalMessageMode) && r.source.holdsBackKeys()
+	count := needed
+	if !holds || !r.keyed.Load() {
+		count = min(needed, r.spec.PollCount)
+	}
+	arrivals, err := r.fetch(ctx, count, wait, r.spec.RetryAttempts)
+	if holds && slices.ContainsFunc(arrivals, func(m Message) bool { return m.HasKey }) {
+		r.keyed.Store(true)
+		if len(arrivals) == count && count < needed {
+			r.letGo(ctx, r.giveUp(leasesOf(arrivals)))
+			return r.poll(ctx, wait)
+		}
+		r.holdsKeys = true
+	}
+	return r.withoutRepeats(arrivals), err
+}
+
+// withoutRepeats keeps a message that comes twice from being in a batch twice. Its newer lease is the good one.
+func (r *run) withoutRepeats(arrivals []Message) []Message {
+	if r.known == nil {
+		return arrivals
+	}
+	return slices.DeleteFunc(arrivals, func(m Message) bool {
+		earlier := r.known[m.ID]
+		if earlier == nil {
+			r.known[m.ID] = m.leases[0]
+			return false
+		}
+		r.giveUp(m.leases)
+		r.settled(1, expired)
+		r.renewing.Lock()
+		defer r.renewing.Unlock()
+		*earlier = *m.leases[0]
+		return true
+	})
+}
+
+// fetch polls the source, again after a fault that may pass, and takes what comes into custody.
+func (k *custody) fetch(ctx context.Context, count int, wait time.Duration, retries int) ([]Message, error) {
+	for {
+		arrivals, err := k.source.poll(ctx, count, wait)
+		k.add(arrivals)
+		if err == nil || ctx.Err() != nil {
+			return arrivals, err
+		}
+		k.note("A poll failed", err)
+		if retries--; retries < 0 || !relay.Retryable(err) || !pause(ctx, k.spec.RetryDelay()) {
+			return nil, err
+		}
+	}
+}
+
+// handOut ends the custody of messages, and starts their deadline.
+func (r *run) handOut(messages []Message) error {
+	leases := r.giveUp(leasesOf(messages))
+	deadline := r.source.deadline()
+	source, isGoogle := r.source.(*googleSource)
+	off := slices.DeleteFunc(slices.Clone(leases), func(l *lease) bool {
+		return (time.Until(l.expires)-deadline).Abs() <= deadlineSlack && (!isGoogle || source.isDescribed())
+	})
+	err := r.persist(r.ctx, off, func(ctx context.Context, off []*lease) error { return r.extend(ctx, off, deadline) })
+	if err != nil {
+		r.letGo(r.ctx, leases)
+	}
+	return err
+}
+
+// process gives messages to handle, and acknowledges them as the spec says.
+func (r *run) process(messages []Message, handle func([]Message) error) error {
+	// handle may reorder or overwrite its slice.
+	own := slices.Clone(messages)
+	if r.spec.Acknowledge == spec.Immediate {
+		if err := r.ack(leasesOf(own)); err != nil {
+			return err
+		}
+	}
+	if err := handle(messages); err != nil {
+		return err
+	}
+	r.lastArrival = time.Now()
+	switch r.spec.Acknowledge {
+	case spec.Immediate:
+		return nil
+	case spec.Transactional:
+		return r.ack(leasesOf(own))
+	}
+	if err := r.handOut(own); err != nil {
+		return err
+	}
+	if r.Counts().Outstanding > MaxHeld {
+		r.settled(len(leasesOf(own)), expired) // Too many to keep for Close to release.
+	} else {
+		r.receipts.add(own)
+	}
+	return nil
+}

@@ -1,0 +1,156 @@
+package pipe
+
+import (
+	"context"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pulsub/pulsub/internal/backend/native"
+	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/workers/spec"
+	"github.com/pulsub/pulsub/translate"
+)
+
+// keysAtOnce bounds the requests of one publish to a Google topic, each of which holds one key.
+const keysAtOnce = 64
+
+// sink is a topic of either kind.
+type sink interface {
+	// name is the same for every spelling. family is the same for a partitioned topic and its partitions too.
+	name() string
+	family() string
+	exists(ctx context.Context) error
+	ensure(ctx context.Context) error
+	// check refuses a message that the topic could not store.
+	check(m *pulsar.Message) error
+	// publish makes one attempt at checked messages. They are stored in order within each key,
+	// and none after a failed one of its key.
+	publish(ctx context.Context, messages []*pulsar.Message) []outcome
+}
+
+type outcome struct {
+	id  string
+	err error
+}
+
+var (
+	errNoServer = pulsar.Refuse(pulsar.Invalid, "A persistent:// topic can be reached only through a pulsub server")
+	errNoGoogle = pulsar.Refuse(pulsar.Invalid, "A name without persistent:// is Google's, and there is no connection to Google: name a project")
+)
+
+func (w *worker) sink(name string) (sink, error) {
+	switch isPulsar := spec.IsPulsar(name); {
+	case isPulsar && w.env.Topics == nil:
+		return nil, errNoServer
+	case isPulsar:
+		topic, err := pulsar.ParseTopic(name)
+		return &pulsarSink{worker: w, topic: topic, fullName: topic.String()}, err
+	case w.env.Google == nil:
+		return nil, errNoGoogle
+	}
+	topic, err := w.env.Google.Topic(w.spec.Project, name)
+	return googleSink{topic}, err
+}
+
+// optionalSink is nil for no name.
+func (w *worker) optionalSink(name string) (sink, error) {
+	if name == "" {
+		return nil, nil
+	}
+	return w.sink(name)
+}
+
+// existingSink is optionalSink for a topic that the worker needs and may not create.
+func (w *worker) existingSink(ctx context.Context, name string) (sink, error) {
+	to, err := w.optionalSink(name)
+	if err != nil || to == nil {
+		return nil, err
+	}
+	return to, to.exists(ctx)
+}
+
+type pulsarSink struct {
+	*worker
+	topic    pulsar.Topic
+	fullName string
+}
+
+func (s *pulsarSink) name() string { return s.fullName }
+
+func (s *pulsarSink) family() string { return familyOf(s.topic) }
+
+func familyOf(topic pulsar.Topic) string {
+	parent, _ := topic.Split()
+	return parent.String()
+}
+
+func (s *pulsarSink) exists(ctx context.Context) error { return s.env.Topics.Exists(ctx, s.topic, "") }
+
+func (s *pulsarSink) ensure(ctx context.Context) error { return s.env.Topics.EnsureTopic(ctx, s.topic) }
+
+func (s *pulsarSink) check(m *pulsar.Message) error {
+	if err := translate.CheckMessage(m); err != nil {
+		return pulsar.Refuse(pulsar.TooLarge, "The message cannot be stored: %v", err)
+	}
+	return nil
+}
+
+func (s *pulsarSink) publish(ctx context.Context, messages []*pulsar.Message) []outcome {
+	results, err := s.env.Topics.Publish(ctx, &owner.Publication{
+		Topic: s.topic, Hashing: s.spec.HashingScheme, Client: s.env.Client, Messages: messages,
+	})
+	outcomes := make([]outcome, len(messages))
+	for i := range outcomes {
+		switch {
+		case err != nil:
+			outcomes[i].err = err
+		case results[i].Err != nil:
+			outcomes[i].err = results[i].Err
+		default:
+			outcomes[i].id = results[i].ID.String()
+		}
+	}
+	return outcomes
+}
+
+type googleSink struct{ topic *native.Topic }
+
+func (s googleSink) name() string                     { return s.topic.Path }
+func (s googleSink) family() string                   { return s.topic.Path }
+func (s googleSink) exists(ctx context.Context) error { return s.topic.Exists(ctx) }
+func (s googleSink) ensure(ctx context.Context) error { return s.topic.Ensure(ctx) }
+func (s googleSink) check(m *pulsar.Message) error    { return native.CheckMessage(m) }
+
+func (s googleSink) publish(ctx context.Context, messages []*pulsar.Message) []outcome {
+	outcomes := make([]outcome, len(messages))
+	places := map[string][]int{}
+	for place, m := range messages {
+		places[m.Key] = append(places[m.Key], place)
+	}
+	var keys errgroup.Group
+	keys.SetLimit(keysAtOnce)
+	for _, places := range places {
+		keys.Go(func() error {
+			s.publishKey(ctx, messages, places, outcomes)
+			return nil
+		})
+	}
+	_ = keys.Wait() // Errors are in the outcomes.
+	return outcomes
+}
+
+func (s googleSink) publishKey(ctx context.Context, messages []*pulsar.Message, places []int, outcomes []outcome) {
+	ofKey := make([]*pulsar.Message, len(places))
+	for i, place := range places {
+		ofKey[i] = messages[place]
+	}
+	ids, err := s.topic.Publish(ctx, ofKey)
+	for i, place := range places {
+		if i < len(ids) {
+			outcomes[place].id = ids[i]
+		} else {
+			outcomes[place].err = err
+		}
+	}
+}

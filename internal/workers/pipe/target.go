@@ -1,0 +1,89 @@
+package pipe
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/translate"
+)
+
+// The properties that a dead letter gains, if it has room for them. The first three are Pulsar's.
+const (
+	realTopicProperty        = "REAL_TOPIC"
+	realSubscriptionProperty = "REAL_SUBSCRIPTION"
+	originProperty           = "ORIGIN_MESSAGE_ID"
+	deliveryErrorProperty    = "DELIVERY_ERROR"
+)
+
+// target is where Forward delivers.
+type target interface {
+	// takes is how many of the leading messages one delivery carries: at least one.
+	takes(messages []Message) int
+	// deliver makes one attempt.
+	deliver(ctx context.Context, messages []Message) []outcome
+}
+
+func (c *Consumer) openTargets(ctx context.Context) error {
+	if err := c.checkLoop(c.source.family()); err != nil {
+		return err
+	}
+	to, err := c.existingSink(ctx, c.spec.TargetTopic)
+	switch {
+	case err != nil:
+		return err
+	case to != nil:
+		c.target = topicTarget{to}
+	case c.spec.Webhook != "":
+		c.target = newWebhookTarget(c.spec.Webhook, c.env.Webhook)
+	}
+	c.deadLetter, err = c.existingSink(ctx, c.spec.DeadLetterTopic)
+	return err
+}
+
+type topicTarget struct{ sink }
+
+// takes stops at a message that the topic cannot store, which then fails alone, and in its turn.
+func (t topicTarget) takes(messages []Message) int {
+	for i := range messages {
+		if t.check(&messages[i].Message) != nil {
+			return max(i, 1)
+		}
+	}
+	return len(messages)
+}
+
+func (t topicTarget) deliver(ctx context.Context, messages []Message) []outcome {
+	plain := make([]*pulsar.Message, len(messages))
+	for i := range messages {
+		plain[i] = &messages[i].Message
+		if err := t.check(plain[i]); err != nil {
+			return slices.Repeat([]outcome{{err: err}}, len(messages))
+		}
+	}
+	return t.publish(ctx, plain)
+}
+
+// deadLetters is the dead-letter topic, for messages that failed for one reason.
+type deadLetters struct {
+	topicTarget
+	topic, subscription string
+	reason              error
+}
+
+func (d deadLetters) deliver(ctx context.Context, messages []Message) []outcome {
+	reason := d.reason.Error()
+	reason = strings.ToValidUTF8(reason[:min(len(reason), translate.MaxPropertyValueBytes)], "")
+	marked := slices.Clone(messages)
+	for i := range marked {
+		m := &marked[i]
+		m.Properties = with(m.Properties, map[string]string{
+			realTopicProperty: d.topic, realSubscriptionProperty: d.subscription, originProperty: m.ID, deliveryErrorProperty: reason,
+		})
+		if d.check(&m.Message) != nil {
+			m.Properties = messages[i].Properties
+		}
+	}
+	return d.topicTarget.deliver(ctx, marked)
+}
