@@ -10,13 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pulsub/pulsub/internal/cli"
 	"github.com/pulsub/pulsub/internal/version"
-)
-
-// Exit codes, for scripts.
-const (
-	exitFailure = 1
-	exitUsage   = 2
 )
 
 func main() { os.Exit(run()) }
@@ -31,11 +26,15 @@ func run() int {
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintln(os.Stderr, "pulsub:", err)
+	code := cli.ExitCode(err)
 	if isUsageError(err) {
-		return exitUsage
+		code = cli.ExitUsage
 	}
-	return exitFailure
+	// A reader such as head closes its pipe on purpose.
+	if code != cli.ExitClosedPipe {
+		fmt.Fprintln(os.Stderr, "pulsub:", err)
+	}
+	return code
 }
 
 func newRootCommand() *cobra.Command {
@@ -47,6 +46,6 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return usageError{fmt.Errorf("%w; see %s --help", err, command.CommandPath())}
 	})
-	root.AddCommand(newServeCommand(), newLocalCommand(), newReadyCommand())
+	root.AddCommand(newServeCommand(), newLocalCommand(), newReadyCommand(), newProduceCommand(), newConsumeCommand(), newWorkersCommand())
 	return root
 }

@@ -113,7 +113,7 @@ func (w *Webhook) loadHeaders(headers *yaml.Node) error {
 func (c *Config) checkWorkers() error {
 	var errs []error
 	for name, connection := range c.Connections {
-		if err := connection.check(); err != nil {
+		if err := connection.Check(); err != nil {
 			errs = append(errs, fmt.Errorf("connections: %s: %w", name, err))
 		}
 	}
@@ -125,7 +125,8 @@ func (c *Config) checkWorkers() error {
 	return errors.Join(errs...)
 }
 
-func (c Connection) check() error {
+// Check refuses settings that cannot work together.
+func (c Connection) Check() error {
 	if c.Project == "" {
 		return errors.New("it needs a project, or a pubsub-endpoint")
 	}

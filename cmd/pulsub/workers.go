@@ -1,0 +1,80 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pulsub/pulsub/internal/cli"
+)
+
+// workersFlags are shared by the subcommands of pulsub workers.
+type workersFlags struct{ url, tenant string }
+
+type workersAction func(ctx context.Context, workers cli.Workers, args []string) error
+
+func newWorkersCommand() *cobra.Command {
+	var flags workersFlags
+	command := &cobra.Command{
+		Use:   "workers",
+		Short: "List, apply, delete, start and stop the workers that a server hosts",
+		Args:  noArguments,
+		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	command.PersistentFlags().StringVar(&flags.url, "url", "", urlHelp)
+	command.PersistentFlags().StringVar(&flags.tenant, "tenant", "public", "the `tenant` to list, and of a name that is not TENANT/NAME")
+	command.AddCommand(
+		flags.list(),
+		flags.apply(),
+		flags.command("get NAME", "Print a worker's spec and status as JSON", cobra.ExactArgs(1),
+			func(ctx context.Context, workers cli.Workers, names []string) error {
+				return workers.Get(ctx, names[0])
+			}),
+		flags.command("delete NAME...", "Delete workers, and leave their topics and subscriptions", cobra.MinimumNArgs(1),
+			func(ctx context.Context, workers cli.Workers, names []string) error {
+				return workers.Delete(ctx, names)
+			}),
+		flags.command("start NAME...", "Start workers that are stopped or have failed", cobra.MinimumNArgs(1),
+			func(ctx context.Context, workers cli.Workers, names []string) error { return workers.Start(ctx, names) }),
+		flags.command("stop NAME...", "Stop workers", cobra.MinimumNArgs(1),
+			func(ctx context.Context, workers cli.Workers, names []string) error { return workers.Stop(ctx, names) }),
+	)
+	return command
+}
+
+func (f *workersFlags) list() *cobra.Command {
+	var asJSON bool
+	command := f.command("list", "List a tenant's workers", cobra.ExactArgs(0),
+		func(ctx context.Context, workers cli.Workers, _ []string) error { return workers.List(ctx, asJSON) })
+	command.Flags().BoolVar(&asJSON, "json", false, "print specs and statuses as JSON, which apply reads")
+	return command
+}
+
+func (f *workersFlags) apply() *cobra.Command {
+	var name string
+	command := f.command("apply FILE...", "Create or replace the workers in YAML or JSON files (- is standard input)", cobra.MinimumNArgs(1),
+		func(ctx context.Context, workers cli.Workers, files []string) error {
+			return workers.Apply(ctx, files, os.Stdin, name)
+		})
+	command.Flags().StringVar(&name, "name", "", "the worker's `name`, for a file that holds only a spec")
+	return command
+}
+
+func (f *workersFlags) command(use, short string, arguments cobra.PositionalArgs, run workersAction) *cobra.Command {
+	return &cobra.Command{
+		Use: use, Short: short,
+		RunE: func(command *cobra.Command, args []string) error {
+			if err := arguments(command, args); err != nil {
+				return usageError{fmt.Errorf("expected %s", command.UseLine())}
+			}
+			server, err := cli.Dial(f.url)
+			if err != nil {
+				return err
+			}
+			defer server.Close()
+			return run(command.Context(), cli.Workers{Server: server, Tenant: f.tenant, Output: command.OutOrStdout()}, args)
+		},
+	}
+}

@@ -1,0 +1,104 @@
+package cli
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/workers/pipe"
+)
+
+const jsonLineHint = `a line is like {"payload":"hello","key":"k","properties":{"a":"b"}}, and --format lines sends each line as it is`
+
+// jsonLine is a message as the REST producer takes it, or as consume writes it.
+type jsonLine struct {
+	Payload       *string            `json:"payload"`
+	PayloadBase64 *string            `json:"payloadBase64"`
+	Key           *string            `json:"key"`
+	Properties    map[string]*string `json:"properties"`
+	Encoding      string             `json:"encoding"`
+	EventTime     json.RawMessage    `json:"eventTime"`
+	SequenceID    *int64             `json:"sequenceId"`
+	ProducerName  string             `json:"producerName"`
+
+	// These describe an earlier delivery. A new message gets its own.
+	MessageID       any `json:"messageId"`
+	PublishTime     any `json:"publishTime"`
+	RedeliveryCount any `json:"redeliveryCount"`
+}
+
+func parseJSONLine(line []byte) (pipe.Input, error) {
+	// The decoder would replace what is not UTF-8, and say nothing.
+	if !utf8.Valid(line) {
+		return pipe.Input{}, errors.New("it is not UTF-8: convert the file, or give binary data as payloadBase64")
+	}
+	var given jsonLine
+	decoder := json.NewDecoder(bytes.NewReader(line))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&given); err != nil {
+		return pipe.Input{}, explainJSON(err)
+	}
+	if len(bytes.TrimSpace(line[decoder.InputOffset():])) > 0 {
+		return pipe.Input{}, errors.New("there is more after its JSON object: put one object on each line, with no commas between")
+	}
+	return given.input()
+}
+
+func explainJSON(err error) error {
+	reason := strings.TrimPrefix(err.Error(), "json: ")
+	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		if reason = "it is a JSON " + mistyped.Value; mistyped.Field != "" {
+			reason = mistyped.Field + " cannot hold a JSON " + mistyped.Value
+		}
+	}
+	return fmt.Errorf("%.200s; %s", reason, jsonLineHint)
+}
+
+func (l *jsonLine) input() (input pipe.Input, err error) {
+	input.Encoding, input.SequenceID, input.Producer = l.Encoding, l.SequenceID, l.ProducerName
+	switch {
+	case (l.Payload == nil) == (l.PayloadBase64 == nil):
+		return input, errors.New("it needs either payload or payloadBase64")
+	case l.Payload != nil:
+		input.Payload = []byte(*l.Payload)
+	default:
+		plain := strings.NewReplacer("-", "+", "_", "/").Replace(strings.TrimRight(*l.PayloadBase64, "=\r\n"))
+		if input.Payload, err = base64.RawStdEncoding.DecodeString(plain); err != nil {
+			return input, fmt.Errorf("payloadBase64: %w", err)
+		}
+	}
+	if l.Key != nil {
+		input.Key, input.HasKey = *l.Key, true
+	}
+	input.Properties = make(map[string]string, len(l.Properties))
+	for name, value := range l.Properties {
+		if value == nil {
+			return input, fmt.Errorf("the property %.60q is null: give a string, or leave it out", name)
+		}
+		input.Properties[name] = *value
+	}
+	input.EventTime, err = parseEventTime(strings.Trim(string(l.EventTime), `"`))
+	return input, err
+}
+
+// parseEventTime takes the REST producer's milliseconds, and the text that consume writes.
+func parseEventTime(text string) (time.Time, error) {
+	if text == "" || text == "null" || text == "0" {
+		return time.Time{}, nil
+	}
+	at, err := time.Parse(time.RFC3339, text)
+	if millis, numberErr := strconv.ParseInt(text, 10, 64); numberErr == nil {
+		at, err = time.UnixMilli(millis), nil
+	}
+	if err != nil || pulsar.Millis(at) < 0 || at.Year() > 9999 {
+		return time.Time{}, fmt.Errorf("eventTime must be milliseconds since 1970 or like 2026-01-31T12:00:00Z, not %.60q", text)
+	}
+	return at, nil
+}

@@ -1,0 +1,171 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/workers/pipe"
+	"github.com/pulsub/pulsub/internal/workers/spec"
+)
+
+// interruptGrace is how long work in flight may take to finish after Ctrl-C.
+const interruptGrace = 3 * time.Second
+
+var errInterrupted = errors.New("interrupted")
+
+// Produce publishes the messages of a file or a pipe, in order. It returns nil only if all of them are stored.
+func Produce(ctx context.Context, options Options) error {
+	return run(ctx, spec.Publish, options, func(p *plan, env pipe.Env) error {
+		err := (&producer{plan: p, env: env, progress: newProgress("published")}).produce(ctx)
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() != nil {
+			err = &Error{ExitInterrupted, errInterrupted}
+		}
+		return fmt.Errorf("%w (published: %d)", err, env.Counters.Counts().Published)
+	})
+}
+
+type producer struct {
+	*plan
+	env       pipe.Env
+	publisher *pipe.Publisher
+	progress  *progress
+}
+
+// sent is a record that waits for its results.
+type sent struct {
+	number, bytes int
+	pending       *pipe.Pending
+}
+
+func (p *producer) produce(ctx context.Context) error {
+	input, closeInput, err := openInput(p.File, p.Stdin)
+	if err != nil {
+		return usage(err)
+	}
+	defer closeInput()
+	if err := p.checkFile(ctx, input); err != nil {
+		return err
+	}
+	// Frames are split as they are read.
+	physical := *p.spec
+	physical.LogicalMessageMode = false
+	if p.publisher, err = pipe.OpenPublisher(ctx, p.env, &physical, pipe.InOrder); err != nil {
+		return err
+	}
+	if !p.Quiet && isTerminal(p.Stderr) && !isTerminal(input) {
+		defer p.progress.show(p.Stderr)()
+	}
+	return p.publish(ctx, input)
+}
+
+// checkFile reads a file once before it is published, so that it can be mended and sent again without duplicates.
+func (p *producer) checkFile(ctx context.Context, input *os.File) error {
+	info, err := input.Stat()
+	if err != nil || !info.Mode().IsRegular() {
+		return err
+	}
+	start, err := input.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return err
+	}
+	for _, err := range p.Format.records(interruptible{ctx, io.NewSectionReader(input, start, info.Size()-start)}) {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *producer) publish(ctx context.Context, input io.Reader) error {
+	reading, stopReading := context.WithCancel(ctx)
+	defer stopReading()
+	queue := make(chan sent, p.spec.MaxOutstanding)
+	var failure error
+	var collecting sync.WaitGroup
+	collecting.Go(func() { failure = p.collect(queue, stopReading) })
+
+	// Once interrupted, Close gives up on what is unfinished, which also unblocks the queue.
+	closing, giveUp := withGrace(ctx)
+	defer giveUp()
+	var closer sync.WaitGroup
+	closer.Go(func() {
+		<-reading.Done()
+		_ = p.publisher.Close(closing) // Its error is some message's result too.
+	})
+	readErr := p.feed(reading, input, queue)
+	stopReading()
+	close(queue)
+	closer.Wait()
+	collecting.Wait()
+	if failure != nil && (readErr == nil || p.publisher.Err() != nil) {
+		return failure
+	}
+	return readErr
+}
+
+// withGrace gives a context that ends interruptGrace after ctx.
+func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
+	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	unhook := context.AfterFunc(ctx, func() { time.AfterFunc(interruptGrace, cancel) })
+	return later, func() {
+		unhook()
+		cancel()
+	}
+}
+
+func (p *producer) feed(ctx context.Context, input io.Reader, queue chan<- sent) error {
+	for record, err := range p.Format.records(interruptible{ctx, input}) {
+		if err != nil {
+			return err
+		}
+		next := sent{number: record.number}
+		for i := range record.messages {
+			next.bytes += len(record.messages[i].Payload)
+		}
+		if next.pending, err = p.publisher.Send(ctx, record.messages); err != nil {
+			return err
+		}
+		queue <- next
+	}
+	return nil
+}
+
+// collect gives the first failure if that stopped the publisher. Otherwise it reports each, and gives their count.
+func (p *producer) collect(queue <-chan sent, stopReading func()) (failure error) {
+	failed := 0
+	for next := range queue {
+		stored := 0
+		for _, result := range next.pending.Wait() {
+			if result.Err == nil {
+				stored++
+				p.env.Logger.Debug("published", "record", next.number, "id", result.ID)
+				continue
+			}
+			err := fmt.Errorf("%s: %w", p.Format.place(next.number), result.Err)
+			if p.spec.FailOnError || errors.Is(err, pipe.ErrNoTopic) {
+				failure = cmp.Or(failure, err)
+				stopReading()
+				continue
+			}
+			failed++
+			p.env.Logger.Error("not published", "error", err)
+			fmt.Fprintln(p.Stderr, "pulsub:", err)
+		}
+		if stored > 0 {
+			p.progress.add(stored, next.bytes)
+		}
+	}
+	if failure == nil && failed > 0 {
+		return fmt.Errorf("messages that failed: %d", failed)
+	}
+	return failure
+}

@@ -1,0 +1,179 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/pulsub/pulsub/internal/client"
+)
+
+// workerID names a hosted worker.
+type workerID struct{ tenant, name string }
+
+// parseWorkerID reads tenant/name, or a name in the given tenant.
+func parseWorkerID(text, tenant string) (workerID, error) {
+	id := workerID{tenant, text}
+	if before, after, found := strings.Cut(text, "/"); found {
+		id = workerID{before, after}
+	}
+	if id.tenant == "" || strings.Trim(id.name, ".") == "" || strings.Contains(id.name, "/") {
+		return id, fmt.Errorf("%.100q is not a worker's name: expected NAME or TENANT/NAME", text)
+	}
+	return id, nil
+}
+
+func (id workerID) String() string { return id.tenant + "/" + id.name }
+
+func (id workerID) path() string { return tenantPath(id.tenant) + "/" + url.PathEscape(id.name) }
+
+func tenantPath(tenant string) string { return "/pulsub/v1/workers/" + url.PathEscape(tenant) }
+
+// Workers manages the workers that a server hosts.
+type Workers struct {
+	Server *client.Client
+	// Tenant is that of a name which has none.
+	Tenant string
+	Output io.Writer
+}
+
+// List prints the tenant's workers as a table, or as the server's JSON.
+func (w Workers) List(ctx context.Context, asJSON bool) error {
+	var reply json.RawMessage
+	if err := w.Server.Call(ctx, http.MethodGet, tenantPath(w.Tenant), nil, &reply); err != nil {
+		return err
+	}
+	if asJSON {
+		return w.printJSON(reply)
+	}
+	var listed []struct {
+		Name   string
+		Spec   struct{ Kind, Topic, Subscription string }
+		Status struct{ State, LastError string }
+	}
+	if err := json.Unmarshal(reply, &listed); err != nil {
+		return fmt.Errorf("read the server's list: %w", err)
+	}
+	table := tabwriter.NewWriter(w.Output, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "NAME\tKIND\tSTATE\tTOPIC\tSUBSCRIPTION\tLAST ERROR")
+	for _, worker := range listed {
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", worker.Name, worker.Spec.Kind, worker.Status.State,
+			cell(worker.Spec.Topic), cell(worker.Spec.Subscription), cell(worker.Status.LastError))
+	}
+	return table.Flush()
+}
+
+// cell keeps a row on one line, with no column left out.
+func cell(text string) string {
+	if text == "" {
+		return "-"
+	}
+	return strings.Join(strings.Fields(text), " ")
+}
+
+// Get prints a worker's spec and status.
+func (w Workers) Get(ctx context.Context, name string) error {
+	id, err := parseWorkerID(name, w.Tenant)
+	if err != nil {
+		return usage(err)
+	}
+	var reply struct {
+		Name   string          `json:"name"`
+		Spec   json.RawMessage `json:"spec"`
+		Status json.RawMessage `json:"status"`
+	}
+	if err := w.Server.Call(ctx, http.MethodGet, id.path(), nil, &reply); err != nil {
+		return err
+	}
+	reply.Name = id.name
+	return w.printJSON(reply)
+}
+
+func (w Workers) printJSON(value any) error {
+	encoder := json.NewEncoder(w.Output)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(value)
+}
+
+// Apply creates or replaces the workers of some files, of which - is stdin. It reads them all before it sends any.
+// name is for a file that holds only a spec.
+func (w Workers) Apply(ctx context.Context, files []string, stdin *os.File, name string) error {
+	var all []definition
+	seen := map[workerID]bool{}
+	for _, file := range files {
+		definitions, err := w.readFile(ctx, file, stdin, name)
+		if err != nil {
+			return usage(err)
+		}
+		for _, d := range definitions {
+			if seen[d.id] {
+				return usage(fmt.Errorf("%s: %s is defined twice", file, d.id))
+			}
+			seen[d.id], all = true, append(all, d)
+		}
+	}
+	for _, d := range all {
+		if err := w.send(ctx, http.MethodPut, d.id, "", d.spec, "applied"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w Workers) readFile(ctx context.Context, path string, stdin *os.File, name string) ([]definition, error) {
+	input, closeInput, err := openInput(path, stdin)
+	if err != nil {
+		return nil, err
+	}
+	defer closeInput()
+	definitions, err := readManifest(interruptible{ctx, input}, workerID{w.Tenant, name})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return definitions, nil
+}
+
+// Delete removes workers. Their topics and subscriptions stay.
+func (w Workers) Delete(ctx context.Context, names []string) error {
+	return w.each(ctx, names, http.MethodDelete, "", "deleted")
+}
+
+// Start runs workers that are stopped or have failed.
+func (w Workers) Start(ctx context.Context, names []string) error {
+	return w.each(ctx, names, http.MethodPost, "/start", "started")
+}
+
+// Stop stops workers until they are started or applied again.
+func (w Workers) Stop(ctx context.Context, names []string) error {
+	return w.each(ctx, names, http.MethodPost, "/stop", "stopped")
+}
+
+func (w Workers) each(ctx context.Context, names []string, method, action, done string) error {
+	ids := make([]workerID, len(names))
+	for i, name := range names {
+		var err error
+		if ids[i], err = parseWorkerID(name, w.Tenant); err != nil {
+			return usage(err)
+		}
+	}
+	for _, id := range ids {
+		if err := w.send(ctx, method, id, action, nil, done); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w Workers) send(ctx context.Context, method string, id workerID, action string, body any, done string) error {
+	if err := w.Server.Call(ctx, method, id.path()+action, body, nil); err != nil {
+		return fmt.Errorf("%s: %w", id, err)
+	}
+	_, err := fmt.Fprintln(w.Output, id, done)
+	return err
+}
