@@ -56,6 +56,7 @@ CREATE TABLE topics (
     partition_count integer NOT NULL CHECK (partition_count >= 0),
     placement       json NOT NULL,
     properties      json NOT NULL,
+    policies        json NOT NULL DEFAULT '{}',
     -- The catalog version that last changed the topic, its partitions or its subscriptions.
     revision        bigint NOT NULL,
     created_at      timestamptz NOT NULL DEFAULT now(),

@@ -3,6 +3,7 @@ package store
 import (
 	"time"
 
+	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -32,7 +33,15 @@ type Namespace struct {
 type Policies struct {
 	ReplicationClusters []string `json:"replicationClusters"`
 	// BundleBoundaries mean nothing on Google, and are only read back.
-	BundleBoundaries []string `json:"bundleBoundaries"`
+	BundleBoundaries []string        `json:"bundleBoundaries"`
+	Settings         policy.Settings `json:"settings,omitempty"`
+	// Properties with the prefix "pulsub." are defaults for new topics and subscriptions.
+	Properties map[string]string `json:"properties,omitempty"`
+}
+
+// TopicPolicies are a topic's own settings.
+type TopicPolicies struct {
+	Settings policy.Settings `json:"settings,omitempty"`
 }
 
 // Placement says where a topic's messages live. It is fixed when the topic is created.
@@ -43,6 +52,8 @@ type Placement struct {
 	Location string `json:"location,omitempty"`
 	// StandIn is set for the embedded service and for emulators.
 	StandIn bool `json:"standIn,omitempty"`
+	// OrderPerKey trades order within a partition for order per message key.
+	OrderPerKey bool `json:"orderPerKey,omitempty"`
 }
 
 // Topic is a plain or a partitioned topic, with all of its partitions and subscriptions.
@@ -53,6 +64,7 @@ type Topic struct {
 	Count      int
 	Placement  Placement
 	Properties map[string]string
+	Policies   TopicPolicies
 	Revision   int64
 	CreatedAt  time.Time
 	// Partitions are in order of index. One that was deleted on its own is missing.

@@ -1,0 +1,88 @@
+// Package policy knows Pulsar's namespace and topic policies: their values, their rules, and what they add up to.
+package policy
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// Settings are the policies that are set on one namespace or topic, by name, as Pulsar's JSON. They are a stored format.
+type Settings map[string]json.RawMessage
+
+// Effective is what holds for one topic: its own settings, else its namespace's, else the default.
+// A zero limit means none. As in Pulsar, sizes, rates and counts of clients are per partition.
+type Effective struct {
+	// Retention bounds the acknowledged messages that stay readable. If it is not set, the server's window holds.
+	Retention Retention
+	// TTL expires unacknowledged messages.
+	TTL                 time.Duration
+	SizeQuota, AgeQuota Quota
+
+	AutoTopic        AutoTopic
+	AutoSubscription bool
+	Inactive         Inactive
+	// SubscriptionExpiry deletes a subscription that has had no consumer for that long.
+	SubscriptionExpiry time.Duration
+
+	Deduplication bool
+	// DelayedDelivery is off if delivery times are ignored. MaxDelay refuses a longer one.
+	DelayedDelivery bool
+	MaxDelay        time.Duration
+
+	MaxTopics, MaxSubscriptions                             int
+	MaxProducers, MaxConsumers, MaxConsumersPerSubscription int
+	MaxUnackedPerConsumer, MaxUnackedPerSubscription        int
+	MaxMessageSize                                          int
+	// SubscriptionTypes, unless empty, are the only types that consumers may use.
+	SubscriptionTypes []string
+
+	// DispatchRate is shared by a partition's subscriptions, and SubscriptionDispatchRate holds for each.
+	PublishRate, DispatchRate, SubscriptionDispatchRate Rate
+}
+
+// Retention is set if Time is not zero. Time is at most what the backend can keep.
+type Retention struct {
+	Time  time.Duration
+	Bytes int64
+}
+
+// QuotaAction is what happens at a backlog quota.
+type QuotaAction string
+
+// Pulsar's three actions.
+const (
+	HoldProducers   QuotaAction = "producer_request_hold"
+	RefuseProducers QuotaAction = "producer_exception"
+	EvictBacklog    QuotaAction = "consumer_backlog_eviction"
+)
+
+// Quota limits a partition's largest backlog: in bytes, or the age of its oldest message in seconds.
+type Quota struct {
+	Limit  int64
+	Action QuotaAction
+}
+
+// AutoTopic says whether subscribing or connecting to a missing topic creates it: a plain one for 0 partitions.
+type AutoTopic struct {
+	Allowed    bool
+	Partitions int
+}
+
+// Inactive deletes a topic that has had no client and no message for After, unless that is zero.
+type Inactive struct {
+	After time.Duration
+	// WhenCaughtUp also deletes one whose subscriptions have no backlog. Otherwise it must have none at all.
+	WhenCaughtUp bool
+}
+
+// Rate allows that many messages and bytes in each Period.
+type Rate struct {
+	Messages, Bytes int64
+	Period          time.Duration
+}
+
+// NeedsOwner tells whether a policy acts with the clock, so that the topic must be loaded even when nobody uses it.
+func (e *Effective) NeedsOwner() bool {
+	return e.Retention.Time > 0 || e.TTL > 0 || e.Inactive.After > 0 || e.SubscriptionExpiry > 0 ||
+		e.SizeQuota.Action == EvictBacklog || e.AgeQuota.Action == EvictBacklog
+}
