@@ -1,0 +1,177 @@
+package handlers
+
+import (
+	"cmp"
+	"math"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/dispatch"
+	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	ws "github.com/pulsub/pulsub/internal/sockets"
+	"github.com/pulsub/pulsub/translate"
+)
+
+// Pulsar's defaults, and its shortest ack timeout.
+const (
+	defaultSendTimeoutMillis = 30_000
+	defaultNackDelayMillis   = 60_000
+	minAckTimeout            = time.Second
+)
+
+// producerSocket serves /ws/v2/producer/…. Unlike the REST producer it creates a missing topic, as in Pulsar.
+func (a *API) producerSocket(r *request, topic pulsar.Topic) error {
+	q := r.socketQuery()
+	spec := ws.ProducerSpec{
+		Route:           owner.Publication{Topic: topic},
+		FirstSequenceID: q.integer("initialSequenceId", -1, -1, math.MaxInt64/2) + 1,
+		SendTimeout:     q.millis("sendTimeoutMillis", defaultSendTimeoutMillis),
+		MaxPending:      q.queueSize("maxPendingMessages", ws.MaxQueue),
+	}
+	spec.Route.Client, spec.Named = q.client("producerName")
+	spec.Route.SinglePartition = q.choice("messageRoutingMode", "SinglePartition", "RoundRobinPartition") == "SinglePartition"
+	var err error
+	if spec.Route.Hashing, err = pulsar.ParseHashingScheme(q.text("hashingScheme")); err != nil {
+		q.refuse("%v", err)
+	}
+	if q.choice("compressionType", "NONE", "LZ4", "ZLIB", "ZSTD", "SNAPPY") != "NONE" {
+		q.warnings = append(q.warnings, "compressionType has no effect: payloads are stored as they are, for Google's clients to read")
+	}
+	if q.text("encryptionKeys") != "" {
+		q.refuse("encryptionKeys is not supported: encrypt the payload in the client")
+	}
+	q.idle("messages are always batched, and never wait for a batch to fill", "batchingEnabled", "batchingMaxMessages", "batchingMaxPublishDelay")
+	return q.open(func() (ws.Session, error) { return a.sockets.OpenProducer(r.ctx, spec) })
+}
+
+// consumerSocket serves /ws/v2/consumer/….
+func (a *API) consumerSocket(r *request, topic pulsar.Topic) error {
+	q := r.socketQuery()
+	spec := q.consumerSpec(topic)
+	if spec.DeadLetters == topic {
+		q.refuse("deadLetterTopic must not be the topic itself")
+	}
+	return q.open(func() (ws.Session, error) { return a.sockets.OpenConsumer(r.ctx, topic, spec) })
+}
+
+// consumerSpec names the default dead-letter topic after namesake.
+func (q *socketQuery) consumerSpec(namesake pulsar.Topic) ws.ConsumerSpec {
+	spec := ws.ConsumerSpec{
+		Subscription: q.subscription(),
+		Earliest:     q.choice("subscriptionInitialPosition", "Latest", "Earliest") == "Earliest",
+		NonDurable:   q.choice("subscriptionMode", "Durable", "NonDurable") == "NonDurable",
+		Options: dispatch.Options{
+			Type:       dispatch.Type(q.choice("subscriptionType", "Exclusive", "Shared", "Failover", "Key_Shared")),
+			Priority:   q.count("priorityLevel", 0, 0),
+			AckTimeout: q.millis("ackTimeoutMillis", 0),
+			NackDelay:  q.millis("negativeAckRedeliveryDelay", defaultNackDelayMillis),
+		},
+		MaxRedeliveries: q.count("maxRedeliverCount", 0, 1),
+	}
+	spec.Client, _ = q.client("consumerName")
+	if q.flag("pullMode") {
+		q.idle("in pull mode only permits release messages", "receiverQueueSize")
+	} else {
+		spec.Window = q.queueSize("receiverQueueSize", 1)
+	}
+	if 0 < spec.AckTimeout && spec.AckTimeout < minAckTimeout {
+		q.refuse("ackTimeoutMillis must be 0 or at least %d", minAckTimeout.Milliseconds())
+	}
+	q.idle("no message is encrypted", "cryptoFailureAction")
+	named := q.text("deadLetterTopic")
+	var err error
+	switch {
+	case spec.MaxRedeliveries == 0 && named != "":
+		q.refuse("deadLetterTopic needs maxRedeliverCount")
+	case named != "":
+		spec.DeadLetters, err = pulsar.ParseTopic(named)
+	case spec.MaxRedeliveries > 0:
+		spec.DeadLetters, err = pulsar.NewTopic(namesake.Namespace, namesake.Local+"-"+spec.Subscription+"-DLQ")
+	}
+	if err != nil {
+		q.refuse("give another deadLetterTopic: %v", err)
+	}
+	return spec
+}
+
+// subscription is decoded once, in form style. On the admin routes it is decoded twice.
+func (q *socketQuery) subscription() string {
+	name, err := url.QueryUnescape(q.request.gin.Param("subscription"))
+	if err = cmp.Or(err, pulsar.CheckSubscriptionName(name)); err != nil {
+		q.refuse("%v", err)
+	}
+	return name
+}
+
+// severalTopicsSocket serves /ws/v3/consumer/…. This replica serves it whoever owns the topics.
+func (a *API) severalTopicsSocket(r *request) error {
+	q := r.socketQuery()
+	selection, namesake := q.selection()
+	spec := q.consumerSpec(namesake)
+	if slices.Contains(selection.Topics, spec.DeadLetters) {
+		q.refuse("deadLetterTopic must not be one of the topics")
+	}
+	onBehalf := http.Header{clientHeader: {strings.TrimPrefix(r.client("").Address, "/")}, "User-Agent": {spec.Client.Version}}
+	return q.open(func() (ws.Session, error) { return a.sockets.OpenSeveral(r.ctx, selection, spec, onBehalf) })
+}
+
+// selection also gives what Pulsar names the dead-letter topic after: the first topic, or the pattern.
+func (q *socketQuery) selection() (selection ws.Selection, namesake pulsar.Topic) {
+	list, pattern := q.text("topics"), q.text("topicsPattern")
+	if (list == "") == (pattern == "") {
+		q.refuse("give either topics or topicsPattern")
+		return selection, namesake
+	}
+	if pattern != "" {
+		namesake, err := pulsar.ParseTopic(pattern)
+		if err == nil {
+			_, err = regexp.Compile(namesake.Local) // Alone first, so that a fault is told in the client's own terms.
+		}
+		if err == nil {
+			selection.Pattern, err = regexp.Compile("^(?:" + namesake.Local + ")$")
+		}
+		if selection.Namespace = namesake.Namespace; err != nil {
+			q.refuse("topicsPattern must be a namespace and then a regular expression, as in persistent://public/default/orders-.*: %v", err)
+		}
+		return selection, namesake
+	}
+	seen := map[pulsar.Topic]bool{}
+	for name := range strings.SplitSeq(list, ",") {
+		topic, err := pulsar.ParseTopic(strings.TrimSpace(name))
+		if err != nil {
+			q.refuse("topics has %.60q: %v", name, err)
+			return selection, namesake
+		}
+		if !seen[topic] {
+			seen[topic], selection.Topics = true, append(selection.Topics, topic)
+		}
+	}
+	return selection, selection.Topics[0]
+}
+
+// readerSocket serves /ws/v2/reader/…. A reader starts after the message that it names.
+func (a *API) readerSocket(r *request, topic pulsar.Topic) error {
+	q := r.socketQuery()
+	spec := ws.ReaderSpec{Topic: topic, After: pulsar.Latest, Window: q.queueSize("receiverQueueSize", 1)}
+	spec.Client, _ = q.client("readerName")
+	q.idle("no message is encrypted", "cryptoFailureAction")
+	switch start := q.text("messageId"); start {
+	case "", "latest":
+	case "earliest":
+		spec.After = pulsar.Earliest
+	default:
+		id, err := translate.DecodeID(start)
+		if _, index := topic.Split(); err != nil {
+			q.refuse("messageId is neither earliest nor latest, and %v", err)
+		} else if !pulsar.Overlap(index, id.Partition) {
+			q.refuse("messageId is of partition %d, not of this one", id.Partition)
+		}
+		spec.After = id.Position
+	}
+	return q.open(func() (ws.Session, error) { return a.sockets.OpenReader(r.ctx, spec) })
+}

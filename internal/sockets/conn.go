@@ -1,0 +1,143 @@
+package sockets
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/relay"
+)
+
+const (
+	// MaxFrame bounds a frame from a client, as in Pulsar.
+	MaxFrame = 1 << 20
+	// CloseGrace is how long a socket that is ending waits for its last results and the client's close frame.
+	CloseGrace = time.Second
+	// StatusDeleted closes a socket whose topic or subscription has been deleted.
+	StatusDeleted websocket.StatusCode = 4404
+	// maxReason is what fits in a close frame.
+	maxReason = 123
+)
+
+var errIdle = errors.New("the socket was idle for too long: send pings to keep one open")
+
+// Timeouts end the sockets that nobody attends to.
+type Timeouts struct {
+	// Idle is the longest time without a frame or a ping in either direction.
+	Idle time.Duration
+	// Write is the longest that a client may leave a frame unread while the connection's buffers are full.
+	Write time.Duration
+}
+
+// DefaultTimeouts has Pulsar's idle timeout.
+var DefaultTimeouts = Timeouts{Idle: 300 * time.Second, Write: 30 * time.Second}
+
+// Conn is a client's socket.
+type Conn struct {
+	socket    *websocket.Conn
+	transport io.Closer
+	timeouts  Timeouts
+	idle      *time.Timer
+}
+
+// Upgrade does the handshake with the options given, and returns the socket and the connection under it.
+type Upgrade func(*websocket.AcceptOptions) (*websocket.Conn, io.Closer, error)
+
+// Accept makes a Conn, which must then be served.
+func Accept(timeouts Timeouts, upgrade Upgrade) (*Conn, error) {
+	c := &Conn{timeouts: timeouts, idle: time.NewTimer(timeouts.Idle)}
+	var err error
+	c.socket, c.transport, err = upgrade(&websocket.AcceptOptions{
+		OnPingReceived: func(context.Context, []byte) bool { c.touch(); return true },
+		OnPongReceived: func(context.Context, []byte) { c.touch() },
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.socket.SetReadLimit(MaxFrame)
+	return c, nil
+}
+
+func (c *Conn) touch() { c.idle.Reset(c.timeouts.Idle) }
+
+// party is the server's side of a socket. The first error of either method ends the socket.
+type party interface {
+	// hear is called for each of the client's frames, in order.
+	hear(ctx context.Context, conn *Conn, frame []byte) error
+	// speak runs beside that, until ctx ends.
+	speak(ctx context.Context, conn *Conn) error
+}
+
+func (c *Conn) converse(ctx context.Context, p party) {
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	var listening, speaking sync.WaitGroup
+	listening.Go(func() { end(c.listen(ctx, p)) })
+	speaking.Go(func() { end(p.speak(ctx, c)) })
+	select {
+	case <-ctx.Done():
+	case <-c.idle.C:
+		end(errIdle)
+	}
+	// The library would wait ten seconds for a client that neither reads nor answers.
+	cut := time.AfterFunc(CloseGrace, func() { _ = c.transport.Close() })
+	defer cut.Stop()
+	speaking.Wait()
+	_ = c.socket.Close(closeFrame(context.Cause(ctx))) // It fails if the client has left first.
+	listening.Wait()
+}
+
+func (c *Conn) listen(ctx context.Context, p party) error {
+	for {
+		// A read that is cancelled drops the connection, with no close frame.
+		_, frame, err := c.socket.Read(context.WithoutCancel(ctx))
+		if err != nil {
+			return err
+		}
+		c.touch()
+		if err := p.hear(ctx, c, frame); err != nil {
+			return err
+		}
+	}
+}
+
+// send may be called from any goroutine.
+func (c *Conn) send(ctx context.Context, frame any) error {
+	encoded, err := json.Marshal(frame)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), c.timeouts.Write)
+	defer cancel()
+	c.touch()
+	return c.socket.Write(ctx, websocket.MessageText, encoded)
+}
+
+// closeFrame tells the client why its socket ends, and so whether to come back.
+func closeFrame(cause error) (websocket.StatusCode, string) {
+	code := websocket.StatusInternalError
+	_, refused := errors.AsType[*pulsar.Error](cause)
+	switch {
+	case errors.Is(cause, errIdle):
+		code = websocket.StatusGoingAway
+	case errors.Is(cause, ErrMoved):
+		code = websocket.StatusServiceRestart
+	case relay.Retryable(cause):
+		code = websocket.StatusTryAgainLater
+	case isRefusal(cause, pulsar.NotFound):
+		code = StatusDeleted
+	case isRefusal(cause, pulsar.Invalid):
+		code = websocket.StatusInvalidFramePayloadData
+	case refused:
+		code = websocket.StatusPolicyViolation
+	}
+	reason := cause.Error()
+	return code, strings.ToValidUTF8(reason[:min(len(reason), maxReason)], "")
+}

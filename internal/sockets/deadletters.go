@@ -1,0 +1,78 @@
+package sockets
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/translate"
+)
+
+// burialPause follows a failure, so that a dead-letter topic that takes nothing causes no busy loop.
+const burialPause = time.Second
+
+// buryAll moves messages to the dead-letter topic, apart from the deliveries so that it delays none.
+func (c *consumer) buryAll(ctx context.Context) {
+	for {
+		select {
+		case first := <-c.dead:
+			batch := []delivery{first}
+			for range len(c.dead) {
+				batch = append(batch, <-c.dead)
+			}
+			if err := c.bury(ctx, batch); err != nil && ctx.Err() == nil {
+				c.Logger.Warn("cannot publish dead letters; they stay in their subscription and are tried again",
+					"deadLetterTopic", c.spec.DeadLetters.String(), "subscription", c.spec.Subscription, "error", err)
+				pause(ctx, burialPause)
+			}
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// bury acknowledges each message once its dead letter is durable, and gives the others back.
+func (c *consumer) bury(ctx context.Context, batch []delivery) (failure error) {
+	results, failure := c.publishLetters(ctx, batch)
+	for i, d := range batch {
+		if i < len(results) && results[i].Err == nil {
+			c.Ack(d.ID())
+			continue
+		}
+		if c.Nack(d.ID()); failure == nil {
+			failure = results[i].Err
+		}
+	}
+	return failure
+}
+
+func (c *consumer) publishLetters(ctx context.Context, batch []delivery) ([]owner.Result, error) {
+	if err := c.ensureTopic(ctx, c.spec.DeadLetters); err != nil {
+		return nil, err
+	}
+	publication := &owner.Publication{Topic: c.spec.DeadLetters, Client: c.spec.Client}
+	for _, d := range batch {
+		publication.Messages = append(publication.Messages, c.letter(d))
+	}
+	return c.Relay.Publish(ctx, publication)
+}
+
+// letter is the message with Pulsar's properties about its origin, if Google's limits leave room for them.
+func (c *consumer) letter(d delivery) *pulsar.Message {
+	parent, _ := d.topic.Split()
+	letter := &pulsar.Message{
+		Payload: d.Payload, Key: d.Key, HasKey: d.HasKey, EventTime: d.EventTime, Producer: c.spec.Client.Name,
+		Properties: map[string]string{
+			"REAL_TOPIC": parent.Partition(d.Partition).String(), "REAL_SUBSCRIPTION": c.spec.Subscription,
+			// The second is a misspelling that Pulsar still writes for old readers.
+			"ORIGIN_MESSAGE_ID": d.ID().String(), "ORIGIN_MESSAGE_IDY_TIME": d.ID().String(),
+		},
+	}
+	maps.Copy(letter.Properties, d.Properties) // A message that has died before keeps its first origin.
+	if translate.CheckMessage(letter) != nil {
+		letter.Properties = d.Properties
+	}
+	return letter
+}

@@ -1,0 +1,94 @@
+package sockets
+
+import (
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/dispatch"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/stats"
+	"github.com/pulsub/pulsub/translate"
+)
+
+// The types of a command. As in Pulsar, any other acknowledges.
+const (
+	typePermit      = "permit"
+	typeNack        = "negativeAcknowledge"
+	typeUnsubscribe = "unsubscribe"
+	typeIsEnd       = "isEndOfTopic"
+)
+
+// command is what a consumer or a reader sends.
+type command struct {
+	Type           string      `json:"type,omitempty"`
+	MessageID      string      `json:"messageId,omitempty"`
+	PermitMessages json.Number `json:"permitMessages,omitempty"`
+}
+
+func parseCommand(frame []byte) (c command, err error) {
+	if err := json.Unmarshal(frame, &c); err != nil {
+		return c, badFrame(err)
+	}
+	return c, nil
+}
+
+// badFrame says what is wrong in the frame's own terms, not in Go's.
+func badFrame(err error) error {
+	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && mistyped.Field != "" {
+		return pulsar.Refuse(pulsar.Invalid, "The frame has a JSON %s for %s, which has another type", mistyped.Value, mistyped.Field)
+	} else if ok {
+		return pulsar.Refuse(pulsar.Invalid, "The frame must be a JSON object")
+	}
+	return pulsar.Refuse(pulsar.Invalid, "The frame is not valid: %v", err)
+}
+
+// notTerminated answers isEndOfTopic. Pulsar says true only on a terminated topic, also to a reader that
+// has read everything, and pulsub terminates none.
+var notTerminated = map[string]bool{"endOfTopic": false}
+
+// deliveryFrame is a message for a consumer or a reader.
+type deliveryFrame struct {
+	MessageID       string            `json:"messageId"`
+	Payload         []byte            `json:"payload"`
+	Properties      map[string]string `json:"properties"`
+	PublishTime     string            `json:"publishTime"`
+	RedeliveryCount int               `json:"redeliveryCount"`
+	EventTime       string            `json:"eventTime,omitempty"`
+	Key             *string           `json:"key,omitempty"`
+}
+
+func frameOf(d dispatch.Delivery) deliveryFrame {
+	frame := deliveryFrame{
+		MessageID: translate.EncodeID(d.ID()), Payload: []byte{}, Properties: map[string]string{},
+		PublishTime: stats.Time(d.PublishTime), RedeliveryCount: d.Redeliveries,
+	}
+	if d.Payload != nil {
+		frame.Payload = d.Payload
+	}
+	if d.Properties != nil {
+		frame.Properties = d.Properties
+	}
+	if !d.EventTime.IsZero() {
+		frame.EventTime = stats.Time(d.EventTime)
+	}
+	if d.HasKey {
+		frame.Key = &d.Key
+	}
+	return frame
+}
+
+// delivery undoes frameOf.
+func (f *deliveryFrame) delivery() (dispatch.Delivery, error) {
+	id, idErr := translate.DecodeID(f.MessageID)
+	published, publishedErr := time.Parse(time.RFC3339, f.PublishTime)
+	entry := &pulsar.Entry{Message: pulsar.Message{Payload: f.Payload, Properties: f.Properties}, Position: id.Position, PublishTime: published}
+	var eventErr error
+	if f.EventTime != "" {
+		entry.EventTime, eventErr = time.Parse(time.RFC3339, f.EventTime)
+	}
+	if f.Key != nil {
+		entry.Key, entry.HasKey = *f.Key, true
+	}
+	return dispatch.Delivery{Entry: entry, Partition: id.Partition, Redeliveries: f.RedeliveryCount}, errors.Join(idErr, publishedErr, eventErr)
+}

@@ -1,0 +1,254 @@
+package sockets
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/translate"
+)
+
+const (
+	// maxProducerBytes is one socket's share of Service.Pending.
+	maxProducerBytes = 8 << 20
+	// sendOverhead stands for the memory of a send beside its frame, so that tiny ones are bounded too.
+	sendOverhead = 1 << 10
+)
+
+var (
+	errNoRoom      = errors.New("too many messages are waiting to be stored, so this one was not: retry later")
+	errSendTimeout = errors.New("the message was not stored within sendTimeoutMillis; if it was on its way, it may still be")
+	errReplication = errors.New("replication between clusters is not supported: name at most one in replicationClusters")
+)
+
+// ProducerSpec describes a producer.
+type ProducerSpec struct {
+	// Route says where each message goes, and who sends it. It has no messages.
+	Route owner.Publication
+	// Named is whether the client chose its name, which no other producer may then have.
+	Named           bool
+	FirstSequenceID int64
+	// SendTimeout is zero for none.
+	SendTimeout time.Duration
+	MaxPending  int
+}
+
+// producer stores frames as they come, without waiting for earlier ones, and answers them in order.
+type producer struct {
+	*Service
+	spec     ProducerSpec
+	attached *owner.Producer
+	sequence int64
+	bytes    *semaphore.Weighted
+	// unanswered has the sends whose result the client has yet to get, and unsettled those that hold bytes.
+	unanswered, unsettled chan *send
+}
+
+// send is one frame on its way.
+type send struct {
+	context *scalar
+	// deadline is zero for none.
+	deadline time.Time
+	// settled is closed once result is set.
+	settled chan struct{}
+	result  resultFrame
+	// settle waits for the outcome, and frees what the send holds.
+	settle func() resultFrame
+}
+
+// OpenProducer connects a producer, and creates its topic if that is missing.
+func (s *Service) OpenProducer(ctx context.Context, spec ProducerSpec) (Session, error) {
+	if err := s.ensureTopic(ctx, spec.Route.Topic); err != nil {
+		return nil, err
+	}
+	attached, err := despiteLeavers(ctx, func() (*owner.Producer, error) {
+		return s.Owner.ConnectProducer(ctx, spec.Route.Topic, spec.Route.Client, spec.Named)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return &producer{
+		Service: s, spec: spec, attached: attached, sequence: spec.FirstSequenceID, bytes: semaphore.NewWeighted(maxProducerBytes),
+		unanswered: make(chan *send, spec.MaxPending-1), unsettled: make(chan *send, spec.MaxPending),
+	}, nil
+}
+
+// ensureTopic looks first, since a create takes the topic's lock even if it then finds nothing to do.
+func (s *Service) ensureTopic(ctx context.Context, topic pulsar.Topic) error {
+	if err := s.Relay.Exists(ctx, topic, ""); !isRefusal(err, pulsar.NotFound) {
+		return err
+	}
+	return s.Relay.EnsureTopic(ctx, topic)
+}
+
+func (p *producer) Close() { p.attached.Close() }
+
+func (p *producer) Serve(ctx context.Context, conn *Conn) {
+	ctx, end := context.WithCancelCause(ctx)
+	var tasks sync.WaitGroup
+	tasks.Go(func() {
+		for s := range p.unsettled {
+			s.result = s.settle()
+			close(s.settled)
+		}
+	})
+	tasks.Go(func() {
+		select {
+		case <-p.attached.Done():
+			end(p.whyGone(ctx, p.spec.Route.Topic, ""))
+		case <-ctx.Done():
+		}
+	})
+	conn.converse(ctx, p)
+	// What a client sent before it left is still stored, but its name is free at once.
+	p.Close()
+	end(nil)
+	close(p.unsettled)
+	tasks.Wait()
+}
+
+// hear blocks while the producer is at its bounds, which slows the client down.
+func (p *producer) hear(ctx context.Context, _ *Conn, frame []byte) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	s := &send{settled: make(chan struct{})}
+	if refusal, err := p.start(ctx, s, frame); err != nil {
+		s.result = resultFrame{Result: refusal, ErrorMsg: err.Error()}
+		close(s.settled)
+	} else if err := put(ctx, p.unsettled, s); err != nil {
+		s.settle()
+		return err
+	}
+	return put(ctx, p.unanswered, s)
+}
+
+// start queues a frame's message, or tells which result refuses it.
+func (p *producer) start(ctx context.Context, s *send, frame []byte) (refusal string, err error) {
+	var given publishFrame
+	if err := json.Unmarshal(frame, &given); err != nil {
+		return resultBadJSON, badFrame(err)
+	}
+	s.context = given.Context
+	message, err := given.message(time.Now())
+	if err != nil {
+		return resultBadMessage, err
+	}
+	if len(given.ReplicationClusters) > 1 {
+		return resultNotStored, errReplication
+	}
+	if err := translate.CheckMessage(message); err != nil {
+		return resultNotStored, err
+	}
+	return resultNotStored, p.queue(ctx, s, message, min(int64(len(frame))+sendOverhead, p.MaxPendingBytes))
+}
+
+func (p *producer) queue(ctx context.Context, s *send, message *pulsar.Message, size int64) error {
+	sending, stop := p.sendContext(ctx)
+	if err := p.reserve(ctx, sending, size); err != nil {
+		stop()
+		return err
+	}
+	release := func() {
+		p.Pending.Release(size)
+		p.bytes.Release(size)
+		stop()
+	}
+	publication := p.spec.Route
+	publication.Messages = []*pulsar.Message{message}
+	message.SequenceID = new(p.sequence)
+	wait, err := p.attached.Send(sending, &publication)
+	if err != nil {
+		release()
+		return err
+	}
+	p.sequence++
+	s.deadline, _ = sending.Deadline()
+	s.settle = func() resultFrame {
+		defer release()
+		result := wait()[0]
+		if result.Err != nil {
+			return resultFrame{Result: resultNotStored, ErrorMsg: result.Err.Error()}
+		}
+		return resultFrame{Result: resultOK, MessageID: translate.EncodeID(result.ID)}
+	}
+	return nil
+}
+
+// sendContext ends at the send timeout, and outlives the socket.
+func (p *producer) sendContext(ctx context.Context) (context.Context, context.CancelFunc) {
+	if p.spec.SendTimeout == 0 {
+		return context.WithCancel(context.WithoutCancel(ctx))
+	}
+	return context.WithTimeout(context.WithoutCancel(ctx), p.spec.SendTimeout)
+}
+
+// reserve waits for room until the send times out or the socket ends.
+func (p *producer) reserve(socket, sending context.Context, size int64) error {
+	if deadline, limited := sending.Deadline(); limited {
+		var cancel context.CancelFunc
+		socket, cancel = context.WithDeadline(socket, deadline)
+		defer cancel()
+	}
+	if p.bytes.Acquire(socket, size) != nil {
+		return errNoRoom
+	}
+	if p.Pending.Acquire(socket, size) != nil {
+		p.bytes.Release(size)
+		return errNoRoom
+	}
+	return nil
+}
+
+// speak writes the results in order. When the socket is ending it goes on for a moment, since a client
+// has to send again whatever it got no result for.
+func (p *producer) speak(ctx context.Context, conn *Conn) error {
+	lingering, stop := context.WithCancel(context.WithoutCancel(ctx))
+	defer stop()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(CloseGrace/2, stop) })()
+	for {
+		var s *send
+		select {
+		case s = <-p.unanswered:
+		case <-ctx.Done():
+			if len(p.unanswered) == 0 {
+				return ctx.Err()
+			}
+			s = <-p.unanswered
+		}
+		result, err := s.await(lingering)
+		if err != nil {
+			return err
+		}
+		result.Context = s.context
+		if err := conn.send(ctx, result); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *send) await(ctx context.Context) (resultFrame, error) {
+	var expired <-chan time.Time
+	select {
+	case <-s.settled: // The outcome wins over a timeout that has passed too.
+		return s.result, nil
+	default:
+	}
+	if !s.deadline.IsZero() {
+		expired = time.After(time.Until(s.deadline))
+	}
+	select {
+	case <-s.settled:
+		return s.result, nil
+	case <-expired:
+		return resultFrame{Result: resultNotStored, ErrorMsg: errSendTimeout.Error()}, nil
+	case <-ctx.Done():
+		return resultFrame{}, ctx.Err()
+	}
+}

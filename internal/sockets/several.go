@@ -1,0 +1,190 @@
+package sockets
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pulsub/pulsub/internal/catalog"
+	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/relay"
+)
+
+const (
+	// MaxTopics bounds the topics of one consumer.
+	MaxTopics = 1000
+	// rescanEvery is how often a pattern is held against its namespace. It costs one shared read of a row.
+	rescanEvery = time.Second
+	joinsAtOnce = 8
+)
+
+var errTooManyTopics = pulsar.Refuse(pulsar.Precondition, "One consumer can have at most %d topics: use several", MaxTopics)
+
+// Selection is a list of topics, or those of a namespace whose local names match a pattern.
+type Selection struct {
+	Topics    []pulsar.Topic
+	Namespace pulsar.Namespace
+	Pattern   *regexp.Regexp
+}
+
+// several is a source on many topics, whichever replicas own them.
+type several struct {
+	*merger
+	service   *Service
+	selection Selection
+	header    http.Header
+	// life ends at Close.
+	life              context.Context
+	stop              context.CancelFunc
+	scanning, members sync.WaitGroup
+	stopScanning      context.CancelFunc
+
+	// listing is what matches was made from. Only the goroutine that scans uses them.
+	listing *catalog.Listing
+	matches []pulsar.Topic
+
+	joinedMu sync.Mutex
+	joined   map[pulsar.Topic]source
+}
+
+// OpenSeveral connects a consumer to many topics. It sends header with each request to another replica.
+func (s *Service) OpenSeveral(ctx context.Context, selection Selection, spec ConsumerSpec, header http.Header) (Session, error) {
+	from := &several{merger: newMerger(spec), service: s, selection: selection, header: header, joined: map[pulsar.Topic]source{}}
+	from.life, from.stop = context.WithCancel(context.WithoutCancel(ctx))
+	scanning, stopScanning := context.WithCancel(from.life)
+	from.stopScanning = stopScanning
+	if err := from.scan(ctx, spec.Earliest); err != nil {
+		from.Close()
+		return nil, err
+	}
+	if selection.Pattern != nil {
+		from.scanning.Go(func() { from.keepScanning(scanning) })
+	}
+	return &consumer{Service: s, source: from, spec: spec}, nil
+}
+
+// keepScanning reads a topic that appears later from its start, so nothing is lost to the time until it is noticed.
+func (s *several) keepScanning(ctx context.Context) {
+	for pause(ctx, rescanEvery) {
+		// A topic may be deleted while it is being joined, and an outage passes.
+		if err := s.scan(ctx, true); err != nil && !relay.Retryable(err) && !isRefusal(err, pulsar.NotFound) {
+			s.fail(err)
+			return
+		}
+	}
+}
+
+// scan joins the selected topics that are not joined yet.
+func (s *several) scan(ctx context.Context, earliest bool) error {
+	selected, err := s.selected(ctx)
+	if err != nil {
+		return err
+	}
+	if len(selected) > MaxTopics {
+		return errTooManyTopics
+	}
+	joined := s.sources()
+	var joins errgroup.Group
+	joins.SetLimit(joinsAtOnce)
+	for _, topic := range selected {
+		if joined[topic] == nil {
+			joins.Go(func() error { return s.join(ctx, topic, earliest) })
+		}
+	}
+	return joins.Wait()
+}
+
+func (s *several) selected(ctx context.Context) ([]pulsar.Topic, error) {
+	if s.selection.Pattern == nil {
+		return s.selection.Topics, nil
+	}
+	metadata := s.service.Owner.Catalog
+	if err := metadata.Sync(ctx); err != nil {
+		return nil, err
+	}
+	listing := metadata.Listing(s.selection.Namespace)
+	if listing == nil {
+		return nil, pulsar.ErrNamespaceNotFoundOnTopic
+	}
+	if listing != s.listing {
+		var names []string
+		if err := json.Unmarshal(listing.Topics(), &names); err != nil {
+			return nil, err
+		}
+		s.listing, s.matches = listing, s.match(names)
+	}
+	return s.matches, nil
+}
+
+// match goes by a partitioned topic's own name. It leaves the consumer's dead letters out, which would come round for ever.
+func (s *several) match(names []string) (matches []pulsar.Topic) {
+	for _, name := range names {
+		listed, err := pulsar.ParseTopic(name)
+		if topic, _ := listed.Split(); err == nil && topic != s.spec.DeadLetters && s.selection.Pattern.MatchString(topic.Local) {
+			matches = append(matches, topic)
+		}
+	}
+	return slices.Compact(matches)
+}
+
+func (s *several) join(ctx context.Context, topic pulsar.Topic, earliest bool) error {
+	spec := s.spec
+	spec.Earliest, spec.Window, spec.AckTimeout, spec.NackDelay = earliest, 0, 0, 0
+	from, err := s.service.openLocal(ctx, topic, spec)
+	if elsewhere, ok := errors.AsType[*owner.ElsewhereError](err); ok {
+		from, err = s.service.openRemote(ctx, elsewhere.URL, topic, spec, s.header)
+	}
+	if err != nil {
+		return fmt.Errorf("%w (on %s)", err, topic)
+	}
+	s.joinedMu.Lock()
+	defer s.joinedMu.Unlock()
+	s.joined[topic] = from
+	s.members.Go(func() { s.follow(topic, from) })
+	return nil
+}
+
+// follow ends the socket when a topic ends, as it would that topic's own. A pattern only loses a deleted topic.
+func (s *several) follow(topic pulsar.Topic, from source) {
+	err := s.drain(s.life, from)
+	from.Close()
+	s.joinedMu.Lock()
+	delete(s.joined, topic)
+	s.joinedMu.Unlock()
+	if s.selection.Pattern == nil || !isRefusal(s.service.Relay.Exists(s.life, topic, ""), pulsar.NotFound) {
+		s.fail(err)
+	}
+}
+
+func (s *several) sources() map[pulsar.Topic]source {
+	s.joinedMu.Lock()
+	defer s.joinedMu.Unlock()
+	return maps.Clone(s.joined)
+}
+
+func (s *several) unsubscribe(ctx context.Context) error {
+	s.stopScanning()
+	s.scanning.Wait()
+	var leaves errgroup.Group
+	leaves.SetLimit(joinsAtOnce)
+	for _, from := range s.sources() {
+		leaves.Go(func() error { return from.unsubscribe(ctx) })
+	}
+	return leaves.Wait()
+}
+
+func (s *several) Close() {
+	s.stop()
+	s.scanning.Wait()
+	s.members.Wait()
+}
