@@ -41,7 +41,7 @@ func (s *Subscription) Pull(ctx context.Context, count int, wait time.Duration) 
 	if s.isGoogle {
 		wait = max(wait, googleWait)
 	}
-	request := &pubsubpb.PullRequest{Subscription: s.Path, MaxMessages: int32(min(max(count, 1), maxPull))} //nolint:gosec // At most 1,000.
+	request := &pubsubpb.PullRequest{Subscription: s.Path, MaxMessages: int32(min(max(count, 1), maxPull))}
 	if wait <= 0 {
 		return s.pullAvailable(ctx, request)
 	}

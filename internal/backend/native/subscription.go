@@ -116,5 +116,5 @@ func (s *Subscription) admin(ctx context.Context, call func(context.Context, *ap
 
 // seconds rounds up, within what Google takes.
 func seconds(d time.Duration) int32 {
-	return int32((min(max(d, 0), MaxDeadline) + time.Second - 1) / time.Second) //nolint:gosec // At most 600.
+	return int32((min(max(d, 0), MaxDeadline) + time.Second - 1) / time.Second)
 }

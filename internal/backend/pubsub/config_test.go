@@ -71,3 +71,10 @@ func TestDefaultPacingStaysUnderGooglesQuotas(t *testing.T) {
 	assert.Empty(t, admin)
 	assert.Empty(t, seek)
 }
+
+func TestDefaultCredentialsMustBeAServiceAccount(t *testing.T) {
+	assert.NoError(t, checkServiceAccount(nil), "a machine's own account has no file")
+	assert.NoError(t, checkServiceAccount([]byte(`{"type":"service_account"}`)))
+	assert.ErrorContains(t, checkServiceAccount([]byte(`{"type":"authorized_user"}`)), "only a service account")
+	assert.Error(t, checkServiceAccount([]byte(`{`)))
+}
