@@ -26,11 +26,11 @@ type jsonLine struct {
 	Encoding      string             `json:"encoding"`
 	EventTime     json.RawMessage    `json:"eventTime"`
 	SequenceID    *int64             `json:"sequenceId"`
-	ProducerName  string             `json:"producerName"`
 
 	// These describe an earlier delivery. A new message gets its own.
 	MessageID       any `json:"messageId"`
 	PublishTime     any `json:"publishTime"`
+	ProducerName    any `json:"producerName"`
 	RedeliveryCount any `json:"redeliveryCount"`
 }
 
@@ -62,7 +62,7 @@ func explainJSON(err error) error {
 }
 
 func (l *jsonLine) input() (input pipe.Input, err error) {
-	input.Encoding, input.SequenceID, input.Producer = l.Encoding, l.SequenceID, l.ProducerName
+	input.Encoding, input.SequenceID = l.Encoding, l.SequenceID
 	switch {
 	case (l.Payload == nil) == (l.PayloadBase64 == nil):
 		return input, errors.New("it needs either payload or payloadBase64")

@@ -94,7 +94,7 @@ func defaultsFor(settings []adapter.Setting) spec.Defaults {
 	defaults := spec.Defaults{"acknowledge": string(spec.Transactional), "limit": strconv.Itoa(endless), "pollCount": "1000", "failOnError": "true"}
 	for _, setting := range settings {
 		switch {
-		case (setting.Key == "topic" || setting.Key == "subscription") && !strings.HasPrefix(setting.Name, "--"):
+		case (setting.Key == "topic" || setting.Key == "subscription") && adapter.IsFlag(setting.Name):
 			maps.Copy(defaults, spec.AdapterDefaults())
 			return defaults
 		case setting.Key == "acknowledge" && strings.EqualFold(setting.Value, string(spec.Never)):

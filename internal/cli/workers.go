@@ -89,7 +89,7 @@ func (w Workers) Get(ctx context.Context, name string) error {
 		Status json.RawMessage `json:"status"`
 	}
 	if err := w.Server.Call(ctx, http.MethodGet, id.path(), nil, &reply); err != nil {
-		return err
+		return fmt.Errorf("%s: %w", id, err)
 	}
 	reply.Name = id.name
 	return w.printJSON(reply)

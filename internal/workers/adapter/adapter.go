@@ -120,9 +120,10 @@ func lookup(name string) *Flag {
 	return nil
 }
 
-func isFlag(w word) bool {
-	return !w.quoted && (lookup(w.text) != nil || traceFlag.MatchString(w.text))
-}
+// IsFlag tells whether name is one of the adapter's flags.
+func IsFlag(name string) bool { return lookup(name) != nil || traceFlag.MatchString(name) }
+
+func isFlag(w word) bool { return !w.quoted && IsFlag(w.text) }
 
 // isValue keeps "-TP -CT" from naming a topic -CT, and lets "-MD -1" through.
 func isValue(w word) bool {

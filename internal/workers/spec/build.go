@@ -100,13 +100,11 @@ func (b *builder) fillIn(defaults Defaults) error {
 		}
 	}
 	// The adapter has no bound on outstanding messages, so its -BC must not trip over ours.
-	if name := b.names["batchCount"]; b.given("batchCount") && !b.given("maxOutstanding") && isAdapterFlag(name) {
+	if adapter.IsFlag(b.names["batchCount"]) && !b.given("maxOutstanding") {
 		b.MaxOutstanding = max(b.MaxOutstanding, 2*b.BatchCount)
 	}
 	return nil
 }
-
-func isAdapterFlag(name string) bool { return len(name) > 1 && name[0] == '-' && name[1] != '-' }
 
 func (b *builder) given(key string) bool { return b.names[key] != "" }
 
