@@ -5,9 +5,9 @@ package pubsub
 import (
 	"os"
 	"testing"
-	"time"
 
 	"github.com/pulsub/pulsub/internal/backend/backendtest"
+	"github.com/pulsub/pulsub/internal/verify"
 )
 
 // TestGoogleConforms makes and deletes resources in a real project, and is billed.
@@ -21,7 +21,5 @@ func TestGoogleConforms(t *testing.T) {
 		Location:        os.Getenv("PULSUB_TEST_LOCATION"),
 		CredentialsFile: os.Getenv("PULSUB_TEST_CREDENTIALS_FILE"),
 	})
-	backendtest.Run(t, b, backendtest.Options{
-		Patience: 3 * time.Minute, Quiet: 5 * time.Second, ClockSkew: 3 * time.Second, Redelivers: true,
-	})
+	backendtest.Run(t, b, verify.OnGoogle())
 }

@@ -1,14 +1,12 @@
-package backendtest
+package verify
 
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -21,10 +19,10 @@ const (
 )
 
 func checkPing(f *fixture) {
-	require.NoError(f.t, f.Ping(f.ctx))
+	f.must(f.Ping(f.ctx))
 	topic, subscription := NewTopicID(), NewSubscriptionID()
-	assert.True(f.t, strings.HasSuffix(f.TopicPath(topic), "/topics/"+topic))
-	assert.True(f.t, strings.HasSuffix(f.SubscriptionPath(subscription), "/subscriptions/"+subscription))
+	f.expect(strings.HasSuffix(f.TopicPath(topic), "/topics/"+topic), "%s is not a resource name", f.TopicPath(topic))
+	f.expect(strings.HasSuffix(f.SubscriptionPath(subscription), "/subscriptions/"+subscription), "%s is not a resource name", f.SubscriptionPath(subscription))
 }
 
 func checkIdempotence(f *fixture) {
@@ -32,32 +30,25 @@ func checkIdempotence(f *fixture) {
 	subscription := f.newSubscription(topic)
 	sent := f.publish(topic, Entries(0, 1))
 	for range 2 {
-		require.NoError(f.t, f.CreateTopic(f.ctx, topic, retention))
-		require.NoError(f.t, f.CreateSubscription(f.ctx, topic, subscription))
-		require.NoError(f.t, f.SetRetention(f.ctx, topic, backend.MaxRetention))
+		f.must(f.CreateTopic(f.ctx, topic, retention))
+		f.must(f.CreateSubscription(f.ctx, topic, subscription))
+		f.must(f.SetRetention(f.ctx, topic, backend.MaxRetention))
 	}
 	f.read(topic, subscription).collect(sent, acking)
 	for range 2 {
-		require.NoError(f.t, f.DeleteSubscription(f.ctx, subscription))
-		require.NoError(f.t, f.DeleteTopic(f.ctx, topic))
+		f.must(f.DeleteSubscription(f.ctx, subscription))
+		f.must(f.DeleteTopic(f.ctx, topic))
 	}
-	f.eventuallyNotFound(func() error { return f.Seek(f.ctx, subscription, time.Now()) })
+	f.eventuallyNotFound("Seek after a delete", func() error { return f.Seek(f.ctx, subscription, time.Now()) })
 }
 
 func checkNotFound(f *fixture) {
 	topic, subscription := NewTopicID(), NewSubscriptionID()
-	assert.ErrorIs(f.t, f.SetRetention(f.ctx, topic, retention), backend.ErrNotFound)
-	assert.ErrorIs(f.t, f.CreateSubscription(f.ctx, topic, subscription), backend.ErrNotFound)
-	assert.ErrorIs(f.t, f.Publish(f.ctx, topic, Entries(0, 1)), backend.ErrNotFound)
-	assert.ErrorIs(f.t, f.Seek(f.ctx, subscription, time.Now()), backend.ErrNotFound)
-
-	ctx, cancel := context.WithTimeout(f.ctx, f.Patience)
-	defer cancel()
-	stream, err := f.Open(ctx, topic, subscription, window)
-	if err == nil {
-		_, err = stream.Receive()
-	}
-	assert.ErrorIs(f.t, err, backend.ErrNotFound)
+	f.expectError("SetRetention", f.SetRetention(f.ctx, topic, retention), backend.ErrNotFound)
+	f.expectError("CreateSubscription", f.CreateSubscription(f.ctx, topic, subscription), backend.ErrNotFound)
+	f.expectError("Publish", f.Publish(f.ctx, topic, Entries(0, 1)), backend.ErrNotFound)
+	f.expectError("Seek", f.Seek(f.ctx, subscription, time.Now()), backend.ErrNotFound)
+	f.expectError("Receive", f.receiveWithin(f.Patience, topic, subscription, window), backend.ErrNotFound)
 }
 
 func checkCancellation(f *fixture) {
@@ -66,14 +57,14 @@ func checkCancellation(f *fixture) {
 	ctx, cancel := context.WithCancel(f.ctx)
 	defer cancel()
 	stream, err := f.Open(ctx, topic, subscription, window)
-	require.NoError(f.t, err)
+	f.must(err)
 	time.AfterFunc(f.Quiet, cancel)
 
 	_, receiveErr := stream.Receive()
 	_, openErr := f.Open(ctx, topic, subscription, window)
 	for _, err := range []error{receiveErr, openErr, f.Ping(ctx), f.Publish(ctx, topic, Entries(0, 1)), f.DeleteTopic(ctx, topic)} {
-		assert.ErrorIs(f.t, err, context.Canceled)
-		assert.NotErrorIs(f.t, err, backend.ErrUnavailable)
+		f.expectError("a cancelled call", err, context.Canceled)
+		f.expect(!errors.Is(err, backend.ErrUnavailable), "a cancelled call passed for an outage: %v", err)
 	}
 }
 
@@ -81,9 +72,9 @@ func checkTopicDeletion(f *fixture) {
 	topic := f.newTopic()
 	subscription := f.newSubscription(topic)
 	sent := f.publish(topic, Entries(0, 3))
-	require.NoError(f.t, f.DeleteTopic(f.ctx, topic))
+	f.must(f.DeleteTopic(f.ctx, topic))
 
-	f.eventuallyNotFound(func() error { return f.Publish(f.ctx, topic, Entries(3, 4)) })
+	f.eventuallyNotFound("Publish after a delete", func() error { return f.Publish(f.ctx, topic, Entries(3, 4)) })
 	f.read(topic, subscription).collect(sent, acking)
 }
 
@@ -98,7 +89,7 @@ func checkStartsNow(f *fixture) {
 		return
 	}
 	first, arrived := r.next(f.Patience)
-	require.True(f.t, arrived)
+	f.expect(arrived, "nothing arrived in %v", f.Patience)
 	r.requireIntact(sent[0], first)
 }
 
@@ -112,7 +103,7 @@ func checkOrder(f *fixture) {
 	}
 	for _, r := range readers {
 		for i, delivery := range r.collect(sent, acking) {
-			require.Equal(f.t, sent[i].Position, delivery.Position)
+			f.expect(sent[i].Position == delivery.Position, "entry %v arrived in the place of %v", delivery.Position, sent[i].Position)
 		}
 	}
 }
@@ -136,7 +127,7 @@ func checkRoundTrip(f *fixture) {
 	entries := Entries(0, int64(len(messages)))
 	for i := range entries {
 		entries[i].Message = messages[i]
-		require.NoError(f.t, translate.CheckMessage(&messages[i]))
+		f.must(translate.CheckMessage(&messages[i]))
 	}
 	r := f.newReader()
 	r.collect(f.publish(r.topic, entries), acking)
@@ -165,19 +156,13 @@ func checkAck(f *fixture) {
 func checkReopen(f *fixture) {
 	topic := f.newTopic()
 	subscription := f.newSubscription(topic)
-	ctx, cancel := context.WithTimeout(f.ctx, f.Quiet)
-	defer cancel()
 	// A short lease, since Google may yet send a message to a stream that has just closed.
 	brief := window
 	if f.Redelivers {
 		brief.Lease = 10 * time.Second
 	}
-	stream, err := f.Open(ctx, topic, subscription, brief)
-	if err == nil {
-		_, err = stream.Receive()
-	}
-	require.ErrorIs(f.t, err, context.DeadlineExceeded)
-	time.Sleep(f.Quiet) // Nothing tells when the service has seen the stream close.
+	f.expectError("Receive on an empty subscription", f.receiveWithin(f.Quiet, topic, subscription, brief), context.DeadlineExceeded)
+	f.sleep(f.Quiet) // Nothing tells when the service has seen the stream close.
 
 	sent := f.publish(topic, Entries(0, 3))
 	f.read(topic, subscription).collect(sent, acking)
@@ -188,7 +173,8 @@ func checkHandBack(f *fixture) {
 	sent := f.publish(r.topic, Entries(0, 1))
 	first := r.collect(sent, holding)
 	r.extend(first, 0)
-	assert.Equal(f.t, first[0].ServiceID, r.collect(sent, acking)[0].ServiceID)
+	again := r.collect(sent, acking)
+	f.expect(first[0].ServiceID == again[0].ServiceID, "message %s came again as %s", first[0].ServiceID, again[0].ServiceID)
 }
 
 func checkExtend(f *fixture) {
@@ -213,7 +199,7 @@ func checkSeekBack(f *fixture) {
 
 	// The second seek meets whatever the first one left.
 	for range 2 {
-		require.NoError(f.t, f.Seek(f.ctx, r.subscription, middle))
+		f.must(f.Seek(f.ctx, r.subscription, middle))
 		r.collect(later, acking)
 		r.requireQuiet(f.Quiet)
 	}
@@ -226,7 +212,7 @@ func checkSeekBeforeCreation(f *fixture) {
 	f.instant()
 	subscription := f.newSubscription(topic)
 
-	require.NoError(f.t, f.Seek(f.ctx, subscription, start))
+	f.must(f.Seek(f.ctx, subscription, start))
 	f.read(topic, subscription).collect(sent, acking)
 }
 
@@ -236,14 +222,14 @@ func checkSeekForward(f *fixture) {
 	f.publish(topic, Entries(0, 3))
 	middle := f.instant()
 	later := f.publish(topic, Entries(3, 4))
-	require.NoError(f.t, f.Seek(f.ctx, subscription, middle))
+	f.must(f.Seek(f.ctx, subscription, middle))
 
 	r := f.read(topic, subscription)
 	if f.Redelivers {
 		r.collect(later, acking)
 	} else {
 		first, arrived := r.next(f.Patience)
-		require.True(f.t, arrived)
+		f.expect(arrived, "nothing arrived in %v", f.Patience)
 		r.requireIntact(later[0], first)
 	}
 	r.requireQuiet(f.Quiet)

@@ -1,0 +1,87 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/backend/pubsub"
+	"github.com/pulsub/pulsub/internal/cli"
+	"github.com/pulsub/pulsub/internal/config"
+	"github.com/pulsub/pulsub/internal/verify"
+)
+
+func newVerifyCommand() *cobra.Command {
+	var site config.Site
+	command := &cobra.Command{
+		Use:   "verify",
+		Short: "Check that a Google project behaves as pulsub needs, and name missing permissions",
+		Long: "Check that a Google project behaves as pulsub needs, and name missing permissions.\n\n" +
+			"The checks make topics and subscriptions of their own, send about 15 MB, and delete what they made.",
+		Args: noArguments,
+		RunE: func(command *cobra.Command, _ []string) error {
+			// A closed pipe must not end the process before it has cleaned up.
+			signal.Ignore(syscall.SIGPIPE)
+			return verifySite(command.Context(), site, command.OutOrStdout())
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&site.Project, "project", "", "Google project `id` (default: PULSUB_PROJECT)")
+	flags.StringVar(&site.Location, "location", "", "Google `region` to call, such as europe-west1 (default: PULSUB_LOCATION)")
+	flags.StringVar(&site.CredentialsFile, "credentials-file", "", "service account key `file` (default: PULSUB_CREDENTIALS_FILE, else Application Default Credentials)")
+	flags.StringVar(&site.Endpoint, "pubsub-endpoint", "", "`host:port` of an emulator or of pulsub local (default: PULSUB_PUBSUB_ENDPOINT, else PUBSUB_EMULATOR_HOST)")
+	return command
+}
+
+func verifySite(ctx context.Context, flagged config.Site, out io.Writer) error {
+	site, err := siteToVerify(flagged)
+	if err != nil {
+		return usageError{err}
+	}
+	b, err := pubsub.New(ctx, pubsub.Config{
+		Project: site.Project, Location: site.Location, Endpoint: site.Endpoint, CredentialsFile: site.CredentialsFile,
+		Installation: verify.Installation,
+	})
+	if err != nil {
+		return usageError{err}
+	}
+	defer func() { _ = b.Close() }()
+
+	options, service := verify.OnGoogle(), "Google"
+	if site.Endpoint != "" {
+		options, service = verify.Options{Redelivers: true, StartsInThePast: true}, site.Endpoint+", which is not Google"
+	}
+	fmt.Fprintf(out, "Checking project %s on %s\n\n", site.Project, service)
+	switch err := verify.Run(ctx, b, options, out); {
+	case errors.Is(err, context.Canceled):
+		return &cli.Error{Code: cli.ExitInterrupted, Err: errors.New("interrupted")}
+	case errors.Is(err, backend.ErrUnavailable):
+		return &cli.Error{Code: cli.ExitUnavailable, Err: err}
+	default:
+		return err
+	}
+}
+
+func siteToVerify(flagged config.Site) (config.Site, error) {
+	site := config.Site{
+		Project:         cmp.Or(flagged.Project, os.Getenv("PULSUB_PROJECT")),
+		Location:        cmp.Or(flagged.Location, os.Getenv("PULSUB_LOCATION")),
+		CredentialsFile: cmp.Or(flagged.CredentialsFile, os.Getenv("PULSUB_CREDENTIALS_FILE")),
+		Endpoint:        cmp.Or(flagged.Endpoint, os.Getenv("PULSUB_PUBSUB_ENDPOINT"), os.Getenv("PUBSUB_EMULATOR_HOST")),
+	}
+	if site.IsEmbedded() {
+		return site, errors.New("give the --project to check, or a --pubsub-endpoint")
+	}
+	site.Project = cmp.Or(site.Project, "local")
+	return site, config.Connection{
+		Project: site.Project, Location: site.Location, Endpoint: site.Endpoint, CredentialsFile: site.CredentialsFile,
+	}.Check()
+}

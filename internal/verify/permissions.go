@@ -1,0 +1,58 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/backend"
+)
+
+// The IAM permissions that Google's access control page gives for each call.
+const (
+	mayListTopics  = "pubsub.topics.list"
+	mayCreateTopic = "pubsub.topics.create"
+	mayUpdateTopic = "pubsub.topics.update"
+	mayDeleteTopic = "pubsub.topics.delete"
+	mayPublish     = "pubsub.topics.publish"
+	// One call needs both, and a denial does not say which is missing.
+	mayCreateSubscription = "pubsub.subscriptions.create or pubsub.topics.attachSubscription"
+	mayDeleteSubscription = "pubsub.subscriptions.delete"
+	mayConsume            = "pubsub.subscriptions.consume"
+)
+
+// needs notes the permission if err is a denial, and passes err on.
+func (f *fixture) needs(permission string, err error) error {
+	if errors.Is(err, backend.ErrDenied) && !slices.Contains(f.result.Denied, permission) {
+		f.result.Denied = append(f.result.Denied, permission)
+	}
+	return err
+}
+
+// checkPermissions goes on after a denial, so that one run names all that is missing.
+func checkPermissions(f *fixture) {
+	var denials []error
+	try := func(permission string, err error) {
+		switch {
+		case errors.Is(f.needs(permission, err), backend.ErrDenied):
+			denials = append(denials, err)
+		case len(denials) == 0 || !errors.Is(err, backend.ErrNotFound):
+			// After a denied create, "not found" shows that the call itself is allowed.
+			f.must(err)
+		}
+	}
+	topic, subscription := NewTopicID(), NewSubscriptionID()
+	try(mayListTopics, f.Ping(f.ctx))
+	try(mayCreateTopic, f.createTopic(topic))
+	try(mayUpdateTopic, f.SetRetention(f.ctx, topic, retention))
+	try(mayCreateSubscription, f.createSubscription(topic, subscription))
+	try(mayPublish, f.Publish(f.ctx, topic, Entries(0, 1)))
+	try(mayConsume, f.Seek(f.ctx, subscription, time.Now()))
+	if err := f.receiveWithin(f.Quiet, topic, subscription, window); !errors.Is(err, context.DeadlineExceeded) {
+		try(mayConsume, err)
+	}
+	try(mayDeleteSubscription, f.DeleteSubscription(f.ctx, subscription))
+	try(mayDeleteTopic, f.DeleteTopic(f.ctx, topic))
+	f.must(errors.Join(denials...))
+}

@@ -1,0 +1,129 @@
+package verify
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+// reader consumes as the contract asks: it opens another stream when one ends.
+type reader struct {
+	*fixture
+	topic, subscription string
+	arrivals            chan backend.Delivery
+	// stopped is closed once failure is set.
+	stopped chan struct{}
+	failure error
+}
+
+func (f *fixture) read(topic, subscription string) *reader {
+	r := &reader{
+		fixture: f, topic: topic, subscription: subscription,
+		arrivals: make(chan backend.Delivery), stopped: make(chan struct{}),
+	}
+	f.readers.Go(func() {
+		defer close(r.stopped)
+		for r.failure = r.drainStream(); errors.Is(r.failure, backend.ErrUnavailable); {
+			r.failure = r.drainStream()
+		}
+	})
+	return r
+}
+
+func (r *reader) drainStream() error {
+	stream, err := r.Open(r.ctx, r.topic, r.subscription, window)
+	for err == nil {
+		var deliveries []backend.Delivery
+		deliveries, err = stream.Receive()
+		if err == nil && len(deliveries) == 0 {
+			return errors.New("the stream gave neither a delivery nor an error")
+		}
+		for _, delivery := range deliveries {
+			select {
+			case r.arrivals <- delivery:
+			case <-r.ctx.Done():
+				return r.ctx.Err()
+			}
+		}
+	}
+	return err
+}
+
+func (r *reader) next(within time.Duration) (delivery backend.Delivery, arrived bool) {
+	select {
+	case delivery = <-r.arrivals:
+		return delivery, true
+	case <-r.stopped:
+		r.must(fmt.Errorf("the stream failed: %w", r.failure))
+	case <-time.After(within):
+	}
+	return delivery, false
+}
+
+// collect waits until each wanted entry has arrived intact, and gives their first arrivals as they came.
+// With ack it acknowledges all that arrives, since Google may hold back later messages until then.
+func (r *reader) collect(want []pulsar.Entry, ack bool) []backend.Delivery {
+	missing := map[pulsar.Position]pulsar.Entry{}
+	for _, entry := range want {
+		missing[entry.Position] = entry
+	}
+	var firsts, unacked []backend.Delivery
+	for deadline := time.Now().Add(r.Patience); len(missing) > 0; {
+		r.expect(time.Now().Before(deadline), "%d of %d entries never arrived", len(missing), len(want))
+		delivery, arrived := r.next(20 * time.Millisecond)
+		if arrived {
+			unacked = append(unacked, delivery)
+			if entry, wanted := missing[delivery.Position]; wanted {
+				r.requireIntact(entry, delivery)
+				delete(missing, delivery.Position)
+				firsts = append(firsts, delivery)
+			}
+		}
+		if ack && (!arrived || len(missing) == 0) {
+			r.ack(unacked...)
+			unacked = nil
+		}
+	}
+	return firsts
+}
+
+func (r *reader) requireIntact(want pulsar.Entry, got backend.Delivery) {
+	r.expect(!got.Foreign, "entry %v arrived without its position", want.Position)
+	r.expect(got.ServiceID != "", "entry %v arrived without an id", want.Position)
+	// Compared apart, so that a failure does not print megabytes.
+	r.expect(string(want.Payload) == string(got.Payload), "the payload of %v differs", want.Position)
+	want.Payload, got.Payload = nil, nil
+	r.expect(reflect.DeepEqual(want, got.Entry), "sent %.200v, and got %.200v", fmt.Sprintf("%+v", want), fmt.Sprintf("%+v", got.Entry))
+}
+
+func (r *reader) ack(deliveries ...backend.Delivery) {
+	r.must(r.Ack(r.ctx, r.subscription, ackIDs(deliveries)))
+}
+
+func (r *reader) extend(deliveries []backend.Delivery, lease time.Duration) {
+	r.must(r.Extend(r.ctx, r.subscription, ackIDs(deliveries), lease))
+}
+
+// requireQuiet asks that nothing arrives or, where the service may redeliver, that arrivals stop.
+func (r *reader) requireQuiet(watch time.Duration) {
+	for deadline := time.Now().Add(r.Patience); ; {
+		delivery, arrived := r.next(watch)
+		if !arrived {
+			return
+		}
+		r.expect(r.Redelivers && time.Now().Before(deadline), "entry %v should not have come", delivery.Position)
+		r.ack(delivery)
+	}
+}
+
+func ackIDs(deliveries []backend.Delivery) []string {
+	ids := make([]string, len(deliveries))
+	for i := range deliveries {
+		ids[i] = deliveries[i].AckID
+	}
+	return ids
+}
