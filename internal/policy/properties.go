@@ -1,0 +1,97 @@
+package policy
+
+import (
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+// maxPropertiesBytes bounds the properties of one holder, which every replica keeps in memory.
+const maxPropertiesBytes = 16 << 10
+
+// Holder is what has properties.
+type Holder string
+
+// A namespace's choices are the defaults of its new topics and subscriptions.
+const (
+	Namespace    Holder = "namespace"
+	Topic        Holder = "topic"
+	Subscription Holder = "subscription"
+)
+
+// Choice is one of pulsub's own settings. It is a Pulsar property, so that Pulsar's tools can set it.
+type Choice struct {
+	Property string
+	// Default and On are its two values.
+	Default, On string
+	holders     []Holder
+}
+
+// The choices of a topic or a subscription are fixed when it is created.
+var (
+	OrderPerKey = Choice{Property: "pulsub.ordering", Default: "partition", On: "key", holders: []Holder{Topic, Namespace}}
+	Direct      = Choice{Property: "pulsub.kind", Default: "managed", On: "direct", holders: []Holder{Subscription, Namespace}}
+	Ingest      = Choice{Property: "pulsub.ingest", Default: "false", On: "true", holders: []Holder{Topic}}
+
+	choices = []Choice{OrderPerKey, Direct, Ingest}
+)
+
+// IsOn reads the choice from the first of some properties that has it.
+func (c Choice) IsOn(layers ...map[string]string) bool {
+	for _, properties := range layers {
+		if value, found := properties[c.Property]; found {
+			return value == c.On
+		}
+	}
+	return false
+}
+
+// CheckFixed refuses properties that would change a choice, which is on or off for good.
+func (c Choice) CheckFixed(on bool, before, after map[string]string) error {
+	if before[c.Property] == after[c.Property] || c.IsOn(after) == on {
+		return nil
+	}
+	value := c.Default
+	if on {
+		value = c.On
+	}
+	return pulsar.Refuse(pulsar.Precondition, "%s was fixed as %s when the %s was created: create another one", c.Property, value, c.holders[0])
+}
+
+// CheckProperties bounds properties, and refuses any under "pulsub." that is no choice of their holder.
+func CheckProperties(holder Holder, properties map[string]string) error {
+	size := 0
+	for _, name := range slices.Sorted(maps.Keys(properties)) {
+		value := properties[name]
+		size += len(name) + len(value)
+		if !utf8.ValidString(name) || !utf8.ValidString(value) {
+			return pulsar.Refuse(pulsar.Invalid, "The property %.60q is not UTF-8", name)
+		}
+		if strings.HasPrefix(name, "pulsub.") {
+			if err := checkChoice(holder, name, value); err != nil {
+				return err
+			}
+		}
+	}
+	if size > maxPropertiesBytes {
+		return pulsar.Refuse(pulsar.TooLarge, "The properties would have %d bytes; the limit is %d", size, maxPropertiesBytes)
+	}
+	return nil
+}
+
+func checkChoice(holder Holder, name, value string) error {
+	var known []string
+	for _, choice := range choices {
+		switch {
+		case !slices.Contains(choice.holders, holder):
+		case choice.Property == name:
+			return checkWord(name, value, []string{choice.Default, choice.On})
+		default:
+			known = append(known, choice.Property)
+		}
+	}
+	return pulsar.Refuse(pulsar.Invalid, "The property %.60q is reserved: on a %s pulsub knows %s", name, holder, strings.Join(known, " and "))
+}

@@ -1,0 +1,121 @@
+package policy
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+const (
+	megabyte int64 = 1 << 20
+
+	retentionName = "retention"
+	quotaName     = "backlogQuota"
+	// SizeQuota is the variant of the backlog quota that limits bytes.
+	SizeQuota = "destination_storage"
+	// AgeQuota is the one that limits the age of the oldest message.
+	AgeQuota = "message_age"
+)
+
+type retention struct {
+	Minutes   small `json:"retentionTimeInMinutes"`
+	Megabytes long  `json:"retentionSizeInMB"`
+}
+
+func (r retention) tooLong() bool {
+	return r.Minutes < 0 || times(int64(r.Minutes), time.Minute) > backend.MaxRetention
+}
+
+func parseRetention(in *input) (any, error) {
+	var r retention
+	switch err := in.decode(&r); {
+	case err != nil:
+		return nil, err
+	case r.Megabytes < -1:
+		return nil, pulsar.ErrRetentionSize
+	case r.Minutes < -1:
+		return nil, pulsar.ErrRetentionTime
+	case (r.Minutes == 0) != (r.Megabytes == 0):
+		return nil, pulsar.ErrRetentionHalfOff
+	case r.tooLong() && !in.ClampRetention:
+		return nil, pulsar.Refuse(pulsar.Precondition, "Pub/Sub keeps no message beyond 31 days: give a retention time of at most %.0f minutes, "+
+			"or start pulsub with --clamp-retention to accept a longer one as 31 days", backend.MaxRetention.Minutes())
+	case r.tooLong():
+		in.warn("The retention time acts as 31 days, which is the most that Pub/Sub keeps")
+	}
+	return r, nil
+}
+
+func (e *Effective) setRetention(r retention) {
+	e.Retention = Retention{Time: times(int64(r.Minutes), time.Minute), Bytes: times(int64(r.Megabytes), megabyte)}
+	if r.tooLong() {
+		e.Retention.Time = backend.MaxRetention
+	}
+}
+
+type quota struct {
+	// Limit is the old name of Size.
+	Limit   long        `json:"limit"`
+	Size    long        `json:"limitSize"`
+	Seconds small       `json:"limitTime"`
+	Action  QuotaAction `json:"policy"`
+}
+
+func parseQuota(in *input) (any, error) {
+	var q quota
+	if err := in.decode(&q); err != nil {
+		return nil, err
+	}
+	q.Size = cmp.Or(q.Size, q.Limit)
+	q.Limit = q.Size
+	err := checkWord("The quota's policy", string(q.Action), []string{string(HoldProducers), string(RefuseProducers), string(EvictBacklog)})
+	switch bySize := in.policy.Variant == SizeQuota; {
+	case bySize && q.Size == 0 && err == nil:
+		// In Pulsar this stops every producer, or evicts every message, and it is mostly a forgotten parameter.
+		err = pulsar.Refuse(pulsar.Invalid, "A %s quota needs a limitSize above 0, or -1 for none. For limitTime add ?backlogQuotaType=%s", SizeQuota, AgeQuota)
+	case bySize && q.Seconds > 0:
+		in.warn("As in Pulsar, limitTime acts only in a quota of the type " + AgeQuota)
+	case !bySize && q.Size > 0:
+		in.warn("As in Pulsar, limitSize acts only in a quota of the type " + SizeQuota)
+	}
+	return q, err
+}
+
+func (q quota) at(limit int64) Quota {
+	if limit <= 0 {
+		return Quota{}
+	}
+	return Quota{Limit: limit, Action: q.Action}
+}
+
+// QuotaOfType finds a backlog quota by Pulsar's name for its type. "" is the quota on size.
+func QuotaOfType(variant string) (*Policy, error) {
+	variant = cmp.Or(variant, SizeQuota)
+	return Named(quotaName + "/" + variant), checkWord("backlogQuotaType", variant, []string{SizeQuota, AgeQuota})
+}
+
+// checkQuotas keeps Pulsar's rule that retention exceeds the backlog quotas, whichever of them is set last.
+func (c Change) checkQuotas(namespace, topic Settings) error {
+	where := "topic"
+	if c.Scope == OnNamespace {
+		where = "namespace"
+	}
+	kept := stored[retention](Named(retentionName).inherited(namespace, topic, c.Scope))
+	for _, p := range Table {
+		if p.Variant == "" || (c.Policy != p && c.Policy.Name != retentionName) {
+			continue
+		}
+		q := stored[quota](p.inherited(namespace, topic, c.Scope))
+		switch fits := (kept.Megabytes <= 0 || int64(q.Size) < times(int64(kept.Megabytes), megabyte)) &&
+			(kept.Minutes <= 0 || int64(q.Seconds) < int64(kept.Minutes)*60); {
+		case fits:
+		case c.Policy == p:
+			return pulsar.QuotaAboveRetention(where)
+		default:
+			return pulsar.RetentionBelowQuota(where)
+		}
+	}
+	return nil
+}

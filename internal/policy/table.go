@@ -1,0 +1,222 @@
+package policy
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+const (
+	noBookKeeper = "there is no BookKeeper behind Pub/Sub"
+	noOffload    = "Pub/Sub offloads nothing"
+	noSchemas    = "pulsub keeps no schemas"
+
+	noQuota        = `{"limit":-1,"limitSize":-1,"limitTime":-1,"policy":"producer_request_hold"}`
+	noDispatchRate = `{"dispatchThrottlingRateInMsg":0,"dispatchThrottlingRateInByte":0,"relativeToPublishRate":false,"ratePeriodInSecond":1}`
+)
+
+// Names of the policies that need more than the table says.
+const (
+	// MessageTTL is a query parameter on a topic.
+	MessageTTL = "messageTTL"
+	// TopicClusters can only name the cluster that the topic is in.
+	TopicClusters = "replication"
+	// DispatcherPause is turned on by a request without a body.
+	DispatcherPause = "dispatcherPauseOnAckStatePersistent"
+)
+
+// Table has every policy of Pulsar 4.0 that is one value on a namespace or a topic. It drives the routes, the
+// namespace's object, Resolve and the manual.
+var Table = []*Policy{
+	{
+		Name: retentionName, NamespacePath: "retention", TopicPath: "retention", Key: "retention_policies",
+		Default: `{"retentionTimeInMinutes":0,"retentionSizeInMB":0}`, parse: parseRetention, apply: sets((*Effective).setRetention),
+	},
+	{
+		Name: MessageTTL, NamespacePath: "messageTTL", TopicPath: "messageTTL", Key: "message_ttl_in_seconds", Default: "0",
+		parse: natural[small]("Invalid value for message TTL, message TTL must >= 0", "Invalid value for message TTL"),
+		apply: sets(func(e *Effective, seconds int64) { e.TTL = times(seconds, time.Second) }),
+	},
+	backlogQuota(SizeQuota, func(e *Effective, q quota) { e.SizeQuota = q.at(int64(q.Size)) }),
+	backlogQuota(AgeQuota, func(e *Effective, q quota) { e.AgeQuota = q.at(int64(q.Seconds)) }),
+	{
+		Name: "autoTopicCreation", NamespacePath: "autoTopicCreation", Key: "autoTopicCreationOverride",
+		parse: parseAutoTopic, apply: sets((*Effective).setAutoTopic),
+	},
+	{
+		Name: "autoSubscriptionCreation", NamespacePath: "autoSubscriptionCreation", TopicPath: "autoSubscriptionCreation",
+		Key: "autoSubscriptionCreationOverride", Default: `{"allowAutoSubscriptionCreation":true}`, parse: plain[autoSubscription],
+		apply: sets(func(e *Effective, a autoSubscription) { e.AutoSubscription = bool(a.Allowed) }),
+	},
+	{
+		Name: "inactiveTopicPolicies", NamespacePath: "inactiveTopicPolicies", TopicPath: "inactiveTopicPolicies", Key: "inactive_topic_policies",
+		Default: `{"inactiveTopicDeleteMode":"delete_when_no_subscriptions","maxInactiveDurationSeconds":60,"deleteWhileInactive":false}`,
+		parse:   parseInactive, apply: sets((*Effective).setInactive),
+	},
+	{
+		Name: "subscriptionExpirationTime", NamespacePath: "subscriptionExpirationTime", Key: "subscription_expiration_time_minutes",
+		parse: natural[small]("Invalid value for subscription expiration time", ""),
+		apply: sets(func(e *Effective, minutes int64) { e.SubscriptionExpiry = times(minutes, time.Minute) }),
+	},
+	{
+		Name: "deduplication", NamespacePath: "deduplication", TopicPath: "deduplicationEnabled", Key: "deduplicationEnabled", Default: "false",
+		parse: plain[boolean], apply: sets(func(e *Effective, on bool) { e.Deduplication = on }),
+	},
+	{
+		Name: "delayedDelivery", NamespacePath: "delayedDelivery", TopicPath: "delayedDelivery", Key: "delayed_delivery_policies",
+		Default: `{"tickTime":1000,"active":true,"maxDeliveryDelayInMillis":0}`, parse: parseDelayedDelivery, apply: sets((*Effective).setDelayedDelivery),
+	},
+	{
+		Name: "maxTopicsPerNamespace", NamespacePath: "maxTopicsPerNamespace", Key: "max_topics_per_namespace", Unset: "0",
+		parse: natural[small]("", ""), apply: sets(func(e *Effective, most int) { e.MaxTopics = most }),
+	},
+	limit("maxSubscriptionsPerTopic", "maxSubscriptionsPerTopic", "max_subscriptions_per_topic", "",
+		func(e *Effective, most int) { e.MaxSubscriptions = most }),
+	limit("maxProducersPerTopic", "maxProducers", "max_producers_per_topic", "", func(e *Effective, most int) { e.MaxProducers = most }),
+	limit("maxConsumersPerTopic", "maxConsumers", "max_consumers_per_topic", "", func(e *Effective, most int) { e.MaxConsumers = most }),
+	limit("maxConsumersPerSubscription", "maxConsumersPerSubscription", "max_consumers_per_subscription",
+		"Invalid value for maxConsumersPerSubscription", func(e *Effective, most int) { e.MaxConsumersPerSubscription = most }),
+	limit("maxUnackedMessagesPerConsumer", "maxUnackedMessagesOnConsumer", "max_unacked_messages_per_consumer",
+		"maxUnackedNum must be 0 or more", func(e *Effective, most int) { e.MaxUnackedPerConsumer = most }),
+	limit("maxUnackedMessagesPerSubscription", "maxUnackedMessagesOnSubscription", "max_unacked_messages_per_subscription",
+		"maxUnackedNum must be 0 or more", func(e *Effective, most int) { e.MaxUnackedPerSubscription = most }),
+	{
+		Name: "maxMessageSize", TopicPath: "maxMessageSize",
+		parse: parseMessageSize, apply: sets(func(e *Effective, most int) { e.MaxMessageSize = most }),
+	},
+	{
+		Name: "subscriptionTypesEnabled", NamespacePath: "subscriptionTypesEnabled", TopicPath: "subscriptionTypesEnabled",
+		Key: "subscription_types_enabled", Unset: "[]",
+		parse: parseSubscriptionTypes, apply: sets(func(e *Effective, types []string) { e.SubscriptionTypes = types }),
+	},
+	{
+		Name: "publishRate", NamespacePath: "publishRate", TopicPath: "publishRate", Key: "publishMaxMessageRate", perCluster: true,
+		parse: over(publishRate{Messages: -1, Bytes: -1}),
+		apply: sets(func(e *Effective, p publishRate) { e.PublishRate = newRate(p.Messages, p.Bytes, 1) }),
+	},
+	{
+		Name: "dispatchRate", NamespacePath: "dispatchRate", TopicPath: "dispatchRate", Key: "topicDispatchRate", perCluster: true,
+		Default: noDispatchRate, parse: parseDispatchRate, apply: sets(func(e *Effective, d dispatchRate) { e.DispatchRate = d.rate() }),
+	},
+	{
+		Name: "subscriptionDispatchRate", NamespacePath: "subscriptionDispatchRate", TopicPath: "subscriptionDispatchRate",
+		Key: "subscriptionDispatchRate", perCluster: true, Default: noDispatchRate,
+		parse: parseDispatchRate, apply: sets(func(e *Effective, d dispatchRate) { e.SubscriptionDispatchRate = d.rate() }),
+	},
+
+	{
+		Name: "persistence", NamespacePath: "persistence", TopicPath: "persistence", Key: "persistence", StoredOnly: noBookKeeper,
+		Default: `{"bookkeeperEnsemble":1,"bookkeeperWriteQuorum":1,"bookkeeperAckQuorum":1,"managedLedgerMaxMarkDeleteRate":1.0}`, parse: parsePersistence,
+	},
+	{Name: "bookieAffinity", NamespacePath: "persistence/bookieAffinity", StoredOnly: noBookKeeper, parse: plain[bookieAffinity]},
+	{
+		Name: "antiAffinity", NamespacePath: "antiAffinity", Key: "antiAffinityGroup", Text: true,
+		StoredOnly: "topics have owners one by one, whatever their namespace", parse: parseAntiAffinity,
+	},
+	{
+		Name: "deduplicationSnapshotInterval", NamespacePath: "deduplicationSnapshotInterval", TopicPath: "deduplicationSnapshotInterval",
+		Key: "deduplicationSnapshotIntervalSeconds", StoredOnly: "deduplication takes no snapshots",
+		parse: natural[small]("interval must be greater than or equal to 0", "interval must be 0 or more"),
+	},
+	{
+		Name: DispatcherPause, NamespacePath: DispatcherPause, TopicPath: DispatcherPause, Key: "dispatcherPauseOnAckStatePersistentEnabled",
+		Unset: "false", Default: "false", unsetOnTopic: true, StoredOnly: "every acknowledgement is stored", parse: plain[boolean],
+	},
+	{
+		Name: "compactionThreshold", NamespacePath: "compactionThreshold", TopicPath: "compactionThreshold", Key: "compaction_threshold",
+		Default: "0", StoredOnly: "pulsub does not compact", parse: natural[long]("", "Invalid value for compactionThreshold"),
+	},
+	{Name: "offloadThreshold", NamespacePath: "offloadThreshold", Key: "offload_threshold", Unset: "-1", StoredOnly: noOffload, parse: plain[long]},
+	{
+		Name: "offloadThresholdInSeconds", NamespacePath: "offloadThresholdInSeconds", Key: "offload_threshold_in_seconds", Unset: "-1",
+		StoredOnly: noOffload, parse: plain[long],
+	},
+	{Name: "offloadDeletionLagMs", NamespacePath: "offloadDeletionLagMs", Key: "offload_deletion_lag_ms", StoredOnly: noOffload, parse: plain[long]},
+	{Name: "offloadPolicies", NamespacePath: "offloadPolicies", TopicPath: "offloadPolicies", Key: "offload_policies", StoredOnly: noOffload, parse: parseOffload},
+	{
+		Name: "schemaCompatibilityStrategy", NamespacePath: "schemaCompatibilityStrategy", TopicPath: "schemaCompatibilityStrategy",
+		Key: "schema_compatibility_strategy", Unset: `"UNDEFINED"`, Default: `"FULL"`, StoredOnly: noSchemas,
+		parse: oneOf("UNDEFINED", "ALWAYS_INCOMPATIBLE", "ALWAYS_COMPATIBLE", "BACKWARD", "FORWARD", "FULL",
+			"BACKWARD_TRANSITIVE", "FORWARD_TRANSITIVE", "FULL_TRANSITIVE"),
+	},
+	{
+		Name: "schemaAutoUpdateCompatibilityStrategy", NamespacePath: "schemaAutoUpdateCompatibilityStrategy", Key: autoUpdateKey, StoredOnly: noSchemas,
+		parse: oneOf("AutoUpdateDisabled", "Backward", "Forward", "Full", "AlwaysCompatible", "BackwardTransitive", "ForwardTransitive", "FullTransitive"),
+	},
+	{
+		Name: "isAllowAutoUpdateSchema", NamespacePath: "isAllowAutoUpdateSchema", Key: "is_allow_auto_update_schema", Unset: "true",
+		StoredOnly: noSchemas, parse: plain[boolean],
+	},
+	{
+		Name: "schemaValidationEnforced", NamespacePath: "schemaValidationEnforced", TopicPath: "schemaValidationEnforced",
+		Key: "schema_validation_enforced", Unset: "false", Default: "false", unsetOnTopic: true, StoredOnly: noSchemas, parse: plain[boolean],
+	},
+	{
+		Name: "replicatorDispatchRate", NamespacePath: "replicatorDispatchRate", TopicPath: "replicatorDispatchRate", Key: "replicatorDispatchRate",
+		perCluster: true, Default: noDispatchRate, StoredOnly: "pulsub does not replicate between clusters", parse: plain[dispatchRate],
+	},
+	{Name: TopicClusters, TopicPath: "replication", StoredOnly: "a topic stays in the cluster that it was created in", parse: parseTopicClusters},
+	{
+		Name: "allowedClusters", NamespacePath: "allowedClusters", Key: "allowed_clusters", Unset: "[]",
+		StoredOnly: "a namespace's topics go to its one replication cluster", parse: plain[[]string],
+	},
+	{
+		Name: "subscribeRate", NamespacePath: "subscribeRate", TopicPath: "subscribeRate", Key: "clusterSubscribeRate", perCluster: true,
+		Default: `{"subscribeThrottlingRatePerConsumer":0,"ratePeriodInSecond":30}`, StoredOnly: "pulsub does not limit how often a consumer connects",
+		parse: over(subscribeRate{PerConsumer: -1, Seconds: 30}),
+	},
+	{
+		Name: "subscriptionAuthMode", NamespacePath: "subscriptionAuthMode", Key: "subscription_auth_mode", Unset: `"None"`,
+		StoredOnly: NoAuthentication, parse: oneOf("None", "Prefix"),
+	},
+
+	{
+		Name: "encryptionRequired", NamespacePath: "encryptionRequired", Key: "encryption_required", Unset: "false",
+		parse: onlyOff[boolean]("it cannot tell whether a payload is encrypted, so it would let plain ones through"),
+	},
+	{
+		Name: "entryFilters", NamespacePath: "entryFilters", TopicPath: "entryFilters", Key: "entryFilters", Default: `{"entryFilterNames":""}`,
+		parse: onlyOff[entryFilters]("it runs no broker plugins, so consumers would get the messages that a filter drops"),
+	},
+	{Name: "shadowTopics", TopicPath: "shadowTopics", parse: onlyOff[[]string]("the shadows would stay empty; add a subscription to the topic instead")},
+	{
+		Name: "resourcegroup", NamespacePath: "resourcegroup", Key: "resource_group_name",
+		parse: onlyOff[string]("it has no resource groups; set publishRate and dispatchRate instead"),
+	},
+}
+
+// backlogQuota has no Key: the namespace's object has one map of both quotas.
+func backlogQuota(variant string, set func(*Effective, quota)) *Policy {
+	return &Policy{
+		Name: quotaName + "/" + variant, NamespacePath: quotaName, TopicPath: quotaName, Variant: variant,
+		Default: noQuota, parse: parseQuota, apply: sets(set),
+	}
+}
+
+// limit is a count that 0 lifts.
+func limit(name, topicPath, key, reasonOnTopic string, set func(*Effective, int)) *Policy {
+	return &Policy{
+		Name: name, NamespacePath: name, TopicPath: topicPath, Key: key, Default: "0",
+		parse: natural[small]("", reasonOnTopic), apply: sets(set),
+	}
+}
+
+// CheckCluster refuses a TopicClusters policy that names a cluster other than the topic's.
+func (c Change) CheckCluster(own string) error {
+	if c.Policy.Name == TopicClusters && c.Value != nil && stored[[]string](c.Value)[0] != own {
+		return pulsar.Refuse(pulsar.Unsupported, "pulsub does not replicate or move a topic: it stays in the cluster %s", own)
+	}
+	return nil
+}
+
+// Quotas maps each type of backlog quota to what Read gives for it.
+func Quotas(namespace, topic Settings, scope Scope, applied bool) map[string]json.RawMessage {
+	quotas := map[string]json.RawMessage{}
+	for _, p := range Table {
+		if value := p.Read(namespace, topic, scope, applied); p.Variant != "" && value != nil {
+			quotas[p.Variant] = value
+		}
+	}
+	return quotas
+}
