@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/workers/spec"
@@ -135,11 +136,16 @@ func (c *Consumer) inRun(ctx context.Context, act func(context.Context, *run) er
 // Under immediate the messages are acknowledged before it returns, and the receipt is NoReceipt.
 // Otherwise they come again after the message deadline, which counts from the return.
 // If ctx ends, they are released.
-func (c *Consumer) Receive(ctx context.Context) (batch Batch, err error) {
+func (c *Consumer) Receive(ctx context.Context) (Batch, error) { return c.ReceiveWithin(ctx, 0, -1) }
+
+// ReceiveWithin is a Receive that gives at most that many messages, and waits at most that long for
+// each new one. It only narrows the spec: a most of 0, and a negative wait, leave it as it is.
+func (c *Consumer) ReceiveWithin(ctx context.Context, most int, wait time.Duration) (batch Batch, err error) {
 	if held := c.Counts().Outstanding; held >= MaxHeld {
 		return Batch{}, pulsar.Refuse(pulsar.Unavailable, "The worker has %d messages out, which is the limit: commit some, or wait for their deadline", held)
 	}
 	err = c.inRun(ctx, func(ctx context.Context, r *run) (err error) {
+		r.narrow(most, wait)
 		if batch.Messages, err = r.gather(ctx); err != nil {
 			return err
 		}

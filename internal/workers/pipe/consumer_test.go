@@ -44,6 +44,18 @@ func TestLimitEndsARun(t *testing.T) {
 	})
 }
 
+func TestCallerCanNarrowARun(t *testing.T) {
+	onBothKinds(t, func(t *testing.T, r *rig) {
+		r.fill(text(numbers(6)...))
+		c := r.consumer("orders", `"acknowledge":"immediate","limit":3`)
+		for _, run := range [][2]int{{2, 2}, {9, 3}, {0, 1}} {
+			batch, err := c.ReceiveWithin(r.ctx, run[0], 600*time.Millisecond)
+			require.NoError(t, err)
+			assert.Len(t, batch.Messages, run[1])
+		}
+	})
+}
+
 func TestRunGathersOneKeyFromAnOrderedSubscription(t *testing.T) {
 	r := start(t, onGoogle)
 	r.fill(keyed(10, 1))

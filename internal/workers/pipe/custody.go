@@ -118,7 +118,7 @@ func (c *Consumer) extend(ctx context.Context, leases []*lease, period time.Dura
 		return nil
 	}
 	expires := time.Now().Add(period)
-	if err := c.source.extend(ctx, leases, period); err != nil {
+	if err := safely(func() error { return c.source.extend(ctx, leases, period) }); err != nil {
 		return err
 	}
 	for _, l := range leases {
@@ -145,7 +145,7 @@ func (c *Consumer) persist(ctx context.Context, leases []*lease, act func(contex
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
 	defer cancel()
 	for try := 1; ; try++ {
-		err := act(ctx, leases)
+		err := safely(func() error { return act(ctx, leases) })
 		if !relay.Retryable(err) || try == settleTries || !pause(ctx, settlePause) {
 			return err
 		}

@@ -2,6 +2,7 @@ package pipe
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -14,7 +15,7 @@ const reportTimeout = 10 * time.Second
 // halt fails items whose publish failed, and under failOnError the Publisher too.
 // It needs the lock, as do fail and finish.
 func (p *Publisher) halt(items []*item) {
-	if len(items) > 0 && p.spec.FailOnError && p.life.Err() == nil {
+	if len(items) > 0 && (p.spec.FailOnError || errors.Is(items[0].err, errPanic)) && p.life.Err() == nil {
 		p.halted = true
 		p.failWith(items[0].err)
 	}
@@ -35,7 +36,7 @@ func (p *Publisher) fail(items []*item) {
 		return
 	}
 	p.running.Go(func() {
-		if err := p.report(items); err != nil {
+		if err := safely(func() error { return p.report(items) }); err != nil {
 			p.note("A failure could not be written to errorTopic", err)
 		}
 		p.mu.Lock()
@@ -101,9 +102,9 @@ func (p *Publisher) report(items []*item) (err error) {
 // the original message. One that does not fit in a payload either is left out, and shows as null.
 func (p *Publisher) reportOf(result Result) *pulsar.Message {
 	report := &pulsar.Message{Properties: map[string]string{errorAttribute: "true"}, Producer: p.env.Client.Name}
-	report.Payload, _ = result.MarshalJSON() // Original is valid JSON.
+	report.Payload, _ = result.MarshalJSON() // Text, bytes and valid JSON always encode.
 	if p.errorTopic.check(report) != nil {
-		result.Original = nil
+		result.Original, result.message = nil, nil
 		report.Payload, _ = result.MarshalJSON()
 	}
 	return report

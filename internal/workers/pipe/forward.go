@@ -89,7 +89,7 @@ func (c *Consumer) forwardRound(ctx context.Context) error {
 	defer stages.Wait()
 	defer end(nil)
 	defer close(r.delivered)
-	stages.Go(func() { end(r.pollAll(ctx)) })
+	stages.Go(func() { end(safely(func() error { return r.pollAll(ctx) })) })
 	stages.Go(r.ackAll)
 	for {
 		select {

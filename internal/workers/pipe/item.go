@@ -16,7 +16,9 @@ var (
 	// ErrNoTopic fails the Publisher, whatever failOnError says.
 	ErrNoTopic = pulsar.Refuse(pulsar.Invalid, "The message has no topic: set the worker's topic, or the property %s", TopicProperty)
 
-	errPulsarOnly = pulsar.Refuse(pulsar.Invalid, "A Google topic has no place for eventTime or sequenceId: put them in properties")
+	errTooManyParts = pulsar.Refuse(pulsar.TooLarge, "the logical messages hold more than %d messages, or more than %d bytes of keys and properties for them",
+		MaxSendMessages, MaxOutstandingBytes)
+	errPulsarOnly = pulsar.Refuse(pulsar.Invalid, "A Google topic has no eventTime, sequenceId or delayed delivery: leave them out, or use properties")
 )
 
 // item is one physical message on its way. Once it is taken in, the Publisher's lock guards what changes.
@@ -49,6 +51,7 @@ func undecided(items []*item) []*item {
 func (p *Publisher) expand(inputs []Input) ([]*item, *Pending, error) {
 	all, results := make([]item, 0, len(inputs)), make([]Result, 0, len(inputs))
 	overrides := map[string]sink{}
+	repeated := 0 // Each part of a frame has the frame's key and properties.
 	for index := range inputs {
 		it := p.newItem(&inputs[index], overrides)
 		if !p.spec.LogicalMessageMode || inputs[index].Err != nil {
@@ -56,8 +59,9 @@ func (p *Publisher) expand(inputs []Input) ([]*item, *Pending, error) {
 			continue
 		}
 		payloads, err := logical.Decode(it.message.Payload)
-		if err == nil && len(all)+len(payloads) > MaxSendMessages {
-			err = pulsar.Refuse(pulsar.TooLarge, "the logical messages hold more than the limit of %d messages", MaxSendMessages)
+		repeated += len(payloads) * (it.message.Size() - len(it.message.Payload))
+		if err == nil && (len(all)+len(payloads) > MaxSendMessages || repeated > MaxOutstandingBytes) {
+			err = errTooManyParts
 		}
 		if err != nil {
 			return nil, nil, fmt.Errorf("%w (message %d; none was published)", err, index+1)
@@ -101,7 +105,7 @@ func (p *Publisher) newItem(input *Input, overrides map[string]sink) item {
 	case it.to == nil:
 		it.err, it.fatal = ErrNoTopic, true
 	}
-	if _, isGoogle := it.to.(googleSink); isGoogle && it.err == nil && (input.SequenceID != nil || !input.EventTime.IsZero()) {
+	if _, isGoogle := it.to.(googleSink); isGoogle && it.err == nil && (input.SequenceID != nil || !input.EventTime.IsZero() || !input.DeliverAt.IsZero()) {
 		it.err = errPulsarOnly
 	}
 	return it
@@ -117,10 +121,7 @@ func with(properties, more map[string]string) map[string]string {
 
 // setFailure fixes the item's result as its error.
 func (it *item) setFailure() {
-	it.decided, it.result.Err, it.result.Original = true, it.err, it.original
-	if !json.Valid(it.original) {
-		it.result.Original, _ = json.Marshal(render(&it.message, false)) // Text and bytes always encode.
-	}
+	it.decided, it.result.Err, it.result.Original, it.result.message = true, it.err, it.original, &it.message
 }
 
 // complete counts the item's result as there.

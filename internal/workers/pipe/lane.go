@@ -12,7 +12,7 @@ import (
 // unorderedWidth is how many requests without a key may be on their way to one Google topic.
 const unorderedWidth = 64
 
-var errHalted = pulsar.Refuse(pulsar.Conflict, "The message was not published, because another one failed and failOnError is set")
+var errHalted = pulsar.Refuse(pulsar.Conflict, "The message was not published, because an earlier failure has stopped the worker")
 
 type laneKey struct{ topic, key string }
 
@@ -156,17 +156,24 @@ func (p *Publisher) stillWanted(batch []*item, retries int) []*item {
 	return batch
 }
 
-func (p *Publisher) attempt(ctx context.Context, to sink, batch []*item) []outcome {
+func (p *Publisher) attempt(ctx context.Context, to sink, batch []*item) (outcomes []outcome) {
 	p.requests <- struct{}{}
 	defer func() { <-p.requests }()
-	if err := ctx.Err(); err != nil {
-		return slices.Repeat([]outcome{{err: err}}, len(batch))
-	}
 	messages := make([]*pulsar.Message, len(batch))
 	for i, it := range batch {
 		messages[i] = &it.message
 	}
-	return to.publish(ctx, messages)
+	err := ctx.Err()
+	if err == nil {
+		err = safely(func() error {
+			outcomes = to.publish(ctx, messages)
+			return nil
+		})
+	}
+	if err != nil {
+		return slices.Repeat([]outcome{{err: err}}, len(batch))
+	}
+	return outcomes
 }
 
 // record decides the items that an attempt has settled, and returns those to try again.

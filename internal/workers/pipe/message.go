@@ -40,8 +40,9 @@ type Result struct {
 	// ID is the service's id, unless Err is set.
 	ID  string
 	Err error
-	// Original is the message that failed.
+	// Original is a failure's Input.Original. Without one, the JSON shows message.
 	Original json.RawMessage
+	message  *pulsar.Message
 }
 
 // MarshalJSON gives {"attributes":{"msg.MessageID":ID}}, or for a failure
@@ -51,8 +52,14 @@ func (r Result) MarshalJSON() ([]byte, error) {
 		id, err := json.Marshal(r.ID)
 		return append(append([]byte(`{"attributes":{"`+idAttribute+`":`), id...), "}}"...), err
 	}
+	var original any
+	if json.Valid(r.Original) {
+		original = r.Original
+	} else if r.message != nil {
+		original = render(r.message, false)
+	}
 	return json.Marshal(map[string]any{
-		"attributes": map[string]any{errorAttribute: true, originalAttribute: r.Original},
+		"attributes": map[string]any{errorAttribute: true, originalAttribute: original},
 		"body":       r.Err.Error(),
 	})
 }

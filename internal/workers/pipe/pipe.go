@@ -7,7 +7,10 @@ package pipe
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
+	"runtime/debug"
 	"time"
 
 	"github.com/googleapis/gax-go/v2"
@@ -109,6 +112,20 @@ func (w *worker) note(doing string, err error) {
 }
 
 func (w *worker) count(change func(*Counts)) { w.env.Counters.update(change) }
+
+// errPanic is never retried. It ends Forward, and fails a Publisher whatever failOnError says.
+var errPanic = errors.New("the worker has a bug")
+
+// safely turns a panic into an error. On a goroutine of this package's, nobody else could recover it.
+func safely(act func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			slog.Error("a worker panicked", "cause", cause, "stack", string(debug.Stack()))
+			err = fmt.Errorf("%w: panic: %v", errPanic, cause)
+		}
+	}()
+	return act()
+}
 
 // pause tells whether ctx outlasted the wait.
 func pause(ctx context.Context, wait time.Duration) bool {

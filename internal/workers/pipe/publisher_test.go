@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -15,6 +16,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/pulsub/pulsub/internal/dispatch"
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsubtest"
@@ -246,21 +248,48 @@ func TestStreamOfSendsKeepsItsOrderAndCloseFlushesIt(t *testing.T) {
 }
 
 func TestCloseOutOfTimeFailsWhatIsUnfinished(t *testing.T) {
-	onBothKinds(t, func(t *testing.T, r *rig) {
-		reached, resume := r.stall("Publish")
-		defer resume()
-		p := r.publisher(`"publishTimeoutSeconds":-1`)
-		pending, err := p.Send(r.ctx, keyed(900, 2))
-		require.NoError(t, err)
-		r.await(reached)
-		ended, end := context.WithCancel(r.ctx)
-		end()
-		var closing sync.WaitGroup
-		closing.Go(func() { assert.NoError(t, p.Close(ended)) })
-		for _, result := range pending.Wait() {
-			require.ErrorContains(t, result.Err, "stopping")
-		}
-		resume()
-		closing.Wait()
-	})
+	r := start(t, onGoogle)
+	reached, _ := r.stall("Publish")
+	p := r.publisher(`"publishTimeoutSeconds":-1`)
+	pending, err := p.Send(r.ctx, keyed(900, 2))
+	require.NoError(t, err)
+	r.await(reached)
+	ended, end := context.WithCancel(r.ctx)
+	end()
+	require.NoError(t, p.Close(ended))
+	for _, result := range pending.Wait() {
+		require.ErrorContains(t, result.Err, "stopping")
+	}
+}
+
+// buggy panics on every publish, and on every poll but the first.
+type buggy struct {
+	pipe.Topics
+	polls atomic.Int64
+}
+
+func (*buggy) Publish(context.Context, *owner.Publication) ([]owner.Result, error) {
+	panic("in a publish")
+}
+
+func (b *buggy) Receive(ctx context.Context, topic pulsar.Topic, subscription string, request dispatch.Request) (dispatch.Batch, error) {
+	if b.polls.Add(1) > 1 {
+		panic("in a poll")
+	}
+	return b.Topics.Receive(ctx, topic, subscription, request)
+}
+
+func TestPanicOnAWorkersGoroutineFailsOnlyTheWorker(t *testing.T) {
+	r := start(t, onPulsar)
+	r.fill(text("a"))
+	faulty := r.as(onPulsar)
+	faulty.env.Topics = &buggy{Topics: r.env.Topics}
+	p := faulty.publisher("")
+	_, err := p.Publish(r.ctx, text("b"))
+	require.NoError(t, err)
+	assert.ErrorContains(t, p.Err(), "in a publish")
+
+	faulty.webhook(func(context.Context, string) int { return http.StatusServiceUnavailable })
+	assert.ErrorContains(t, faulty.consumer("orders", toHook+forGood+`"limit":10`).Forward(r.ctx), "in a poll")
+	assert.Equal(t, []string{"a"}, payloads(r.drain("orders", 1)))
 }

@@ -27,6 +27,9 @@ type run struct {
 	// wanted is how many more messages it may give.
 	wanted int
 	ended  bool
+	// timeout is the longest wait for a new message, if bounded.
+	timeout time.Duration
+	bounded bool
 	// arrived counts physical messages, and lastArrival is when the timeout began.
 	arrived     int
 	lastArrival time.Time
@@ -41,7 +44,17 @@ func (c *Consumer) newRun(ctx context.Context) *run {
 	if r.wanted <= 0 {
 		r.wanted = math.MaxInt32
 	}
+	r.timeout, r.bounded = c.spec.Timeout()
 	return r
+}
+
+func (r *run) narrow(most int, wait time.Duration) {
+	if most > 0 {
+		r.wanted = min(r.wanted, most)
+	}
+	if wait >= 0 && (!r.bounded || wait < r.timeout) {
+		r.timeout, r.bounded = wait, true
+	}
 }
 
 // gather gives all the messages of the run that fit in a batch.
@@ -103,16 +116,15 @@ func (r *run) next(ctx context.Context) ([]Message, error) {
 
 // patience is how long the next poll may wait, and whether the run ends if that brings nothing.
 func (r *run) patience() (wait time.Duration, isLast bool) {
-	timeout, bounded := r.spec.Timeout()
 	switch {
 	case r.spec.Limit == spec.NoWait, r.spec.Limit == spec.Unlimited && r.arrived > 0:
 		return 0, true
 	case r.holdsKeys && (r.known != nil || len(r.framer.parts) > 0):
 		return 0, true // The wait could be for a message that comes only once the run has ended.
-	case !bounded:
+	case !r.bounded:
 		return longestWait, false
 	}
-	left := max(0, timeout-time.Since(r.lastArrival))
+	left := max(0, r.timeout-time.Since(r.lastArrival))
 	return min(left, longestWait), left <= longestWait
 }
 

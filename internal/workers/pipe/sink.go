@@ -145,7 +145,11 @@ func (s googleSink) publishKey(ctx context.Context, messages []*pulsar.Message, 
 	for i, place := range places {
 		ofKey[i] = messages[place]
 	}
-	ids, err := s.topic.Publish(ctx, ofKey)
+	var ids []string
+	err := safely(func() (err error) {
+		ids, err = s.topic.Publish(ctx, ofKey)
+		return err
+	})
 	for i, place := range places {
 		if i < len(ids) {
 			outcomes[place].id = ids[i]

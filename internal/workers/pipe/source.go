@@ -145,7 +145,9 @@ func byReceipt(leases []*lease, act func(dispatch.Claim) error) error {
 	var calls errgroup.Group
 	calls.SetLimit(receiptsAtOnce)
 	for receipt, ids := range claims {
-		calls.Go(func() error { return act(dispatch.Claim{Receipt: receipt, IDs: ids}) })
+		calls.Go(func() error {
+			return safely(func() error { return act(dispatch.Claim{Receipt: receipt, IDs: ids}) })
+		})
 	}
 	return calls.Wait()
 }
