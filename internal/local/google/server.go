@@ -1,5 +1,5 @@
-// Package google hosts pulsub's embedded Google services: a durable Pub/Sub, stored in Postgres and
-// served over gRPC in plain text. docs/embedded.md lists its rules and limits.
+// Package google hosts pulsub's embedded Google services: a durable Pub/Sub, stored in Postgres, and its
+// backlog metrics, served over gRPC in plain text. docs/embedded.md lists its rules and limits.
 package google
 
 import (
@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/pulsub/pulsub/internal/local/google/faults"
+	"github.com/pulsub/pulsub/internal/local/google/monitoring"
 	"github.com/pulsub/pulsub/internal/local/google/pubsub"
 	"github.com/pulsub/pulsub/internal/local/google/storage"
 )
@@ -96,9 +97,12 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	}
 	s.grpc = newGRPCServer(s.faults)
 	s.pubsub.Register(s.grpc)
+	metrics := monitoring.New(s.faults, s.pubsub.Backlogs)
+	metrics.Register(s.grpc)
 
 	ctx, s.stopKeeping = context.WithCancel(context.WithoutCancel(ctx))
 	s.running.Go(func() { s.keepSession(ctx) })
+	s.running.Go(func() { metrics.Run(ctx) })
 	s.running.Go(s.serve)
 	return s, nil
 }

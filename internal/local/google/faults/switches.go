@@ -35,6 +35,11 @@ type Switches struct {
 	LostReplies float64
 	// ProjectQuotas holds each project to 10,000 topics and 10,000 subscriptions.
 	ProjectQuotas bool
+	// MetricsPeriod is the time between two backlog samples, and MetricsLag the time before one shows.
+	// Zero means half a second.
+	MetricsPeriod, MetricsLag time.Duration
+	// NoMetrics withholds new samples.
+	NoMetrics bool
 }
 
 // ParseSwitches reads a list such as "duplicates=0.1,latency=50ms,shuffle,seed=7".
@@ -45,6 +50,7 @@ func ParseSwitches(list string) (Switches, error) {
 		"duplicates": &s.Duplicates, "shuffle": &s.Shuffle, "late-seeks": &s.LateSeeks,
 		"slow-creates": &s.SlowCreates, "latency": &s.Latency, "quota-errors": &s.QuotaErrors,
 		"lost-replies": &s.LostReplies, "project-quotas": &s.ProjectQuotas,
+		"metrics-period": &s.MetricsPeriod, "metrics-lag": &s.MetricsLag, "no-metrics": &s.NoMetrics,
 	}
 	for item := range strings.SplitSeq(list, ",") {
 		if item = strings.TrimSpace(item); item == "" {

@@ -24,6 +24,8 @@ type subscription struct {
 	config atomic.Pointer[pb.Subscription]
 	// retainedFrom is the oldest offset that retain_acked_messages covers. Only the writer uses it.
 	retainedFrom int64
+	// oldest spares Backlogs a query while the first unacknowledged message stays the same.
+	oldest atomic.Pointer[datedOffset]
 
 	mu     sync.Mutex
 	window *window
