@@ -54,6 +54,17 @@ type Backend interface {
 	// Extend keeps deliveries from coming again for that long from now. Zero hands them back.
 	Extend(ctx context.Context, subscription string, ackIDs []string, lease time.Duration) error
 
+	// List gives the ids of the topics and subscriptions that have pulsub's form, but for subscriptions
+	// that have lost their topic. It makes an admin call per page, and may lag behind a create or a delete.
+	List(ctx context.Context) (map[string]bool, error)
+	// CheckTopic and CheckSubscription give ErrNotFound for what List leaves out. Each is one admin call.
+	CheckTopic(ctx context.Context, topic string) error
+	CheckSubscription(ctx context.Context, subscription string) error
+	// Backlogs gives the latest sample of each subscription, by id. One that is left out is unknown, not empty.
+	// The map is nil if the service takes no samples at all.
+	Backlogs(ctx context.Context) (map[string]Sample, error)
+	Timing() Timing
+
 	// Ping tells whether the service answers. It counts as one admin call.
 	Ping(ctx context.Context) error
 	// TopicPath and SubscriptionPath give the names by which the service's own clients know a resource.
@@ -61,6 +72,24 @@ type Backend interface {
 	SubscriptionPath(subscription string) string
 
 	Close() error
+}
+
+// Sample is a subscription's backlog as the service measured it, maybe minutes ago.
+type Sample struct {
+	At       time.Time
+	Messages int64
+	// Oldest is no later than the publish time of any of those messages. It is zero if that is unknown.
+	Oldest time.Time
+}
+
+// Timing says how far a service's times can be trusted.
+type Timing struct {
+	// SampleEvery is how often Backlogs is worth calling.
+	SampleEvery time.Duration
+	// SampleBlur is how long before its time a Sample may have missed a publish or a seek.
+	SampleBlur time.Duration
+	// ClockSkew is the difference to allow between this machine's clock and the service's.
+	ClockSkew time.Duration
 }
 
 // Window asks the service to bound what a stream has delivered and not had acknowledged.

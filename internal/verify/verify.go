@@ -61,6 +61,8 @@ func Checks() []Check {
 		{"a seek back revives acknowledged messages", checkSeekBack},
 		{"a seek reaches back before the subscription existed", checkSeekBeforeCreation},
 		{"a seek forward acknowledges earlier messages", checkSeekForward},
+		{"what exists is listed, and what is lost is not", checkList},
+		{"a backlog shows in Cloud Monitoring, if there is one", checkBacklogs},
 	}
 }
 

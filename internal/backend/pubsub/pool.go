@@ -51,7 +51,7 @@ func (p *pool[C]) acquire() (*member[C], error) {
 	}
 	client, err := p.dial()
 	if err != nil {
-		return nil, fmt.Errorf("%w: set up the Pub/Sub client: %w", backend.ErrRefused, err)
+		return nil, fmt.Errorf("%w: set up the Google client: %w", backend.ErrRefused, err)
 	}
 	m := &member[C]{client: client, calls: 1}
 	p.members = append(p.members, m)

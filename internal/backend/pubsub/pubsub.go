@@ -39,6 +39,7 @@ type Backend struct {
 	subscriptions pool[subscriptionClient]
 	// Streams have connections of their own, so that an ack never queues behind deliveries.
 	streams pool[subscriptionClient]
+	metrics pool[metricClient]
 
 	admin, seek, data policy
 	keepAlive         keepAlive
@@ -64,6 +65,10 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 	if err != nil {
 		return nil, err
 	}
+	metricOptions, err := config.metricOptions()
+	if err != nil {
+		return nil, err
+	}
 	b := &Backend{
 		project:   "projects/" + config.Project,
 		labels:    translate.Labels(config.Installation),
@@ -80,11 +85,12 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 	adminPacers, seekPacers := config.pacers()
 	b.admin = policy{timeout: adminTimeout, pacers: adminPacers}
 	b.seek = policy{timeout: adminTimeout, pacers: seekPacers}
-	b.setDialers(context.WithoutCancel(ctx), options)
+	b.setDialers(context.WithoutCancel(ctx), options, metricOptions)
 	return b, nil
 }
 
-func (b *Backend) setDialers(ctx context.Context, options []option.ClientOption) {
+func (b *Backend) setDialers(ctx context.Context, options, metricOptions []option.ClientOption) {
+	b.metrics.dial = func() (metricClient, error) { return dialMetrics(ctx, metricOptions...) }
 	b.topics.dial = func() (topicClient, error) { return dialTopics(ctx, options...) }
 	b.subscriptions.dial = func() (subscriptionClient, error) { return dialSubscriptions(ctx, options...) }
 	b.streams.dial = func() (subscriptionClient, error) {
@@ -107,7 +113,7 @@ func (b *Backend) SubscriptionPath(subscription string) string {
 // Close ends every call and stream, and closes the connections.
 func (b *Backend) Close() error {
 	b.endStreams(errClosed, func(*stream) bool { return true })
-	return errors.Join(b.topics.close(), b.subscriptions.close(), b.streams.close())
+	return errors.Join(b.topics.close(), b.subscriptions.close(), b.streams.close(), b.metrics.close())
 }
 
 // call runs one unary call on a resource of pulsub's, under a policy.
