@@ -17,6 +17,7 @@ import (
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/relay"
 	"github.com/pulsub/pulsub/internal/topics"
+	"github.com/pulsub/pulsub/internal/workers"
 )
 
 // Config is what the routes call.
@@ -25,6 +26,7 @@ type Config struct {
 	Topics    *topics.Service
 	Owner     *owner.Owner
 	Relay     *relay.Relay
+	Workers   *workers.Supervisor
 	Health    *health.Checker
 	// MaxPendingBytes bounds the bodies of the publishes in progress.
 	MaxPendingBytes int64
@@ -109,6 +111,7 @@ func (a *API) addRoutes() {
 	producer.POST("/partitions/:partition", a.onTopic(a.publish))
 
 	a.addSocketRoutes()
+	a.addWorkerRoutes(a.engine.Group("/pulsub/v1"))
 	a.engine.POST("/pulsub/v1/presence", a.serve(a.presence))
 	a.engine.GET("/pulsub/v1/resources", a.serve(a.resources))
 	a.engine.GET("/pulsub/v1/openapi.json", a.serve(openAPI))
@@ -118,6 +121,7 @@ func (a *API) addBrokerRoutes(brokers *gin.RouterGroup) {
 	brokers.GET("/health", a.serve(a.healthy))
 	brokers.GET("/ready", a.serve(a.ready))
 	brokers.GET("/version", a.serve(brokerVersion))
+	brokers.GET("/configuration/runtime", a.serve(a.runtimeConfiguration))
 }
 
 func (a *API) addClusterRoutes(clusters *gin.RouterGroup) {

@@ -42,10 +42,8 @@ type receivedMessage struct {
 
 // receive is pulsub's own: Pulsar has no REST consumer.
 func (a *API) receive(r *request, topic pulsar.Topic, subscription string) error {
-	// Reading the body also lets net/http notice a caller that hangs up while it waits.
-	var options map[string]any
-	if _, err := r.decode(&options); err != nil || len(options) > 0 {
-		return pulsar.Refuse(pulsar.Invalid, "receive takes no body: put its options in the query, as in receive?max=10&wait=5")
+	if err := r.noReceiveBody(); err != nil {
+		return err
 	}
 	wanted, err := r.receiveRequest()
 	if err != nil {
@@ -62,11 +60,25 @@ func (a *API) receive(r *request, topic pulsar.Topic, subscription string) error
 	return r.json(reply, nil)
 }
 
-func (r *request) receiveRequest() (dispatch.Request, error) {
-	most, maxErr := r.number("max", defaultBatch, 1, MaxBatch)
-	if most != math.Trunc(most) {
-		maxErr = pulsar.Refuse(pulsar.Invalid, "The parameter max must be a whole number, not %g", most)
+// noReceiveBody reads the body, which also lets net/http notice a caller that hangs up while it waits.
+func (r *request) noReceiveBody() error {
+	var options map[string]any
+	if _, err := r.decode(&options); err != nil || len(options) > 0 {
+		return pulsar.Refuse(pulsar.Invalid, "receive takes no body: put its options in the query, as in receive?max=10&wait=5")
 	}
+	return nil
+}
+
+func (r *request) batchSize(unset float64) (int, error) {
+	most, err := r.number("max", unset, 1, MaxBatch)
+	if most != math.Trunc(most) {
+		err = pulsar.Refuse(pulsar.Invalid, "The parameter max must be a whole number, not %g", most)
+	}
+	return int(most), err
+}
+
+func (r *request) receiveRequest() (dispatch.Request, error) {
+	most, maxErr := r.batchSize(defaultBatch)
 	wait, waitErr := r.seconds("wait", 0, 0)
 	deadline, deadlineErr := r.seconds("deadline", defaultDeadline, minDeadline)
 	name := cmp.Or(r.gin.Query("consumerName"), defaultConsumer)
@@ -74,7 +86,7 @@ func (r *request) receiveRequest() (dispatch.Request, error) {
 	if len(name) > pulsar.MaxNameLength {
 		nameErr = pulsar.Refuse(pulsar.Invalid, "The parameter consumerName is longer than the limit of %d bytes", pulsar.MaxNameLength)
 	}
-	return dispatch.Request{Client: r.client(name), Max: int(most), Wait: wait, Deadline: deadline}, errors.Join(maxErr, waitErr, deadlineErr, nameErr)
+	return dispatch.Request{Client: r.client(name), Max: most, Wait: wait, Deadline: deadline}, errors.Join(maxErr, waitErr, deadlineErr, nameErr)
 }
 
 func (r *request) seconds(name string, unset, least time.Duration) (time.Duration, error) {
@@ -104,24 +116,31 @@ func renderDelivery(d dispatch.Delivery) receivedMessage {
 	return rendered
 }
 
-// claim refuses unknown keys: with a misspelt messageIds, a commit would take the whole batch.
-func (r *request) claim() (dispatch.Claim, error) {
+// claimBody refuses unknown keys: with a misspelt messageIds, a commit would take the whole batch.
+func (r *request) claimBody() (receipt string, ids []string, err error) {
 	var given struct {
 		Receipt    *string  `json:"receipt"`
 		MessageIDs []string `json:"messageIds"`
 	}
 	if err := r.decodeStrictly(&given); err != nil {
-		return dispatch.Claim{}, err
+		return "", nil, err
 	}
 	if given.Receipt == nil || *given.Receipt == "" {
-		return dispatch.Claim{}, pulsar.Refuse(pulsar.Invalid, `The request body must have the receipt that receive gave, as in {"receipt":"…"}`)
+		return "", nil, pulsar.Refuse(pulsar.Invalid, `The request body must have the receipt that receive gave, as in {"receipt":"…"}`)
 	}
-	claim := dispatch.Claim{Receipt: *given.Receipt}
-	if given.MessageIDs != nil {
-		claim.IDs = make([]pulsar.MessageID, len(given.MessageIDs))
+	return *given.Receipt, given.MessageIDs, nil
+}
+
+func (r *request) claim() (dispatch.Claim, error) {
+	receipt, ids, err := r.claimBody()
+	if err != nil {
+		return dispatch.Claim{}, err
 	}
-	for i, text := range given.MessageIDs {
-		var err error
+	claim := dispatch.Claim{Receipt: receipt}
+	if ids != nil {
+		claim.IDs = make([]pulsar.MessageID, len(ids))
+	}
+	for i, text := range ids {
 		if claim.IDs[i], err = pulsar.ParseMessageID(text); err != nil {
 			return claim, pulsar.Refuse(pulsar.Invalid, "messageIds: %q is not of the form ledger:entry:partition", shorten([]byte(text)))
 		}

@@ -20,10 +20,11 @@ const MaxBatch = 10_000
 
 var errNoMessages = pulsar.Refuse(pulsar.Invalid, `The request body must be a JSON object with messages, such as {"messages":[{"payload":"hello"}]}`)
 
-// producerRequest is the body of Pulsar's REST producer.
-type producerRequest struct {
+// producerRequest is the body of Pulsar's REST producer, with its messages as M.
+type producerRequest[M any] struct {
 	producerName, hashingScheme text
-	messages                    []*pulsar.Message
+	messages                    []M
+	readMessage                 func(*json.Decoder) (M, error)
 }
 
 type producerMessage struct {
@@ -39,12 +40,12 @@ type producerMessage struct {
 }
 
 // parseProducerRequest reads message by message, so that it stops at the limit however many a body holds.
-func parseProducerRequest(body []byte) (*producerRequest, error) {
+func parseProducerRequest[M any](body []byte, readMessage func(*json.Decoder) (M, error)) (*producerRequest[M], error) {
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	if opening, err := decoder.Token(); err != nil || opening != json.Delim('{') {
 		return nil, errNoMessages
 	}
-	parsed := &producerRequest{}
+	parsed := &producerRequest[M]{readMessage: readMessage}
 	for decoder.More() {
 		key, err := decoder.Token()
 		if err == nil {
@@ -66,7 +67,7 @@ func parseProducerRequest(body []byte) (*producerRequest, error) {
 	return parsed, nil
 }
 
-func (p *producerRequest) readField(decoder *json.Decoder, key json.Token) error {
+func (p *producerRequest[M]) readField(decoder *json.Decoder, key json.Token) error {
 	switch key {
 	case "messages":
 		return p.readMessages(decoder)
@@ -99,23 +100,18 @@ func checkSchema(field json.Token, schema text) error {
 	return pulsar.Refuse(pulsar.Unsupported, "pulsub keeps no schemas: leave %v out, and send encoded data as payloadBase64", field)
 }
 
-func (p *producerRequest) readMessages(decoder *json.Decoder) error {
+func (p *producerRequest[M]) readMessages(decoder *json.Decoder) error {
 	if opening, err := decoder.Token(); err != nil || opening != json.Delim('[') {
 		return errNoMessages
 	}
 	if p.messages == nil {
-		p.messages = []*pulsar.Message{}
+		p.messages = []M{}
 	}
 	for decoder.More() {
 		if len(p.messages) == MaxBatch {
 			return pulsar.Refuse(pulsar.TooLarge, "The request has more than the limit of %d messages", MaxBatch)
 		}
-		var given producerMessage
-		var message *pulsar.Message
-		err := badJSON(decoder.Decode(&given))
-		if err == nil {
-			message, err = given.message()
-		}
+		message, err := p.readMessage(decoder)
 		if err != nil {
 			return fmt.Errorf("%w (message %d; none was stored)", err, len(p.messages)+1)
 		}
@@ -123,6 +119,14 @@ func (p *producerRequest) readMessages(decoder *json.Decoder) error {
 	}
 	_, err := decoder.Token()
 	return err
+}
+
+func readProducerMessage(decoder *json.Decoder) (*pulsar.Message, error) {
+	var given producerMessage
+	if err := decoder.Decode(&given); err != nil {
+		return nil, badJSON(err)
+	}
+	return given.message()
 }
 
 func (m *producerMessage) message() (message *pulsar.Message, err error) {

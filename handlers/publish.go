@@ -74,7 +74,7 @@ func (r *request) publication(topic pulsar.Topic) (*owner.Publication, error) {
 	if err != nil {
 		return nil, err
 	}
-	given, err := parseProducerRequest(body)
+	given, err := parseProducerRequest(body, readProducerMessage)
 	if err != nil {
 		return nil, err
 	}

@@ -25,6 +25,7 @@ import (
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/relay"
 	"github.com/pulsub/pulsub/internal/topics"
+	"github.com/pulsub/pulsub/internal/workers"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -93,7 +94,8 @@ func (s *Server) start(ctx context.Context, o Options) (err error) {
 	}
 	s.onStop(db.Close)
 
-	backends := clusters.New(o.Cluster, s.sites(o), db.Installation(), o.Logger)
+	sites := s.sites(o)
+	backends := clusters.New(o.Cluster, sites, db.Installation(), o.Logger)
 	s.stops = append(s.stops, func(context.Context) error { return backends.Close() })
 	if err := backends.Each(func(backend.Backend) error { return nil }); err != nil {
 		return err
@@ -132,15 +134,48 @@ func (s *Server) start(ctx context.Context, o Options) (err error) {
 	anywhere := relay.New(s.Owner, changes)
 	s.onStop(anywhere.Close)
 
+	hosted, err := s.startWorkers(o, sites[o.Cluster], anywhere)
+	if err != nil {
+		return err
+	}
+
 	probes := health.New(metadata, s.Owner, backends)
 	s.API = handlers.New(handlers.Config{
-		Directory: names, Topics: changes, Owner: s.Owner, Relay: anywhere, Health: probes,
+		Directory: names, Topics: changes, Owner: s.Owner, Relay: anywhere, Workers: hosted, Health: probes,
 		MaxPendingBytes: int64(o.MaxPendingMB) << 20, Logger: o.Logger,
 	})
 	s.stops = append(s.stops, s.API.Close)
 	s.serve(listener, o.Logger)
-	s.onStop(func() { probes.Stop(); s.Owner.Drain() })
+	s.onStop(s.Owner.Drain)
+	// Workers go first, while their topics still work and while other replicas can be told that they have left.
+	s.stops = append(s.stops, func(ctx context.Context) error {
+		ctx, cancel := shareOf(ctx, 3)
+		defer cancel()
+		hosted.Close(ctx)
+		return nil
+	})
+	s.onStop(probes.Stop)
 	return nil
+}
+
+// startWorkers gives workers the default cluster's project and credentials as their default connection.
+func (s *Server) startWorkers(o Options, home clusters.Site, anywhere *relay.Relay) (*workers.Supervisor, error) {
+	reach, err := workers.NewReach(anywhere, config.Connection{
+		Project: home.Project, Location: home.Location, Endpoint: home.Endpoint, CredentialsFile: home.CredentialsFile,
+	}, o.Connections, o.Webhooks)
+	if err != nil {
+		return nil, err
+	}
+	s.stops = append(s.stops, func(context.Context) error { return reach.Close() })
+	return workers.Start(workers.Config{Store: s.Owner.Store, Owner: s.Owner, Reach: reach, Logger: o.Logger}), nil
+}
+
+// shareOf gives one of so many equal parts of the time that ctx has left.
+func shareOf(ctx context.Context, parts time.Duration) (context.Context, context.CancelFunc) {
+	if deadline, limited := ctx.Deadline(); limited {
+		return context.WithTimeout(ctx, time.Until(deadline)/parts)
+	}
+	return context.WithCancel(ctx)
 }
 
 func (s *Server) sites(o Options) map[string]clusters.Site {
@@ -173,11 +208,8 @@ func (s *Server) serve(listener net.Listener, logger *slog.Logger) {
 	}()
 	s.stops = append(s.stops, func(ctx context.Context) error {
 		// Half of the time is kept for handing topics over and stopping Postgres cleanly.
-		if deadline, limited := ctx.Deadline(); limited {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
-			defer cancel()
-		}
+		ctx, cancel := shareOf(ctx, 2)
+		defer cancel()
 		if web.Shutdown(ctx) != nil {
 			logger.Warn("cutting off the requests that have not finished")
 			return web.Close()

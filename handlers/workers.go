@@ -1,0 +1,110 @@
+package handlers
+
+import (
+	"context"
+	"errors"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/workers"
+	"github.com/pulsub/pulsub/internal/workers/spec"
+)
+
+func (a *API) addWorkerRoutes(own *gin.RouterGroup) {
+	own.GET("/workers/:tenant", a.serve(a.listWorkers))
+	worker := own.Group("/workers/:tenant/:name")
+	worker.PUT("", a.onWorker(a.putWorker))
+	worker.GET("", a.onWorker(a.getWorker))
+	worker.DELETE("", a.onWorker(command(a.Workers.Delete)))
+	worker.POST("/start", a.onWorker(command(a.Workers.Start)))
+	worker.POST("/stop", a.onWorker(command(a.Workers.Stop)))
+	worker.POST("/messages", a.onWorker(a.feedWorker))
+	worker.POST("/receive", a.onWorker(a.receiveFromWorker))
+	worker.POST("/commit", a.onWorker(settleAtWorker(a.Workers.Commit)))
+	worker.POST("/rollback", a.onWorker(settleAtWorker(a.Workers.Rollback)))
+	worker.POST("/extend", a.onWorker(a.extendAtWorker))
+
+	own.GET("/connections", a.serve(a.listConnections))
+	own.GET("/connections/:name/topics", a.serve(a.discoverTopics))
+	own.GET("/connections/:name/subscriptions", a.serve(a.discoverSubscriptions))
+}
+
+func (a *API) onWorker(handle func(*request, workers.Name) error) gin.HandlerFunc {
+	return a.serve(func(r *request) error {
+		name := workers.Name{Tenant: r.param("tenant"), Name: r.param("name")}
+		if err := pulsar.CheckIdentifier("Tenant", name.Tenant); err != nil {
+			return err
+		}
+		if err := pulsar.CheckIdentifier("Worker", name.Name); err != nil {
+			return pulsar.Refuse(pulsar.Precondition, "%v; use letters, digits and -=:._", err)
+		}
+		err := handle(r, name)
+		// The replica that passed the request on can take the worker itself, once it hears that it has moved.
+		if errors.Is(err, workers.ErrLeaving) && r.gin.GetHeader(clientHeader) != "" {
+			return &owner.ElsewhereError{}
+		}
+		return err
+	})
+}
+
+func (a *API) listWorkers(r *request) error {
+	tenant := r.param("tenant")
+	if err := pulsar.CheckIdentifier("Tenant", tenant); err != nil {
+		return err
+	}
+	return r.json(a.Workers.List(r.ctx, tenant))
+}
+
+func (a *API) getWorker(r *request, name workers.Name) error {
+	return r.json(a.Workers.Get(r.ctx, name))
+}
+
+// putWorker answers 204 once the worker is stored and its start has been tried. Its status tells how that went.
+func (a *API) putWorker(r *request, name workers.Name) error {
+	body, err := r.read(MaxAdminBody)
+	if err != nil {
+		return err
+	}
+	wanted, err := spec.Parse(body)
+	if err != nil {
+		return err
+	}
+	return r.done(a.Workers.Put(r.ctx, name, wanted))
+}
+
+// command serves start, stop and DELETE.
+func command(act func(context.Context, workers.Name) error) func(*request, workers.Name) error {
+	return func(r *request, name workers.Name) error { return r.done(act(r.ctx, name)) }
+}
+
+func (a *API) listConnections(r *request) error { return r.json(a.Workers.Reach.Connections(), nil) }
+
+func (a *API) discoverTopics(r *request) error {
+	connection, err := a.Workers.Reach.Connection(r.param("name"))
+	if err != nil {
+		return err
+	}
+	return r.names(connection.Topics(r.ctx, r.gin.Query("project")))
+}
+
+type discoveredSubscription struct {
+	Name            string `json:"name"`
+	Topic           string `json:"topic"`
+	DeadlineSeconds int    `json:"deadlineSeconds"`
+}
+
+// discoverSubscriptions leaves out push subscriptions, which no worker can read.
+func (a *API) discoverSubscriptions(r *request) error {
+	connection, err := a.Workers.Reach.Connection(r.param("name"))
+	if err != nil {
+		return err
+	}
+	infos, err := connection.Subscriptions(r.ctx, r.gin.Query("project"))
+	found := make([]discoveredSubscription, len(infos))
+	for i, info := range infos {
+		found[i] = discoveredSubscription{Name: info.Path, Topic: info.Topic, DeadlineSeconds: int(info.Deadline.Seconds())}
+	}
+	return r.json(found, err)
+}

@@ -1,0 +1,121 @@
+package handlers
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/workers"
+	"github.com/pulsub/pulsub/internal/workers/pipe"
+)
+
+// feedWorker takes the REST producer's body. A message that fails has its error under a 200, in its place.
+func (a *API) feedWorker(r *request, name workers.Name) error {
+	release, err := a.admit(r)
+	if err != nil {
+		return err
+	}
+	defer release()
+	inputs, err := r.workerInputs()
+	if err != nil {
+		return err
+	}
+	results, err := a.Workers.Publish(r.ctx, name, inputs)
+	return r.json(map[string]any{"results": results}, err)
+}
+
+func (r *request) workerInputs() ([]pipe.Input, error) {
+	body, err := r.read(MaxPublishBody)
+	if err != nil {
+		return nil, err
+	}
+	given, err := parseProducerRequest(body, func(decoder *json.Decoder) (pipe.Input, error) { return readWorkerInput(decoder, body) })
+	if err != nil {
+		return nil, err
+	}
+	if len(given.hashingScheme) > 0 || r.gin.Query("hashingScheme") != "" {
+		return nil, pulsar.Refuse(pulsar.Invalid, "A worker takes hashingScheme from its spec: leave it out of the request")
+	}
+	if len(given.producerName) > 0 {
+		r.warn("producerName has no effect: a worker publishes under its own name")
+	}
+	return given.messages, nil
+}
+
+// readWorkerInput reads the next message of body. Unlike the REST producer it takes only strings as properties.
+func readWorkerInput(decoder *json.Decoder, body []byte) (pipe.Input, error) {
+	var given struct {
+		producerMessage
+		Properties map[string]any `json:"properties"`
+		Encoding   string         `json:"encoding"`
+	}
+	from := decoder.InputOffset()
+	if err := decoder.Decode(&given); err != nil {
+		return pipe.Input{}, badJSON(err)
+	}
+	message, err := given.message()
+	if err != nil {
+		return pipe.Input{}, err
+	}
+	input := pipe.Input{Message: *message, Encoding: given.Encoding}
+	if input.Properties, input.Err = onlyStrings(given.Properties); input.Err != nil {
+		input.Original = bytes.TrimLeft(body[from:decoder.InputOffset()], ", \t\r\n")
+	}
+	return input, nil
+}
+
+func onlyStrings(given map[string]any) (properties map[string]string, err error) {
+	if len(given) > 0 {
+		properties = make(map[string]string, len(given))
+	}
+	for name, value := range given {
+		var isString bool
+		if properties[name], isString = value.(string); !isString {
+			return nil, pulsar.Refuse(pulsar.Invalid, "The property %q is not a string, and Pub/Sub takes only strings", shorten([]byte(name)))
+		}
+	}
+	return properties, nil
+}
+
+// receiveFromWorker is one run of the adapter, which max and wait can only shorten.
+func (a *API) receiveFromWorker(r *request, name workers.Name) error {
+	if err := r.noReceiveBody(); err != nil {
+		return err
+	}
+	most, maxErr := r.batchSize(0)
+	wait, waitErr := r.seconds("wait", -time.Second, 0)
+	if err := errors.Join(maxErr, waitErr); err != nil {
+		return err
+	}
+	if r.gin.Query("deadline") != "" || r.gin.Query("consumerName") != "" {
+		return pulsar.Refuse(pulsar.Invalid, "A worker's receive takes only max and wait: its deadline is the spec's messageDeadlineSeconds, and its name its own")
+	}
+	batch, err := a.Workers.Receive(r.ctx, name, most, wait)
+	if err != nil {
+		return err
+	}
+	return r.rendered(batch.MarshalJSON())
+}
+
+// settleAtWorker serves commit and rollback.
+func settleAtWorker(act func(context.Context, workers.Name, pipe.Claim) error) func(*request, workers.Name) error {
+	return func(r *request, name workers.Name) error {
+		receipt, ids, err := r.claimBody()
+		if err != nil {
+			return err
+		}
+		return r.done(act(r.ctx, name, pipe.Claim{Receipt: receipt, IDs: ids}))
+	}
+}
+
+func (a *API) extendAtWorker(r *request, name workers.Name) error {
+	receipt, ids, claimErr := r.claimBody()
+	period, periodErr := r.seconds("deadline", 0, minDeadline)
+	if err := errors.Join(claimErr, periodErr); err != nil {
+		return err
+	}
+	return r.done(a.Workers.Extend(r.ctx, name, pipe.Claim{Receipt: receipt, IDs: ids}, period))
+}

@@ -1,0 +1,112 @@
+package handlers_test
+
+import (
+	"encoding/json"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pulsub/pulsub/internal/config"
+	"github.com/pulsub/pulsub/internal/pulsubtest"
+	"github.com/pulsub/pulsub/internal/server"
+	"github.com/pulsub/pulsub/internal/workers"
+)
+
+func TestAMessageIsAcknowledgedOnlyOnceItsTargetTopicHasIt(t *testing.T) {
+	onBothKindsOfTopic(t, func(t *testing.T, w *workerRig) {
+		backlog := pulsubtest.Numbered("m", 20)
+		w.create("orders", backlog...)
+		opposite := *w
+		opposite.isGoogle = !w.isGoogle
+		target := opposite.create("copy")
+
+		resume := stallCalls(w.Server, "Publish")
+		w.putConsumer(settings{"targetTopic": target})
+		w.awaitStatus("the worker holds messages", func(s workers.Status) bool { return s.Counters.Outstanding > 0 })
+		require.Zero(t, w.status().Counters.Acknowledged)
+		resume()
+		require.Equal(t, backlog, opposite.readPayloads("copy", 20))
+		w.awaitStatus("all are acknowledged", func(s workers.Status) bool { return s.Counters.Acknowledged == 20 })
+		require.Contains(t, w.Expect(http.StatusConflict, http.MethodPost, workerPath+"/receive", nil).Reason(), "target")
+	})
+}
+
+func TestAWebhookIsRetriedAndWhatItNeverTakesIsDeadLettered(t *testing.T) {
+	onBothKindsOfTopic(t, func(t *testing.T, w *workerRig) {
+		calls := &recorder[string]{}
+		hook := httptest.NewServer(http.HandlerFunc(func(reply http.ResponseWriter, request *http.Request) {
+			var message pulsubtest.Message
+			assert.NoError(t, json.NewDecoder(request.Body).Decode(&message))
+			assert.Equal(t, "Bearer secret", request.Header.Get("Authorization"))
+			calls.add(request.URL.Path + " " + message.Payload)
+			if message.Payload == "poison" {
+				http.Redirect(reply, request, "/elsewhere", http.StatusTemporaryRedirect)
+			}
+		}))
+		t.Cleanup(hook.Close)
+		w.Shutdown()
+		w = w.at(w.Replica(func(o *server.Options) {
+			o.Webhooks = map[string]config.Webhook{"billing": {URL: hook.URL + "/secret", Headers: map[string]string{"Authorization": "Bearer secret"}}}
+		}))
+
+		w.create("orders", "before", "poison", "after")
+		w.putConsumer(settings{"webhook": "billing", "deadLetterTopic": w.create("dead"), "retryAttempts": 2, "retryDelayMs": 10})
+		w.awaitStatus("all are acknowledged", func(s workers.Status) bool { return s.Counters.Acknowledged == 3 })
+		require.Equal(t, []string{"/secret before", "/secret poison", "/secret poison", "/secret poison", "/secret after"}, calls.all())
+		require.Equal(t, []string{"poison"}, w.readPayloads("dead", 1))
+		counters := w.status().Counters
+		require.Equal(t, []int64{2, 2, 1}, []int64{counters.Forwarded, counters.Retries, counters.DeadLettered})
+		require.NotContains(t, w.Expect(http.StatusOK, http.MethodGet, workerPath, nil).Body, "secret")
+	})
+}
+
+func TestAWorkerChoosesAmongConnectionsAndTheirProjects(t *testing.T) {
+	w := newWorkerRig(t, true, func(o *server.Options) {
+		o.Connections = map[string]config.Connection{"shop": {Project: "first", Projects: []string{"second"}, Endpoint: o.Site.Endpoint}}
+	})
+	require.JSONEq(t, `[{"name":"default","projects":["local"]},{"name":"shop","projects":["first","second"]}]`,
+		w.Expect(http.StatusOK, http.MethodGet, "/pulsub/v1/connections", nil).Body)
+
+	w.putPublisher(nil)
+	w.putPublisher(settings{"connection": "shop"})
+	w.putPublisher(settings{"connection": "shop", "command": "-P second -CT"})
+	require.ElementsMatch(t, []string{googleTopic("orders"), "projects/first/topics/orders", "projects/second/topics/orders"}, w.PubSub.TopicNames())
+	require.Contains(t, w.feed(settings{"payload": "p", "properties": settings{"gcp.pubsub.topicName": googleTopic("orders")}})[0].Body, "does not allow")
+
+	require.JSONEq(t, `["projects/second/topics/orders"]`, w.Expect(http.StatusOK, http.MethodGet, "/pulsub/v1/connections/shop/topics?project=second", nil).Body)
+	require.JSONEq(t, `[]`, w.Expect(http.StatusOK, http.MethodGet, "/pulsub/v1/connections/shop/subscriptions", nil).Body)
+	w.Expect(http.StatusForbidden, http.MethodGet, "/pulsub/v1/connections/shop/topics?project=local", nil)
+	w.Expect(http.StatusNotFound, http.MethodGet, "/pulsub/v1/connections/other/topics", nil)
+}
+
+func TestPushSubscriptionsAndPulsubsOwnAreOutOfReach(t *testing.T) {
+	w := newWorkerRig(t, true)
+	w.create("orders")
+	w.CreateTopic("owned", 0, "s")
+	_, err := w.subscriber.CreateSubscription(t.Context(), &pubsubpb.Subscription{
+		Name: googleSubscription("pushed"), Topic: googleTopic("orders"), PushConfig: &pubsubpb.PushConfig{PushEndpoint: "https://push.invalid/"},
+	})
+	require.NoError(t, err)
+
+	require.JSONEq(t, `["projects/local/topics/orders"]`, w.Expect(http.StatusOK, http.MethodGet, "/pulsub/v1/connections/default/topics", nil).Body)
+	require.JSONEq(t, `[{"name":"projects/local/subscriptions/orders-sub","topic":"projects/local/topics/orders","deadlineSeconds":600}]`,
+		w.Expect(http.StatusOK, http.MethodGet, "/pulsub/v1/connections/default/subscriptions", nil).Body)
+	w.putConsumer(settings{"subscription": "pushed"})
+	w.requireFailed("push")
+
+	owned := w.Resources("owned")[0]
+	for _, spec := range []settings{
+		{"kind": "publish", "topic": owned.Topic},
+		{"kind": "publish", "errorTopic": owned.Topic},
+		{"kind": "consume", "subscription": owned.Subscriptions["s"]},
+		{"kind": "consume", "subscription": "orders-sub", "targetTopic": owned.Topic},
+	} {
+		require.Contains(t, w.Expect(http.StatusBadRequest, http.MethodPut, workerPath, spec).Reason(), "belongs to pulsub")
+	}
+	w.putPublisher(nil)
+	require.Contains(t, w.feed(settings{"payload": "p", "properties": settings{"gcp.pubsub.topicName": owned.Topic}})[0].Body, "belongs to pulsub")
+}

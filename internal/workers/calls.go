@@ -1,0 +1,111 @@
+package workers
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/workers/pipe"
+)
+
+var (
+	errNotPublisher = pulsar.Refuse(pulsar.Conflict, "The worker is of kind consume, and only one of kind publish takes messages")
+	errNotConsumer  = pulsar.Refuse(pulsar.Conflict, "The worker is of kind publish, and only one of kind consume has messages to receive")
+	errStarting     = pulsar.Refuse(pulsar.Unavailable, "The worker is still starting: retry")
+)
+
+// Publish feeds a publish worker, and gives a result per physical message. Like the other calls it fails
+// with an owner.ElsewhereError if another replica runs the worker.
+func (s *Supervisor) Publish(ctx context.Context, name Name, inputs []pipe.Input) (results []pipe.Result, err error) {
+	err = s.call(ctx, name, func(_ *run, started engine) (err error) {
+		if started.publisher == nil {
+			return errNotPublisher
+		}
+		results, err = started.publisher.Publish(ctx, inputs)
+		return err
+	})
+	return results, err
+}
+
+// Receive is one run of a consume worker. A positive most narrows the spec's limit, and a wait that is not
+// negative its timeout. A subscription that has gone fails the worker, as it would at its start.
+func (s *Supervisor) Receive(ctx context.Context, name Name, most int, wait time.Duration) (batch pipe.Batch, err error) {
+	err = s.onConsumer(ctx, name, func(r *run, consumer *pipe.Consumer) (err error) {
+		batch, err = consumer.ReceiveWithin(ctx, most, wait)
+		if refusal, ok := errors.AsType[*pulsar.Error](err); ok && refusal.Kind == pulsar.NotFound {
+			r.fail(err)
+			return checkRuns(r.snapshot())
+		}
+		return err
+	})
+	return batch, err
+}
+
+// Commit acknowledges messages of a batch.
+func (s *Supervisor) Commit(ctx context.Context, name Name, claim pipe.Claim) error {
+	return s.onConsumer(ctx, name, func(_ *run, consumer *pipe.Consumer) error { return consumer.Commit(ctx, claim) })
+}
+
+// Rollback gives messages of a batch back.
+func (s *Supervisor) Rollback(ctx context.Context, name Name, claim pipe.Claim) error {
+	return s.onConsumer(ctx, name, func(_ *run, consumer *pipe.Consumer) error { return consumer.Rollback(ctx, claim) })
+}
+
+// Extend moves the deadline of messages of a batch. A period of zero is the message deadline.
+func (s *Supervisor) Extend(ctx context.Context, name Name, claim pipe.Claim, period time.Duration) error {
+	return s.onConsumer(ctx, name, func(_ *run, consumer *pipe.Consumer) error { return consumer.Extend(ctx, claim, period) })
+}
+
+func (s *Supervisor) onConsumer(ctx context.Context, name Name, act func(*run, *pipe.Consumer) error) error {
+	return s.call(ctx, name, func(r *run, started engine) error {
+		if started.consumer == nil {
+			return errNotConsumer
+		}
+		return act(r, started.consumer)
+	})
+}
+
+// call acts on a worker that has started, or says why it has not.
+func (s *Supervisor) call(ctx context.Context, name Name, act func(*run, engine) error) error {
+	r, err := s.running(ctx, name)
+	if err != nil {
+		return err
+	}
+	if err := r.awaitStart(ctx); err != nil {
+		return err
+	}
+	switch started, startErr, fatal := r.state(); {
+	case fatal != nil:
+		return checkRuns(r.snapshot())
+	case startErr != nil:
+		return pulsar.Refuse(pulsar.Unavailable, "The worker cannot start yet, and keeps trying: %v", startErr)
+	case started == engine{}:
+		return errStarting
+	default:
+		return r.guard(func() error { return act(r, started) })
+	}
+}
+
+// running gives the worker's run. It waits out a command in progress, so a call need not fail for a restart.
+func (s *Supervisor) running(ctx context.Context, name Name) (*run, error) {
+	if r := s.current(name); r != nil {
+		return r, nil
+	}
+	unlock, err := s.changing.Lock(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	return s.adopt(ctx, name)
+}
+
+// clientNamed is how a worker shows in a topic's statistics.
+func (s *Supervisor) clientNamed(name string) pulsar.Client {
+	who := pulsar.Client{Name: name, Version: "pulsub-worker"}
+	if own, err := url.Parse(s.Owner.URL); err == nil {
+		who.Address = "/" + own.Hostname()
+	}
+	return who
+}

@@ -1,0 +1,142 @@
+package workers
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/workers/spec"
+	"github.com/pulsub/pulsub/store"
+)
+
+// Put stores a worker and starts it, and returns once the start has been tried. A worker that already
+// runs with that spec is left alone. Like every command it fails with an owner.ElsewhereError if another
+// replica has the worker.
+func (s *Supervisor) Put(ctx context.Context, name Name, wanted *spec.Spec) error {
+	if err := s.Reach.check(wanted); err != nil {
+		return err
+	}
+	document, err := json.Marshal(wanted)
+	if err != nil {
+		return err
+	}
+	replace := func(row *store.Worker) {
+		row.Spec = document
+		restart(row)
+	}
+	if err := s.change(ctx, name, replace); !errors.Is(err, errNotFound) {
+		return err
+	}
+	if err := s.insert(ctx, name, document); err != nil {
+		return err
+	}
+	// Whichever of two concurrent creates made the row, each goes on to apply its own spec.
+	return s.change(ctx, name, replace)
+}
+
+// insert runs as a write of the catalog, so that the tenant cannot be deleted meanwhile.
+func (s *Supervisor) insert(ctx context.Context, name Name, document json.RawMessage) error {
+	replica, err := s.Owner.ReplicaID()
+	if err != nil {
+		return err
+	}
+	if s.life.Err() != nil {
+		return ErrLeaving
+	}
+	return s.Owner.Catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
+		if s.Owner.Catalog.Tenant(name.Tenant) == nil {
+			return pulsar.ErrTenantNotFound
+		}
+		_, all, err := tx.WorkerCounts(ctx, name.Tenant)
+		if err != nil {
+			return err
+		}
+		if all >= MaxWorkers {
+			return pulsar.Refuse(pulsar.Precondition, "The installation already has the limit of %d workers: delete one first", MaxWorkers)
+		}
+		tx.WorkerInsert(name, document, replica)
+		return nil
+	})
+}
+
+// Start runs a stopped or failed worker, and returns once the start has been tried.
+func (s *Supervisor) Start(ctx context.Context, name Name) error { return s.change(ctx, name, restart) }
+
+// restart keeps the counters and forgets the error.
+func restart(row *store.Worker) {
+	row.Wanted, row.Failed = true, false
+	row.Report = report{Counters: reportOf(row).Counters}.encode()
+}
+
+// Stop returns once the worker has finished or given back the messages that it held.
+func (s *Supervisor) Stop(ctx context.Context, name Name) error {
+	return s.change(ctx, name, func(row *store.Worker) { row.Wanted, row.Failed = false, false })
+}
+
+// Delete stops a worker and removes it. Its topics and subscriptions stay.
+func (s *Supervisor) Delete(ctx context.Context, name Name) error {
+	unlock, err := s.changing.Lock(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	worker, err := s.halt(ctx, name)
+	if err != nil {
+		return err
+	}
+	if err := s.Store.WorkerDelete(s.writes, worker.lease); err != nil {
+		return err
+	}
+	s.forget(name)
+	return nil
+}
+
+// change waits for the start without the lock, so that a stop can end a start that hangs.
+func (s *Supervisor) change(ctx context.Context, name Name, edit func(*store.Worker)) error {
+	r, err := s.apply(ctx, name, edit)
+	if err != nil || r == nil {
+		return err
+	}
+	return r.awaitStart(ctx)
+}
+
+// apply stores an edit, and gives the run that follows from it, if any. Should the write fail, the sweep
+// brings the worker back to whatever Postgres holds.
+func (s *Supervisor) apply(ctx context.Context, name Name, edit func(*store.Worker)) (*run, error) {
+	unlock, err := s.changing.Lock(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	if r := s.current(name); r != nil && !r.snapshot().Failed {
+		edited := r.row
+		if edit(&edited); edited.Runs() && slices.Equal(edited.Spec, r.row.Spec) {
+			return r, nil
+		}
+	}
+	worker, err := s.halt(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	// With the worker halted, a caller that hangs up no longer calls the command off.
+	if edit(&worker.row); !worker.row.Runs() {
+		if err = s.Store.WorkerRelease(s.writes, worker.lease, &worker.row); err == nil {
+			s.forget(name)
+		}
+		return nil, err
+	}
+	if worker.lease, err = s.Store.WorkerUpdate(s.writes, worker.lease, &worker.row); err != nil {
+		return nil, err
+	}
+	return s.launch(worker)
+}
+
+// halt gives a worker with its lease, and not running. The caller holds changing.
+func (s *Supervisor) halt(ctx context.Context, name Name) (held, error) {
+	if r := s.current(name); r != nil {
+		return r.stop(), nil
+	}
+	return s.acquire(ctx, name, func(*store.Worker) error { return nil })
+}

@@ -1,0 +1,240 @@
+package workers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"log/slog"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/relay"
+	"github.com/pulsub/pulsub/internal/workers/pipe"
+	"github.com/pulsub/pulsub/internal/workers/spec"
+	"github.com/pulsub/pulsub/store"
+)
+
+const (
+	// startWait is how long a request waits for a worker's start, which goes on without it.
+	startWait = 30 * time.Second
+	// A start that fails for a passing reason is tried again after firstRetry, then twice as long each time.
+	firstRetry, longestRetry = 200 * time.Millisecond, 5 * time.Second
+	// stopGrace is how long a publish worker that is stopping may take over the messages that it has taken in.
+	stopGrace = 5 * time.Second
+)
+
+var errPanicked = errors.New("internal error: see the server's log")
+
+// run is one worker under one lease, from its launch until it fails or is stopped.
+type run struct {
+	held
+	supervisor *Supervisor
+	logger     *slog.Logger
+	counters   *pipe.Counters
+
+	ctx    context.Context
+	cancel context.CancelFunc
+	// tried is closed once the first start has worked or failed, and done once nothing of the run is left.
+	tried, done chan struct{}
+	markTried   func()
+	// stored is the report that Postgres has. Only storeReports uses it.
+	stored []byte
+
+	mu     sync.Mutex
+	engine engine
+	// startErr is why the latest start failed, and fatal why the run has.
+	startErr, fatal error
+}
+
+// engine has one of its fields set once the worker has started.
+type engine struct {
+	publisher *pipe.Publisher
+	consumer  *pipe.Consumer
+}
+
+func (s *Supervisor) newRun(worker held) *run {
+	r := &run{
+		held: worker, supervisor: s, logger: s.Logger.With("worker", worker.row.String()),
+		counters: pipe.NewCounters(reportOf(&worker.row).counts()), stored: worker.row.Report,
+		tried: make(chan struct{}), done: make(chan struct{}),
+	}
+	r.ctx, r.cancel = context.WithCancel(s.life)
+	r.markTried = sync.OnceFunc(func() { close(r.tried) })
+	return r
+}
+
+// live works until the run is cancelled or meets a fatal error.
+func (r *run) live() {
+	defer close(r.done)
+	defer r.markTried()
+	defer r.cancel()
+	for wait := firstRetry; ; wait = min(2*wait, longestRetry) {
+		err := r.guard(r.work)
+		if err == nil || r.ctx.Err() != nil {
+			return
+		}
+		if !relay.Retryable(err) {
+			r.fail(err)
+			return
+		}
+		r.setEngine(engine{}, err)
+		if wait == firstRetry {
+			r.logger.Warn("a worker cannot start yet, and keeps trying", "error", err)
+		}
+		if !sleep(r.ctx, wait) {
+			return
+		}
+	}
+}
+
+// guard makes a panic the failure of this worker alone.
+func (r *run) guard(act func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			r.logger.Error("a worker panicked", "cause", cause, "stack", string(debug.Stack()))
+			err = errPanicked
+			r.fail(err)
+		}
+	}()
+	return act()
+}
+
+// work starts the worker, and returns once it is closed again.
+func (r *run) work() error {
+	wanted, err := spec.Parse(r.row.Spec)
+	if err != nil {
+		return err
+	}
+	env, err := r.supervisor.Reach.env(wanted)
+	if err != nil {
+		return err
+	}
+	env.Client, env.Counters, env.Logger = r.supervisor.clientNamed(r.row.Name), r.counters, r.logger
+	if wanted.Kind == spec.Publish {
+		return r.publish(env, wanted)
+	}
+	return r.consume(env, wanted)
+}
+
+func (r *run) publish(env pipe.Env, wanted *spec.Spec) error {
+	publisher, err := pipe.OpenPublisher(r.ctx, env, wanted)
+	if err != nil {
+		return err
+	}
+	defer r.attend(env.Client, wanted.Topic, "")()
+	r.setEngine(engine{publisher: publisher}, nil)
+	select {
+	case <-r.ctx.Done():
+	case <-publisher.Failed():
+		r.fail(publisher.Err())
+	}
+	ctx, cancel := context.WithTimeout(r.supervisor.writes, stopGrace)
+	defer cancel()
+	return publisher.Close(ctx)
+}
+
+func (r *run) consume(env pipe.Env, wanted *spec.Spec) error {
+	consumer, err := pipe.OpenConsumer(r.ctx, env, wanted)
+	if err != nil {
+		return err
+	}
+	defer r.attend(env.Client, wanted.Topic, wanted.Subscription)()
+	defer r.attend(env.Client, wanted.TargetTopic, "")()
+	defer consumer.Close()
+	r.setEngine(engine{consumer: consumer}, nil)
+	if wanted.HasTarget() {
+		return consumer.Forward(r.ctx)
+	}
+	<-r.ctx.Done()
+	return nil
+}
+
+// attend shows the worker in a Pulsar topic's statistics until leave is called.
+func (r *run) attend(who pulsar.Client, name, subscription string) (leave func()) {
+	topic, err := pulsar.ParseTopic(name)
+	if err != nil || !spec.IsPulsar(name) {
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(r.ctx)
+	var attending sync.WaitGroup
+	attending.Go(func() { r.supervisor.Reach.relay.Attend(ctx, topic, subscription, who) })
+	return func() { cancel(); attending.Wait() }
+}
+
+func (r *run) setEngine(started engine, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.engine, r.startErr = started, err
+	r.markTried()
+}
+
+// fail ends the run for good. The first cause counts.
+func (r *run) fail(err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.fatal == nil {
+		r.fatal = err
+		r.logger.Error("a worker has failed, and stays down until it is started again", "error", err)
+	}
+	r.cancel()
+}
+
+// awaitStart waits for the first start's outcome, for startWait at most.
+func (r *run) awaitStart(ctx context.Context) error {
+	select {
+	case <-r.tried:
+		return nil
+	default:
+	}
+	select {
+	case <-r.tried:
+	case <-time.After(startWait):
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+// stop ends the run, and gives the worker as it was left.
+func (r *run) stop() held {
+	r.cancel()
+	<-r.done
+	return held{row: *r.snapshot(), lease: r.lease, replica: r.replica}
+}
+
+func (r *run) hasEnded() bool {
+	select {
+	case <-r.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// state gives the engine, why there is none yet, and why the run has failed.
+func (r *run) state() (started engine, startErr, fatal error) {
+	r.mu.Lock()
+	started, startErr, fatal = r.engine, r.startErr, r.fatal
+	r.mu.Unlock()
+	// A caller that has the failed result may ask before the run's own goroutine has woken.
+	if fatal == nil && started.publisher != nil {
+		fatal = started.publisher.Err()
+	}
+	return started, startErr, fatal
+}
+
+// snapshot is the worker's row as it would be stored now.
+func (r *run) snapshot() *store.Worker {
+	started, startErr, fatal := r.state()
+	counts := r.counters.Counts()
+	if started.consumer != nil {
+		counts = started.consumer.Counts() // It notices the receipts that have lapsed.
+	}
+	if err := cmp.Or(fatal, startErr); err != nil {
+		counts.LastError = err.Error()
+	}
+	row := r.row
+	row.Failed, row.Report = fatal != nil, report{LastError: counts.LastError, Counters: counts}.encode()
+	return &row
+}
