@@ -30,7 +30,9 @@ type Config struct {
 	Health    *health.Checker
 	// MaxPendingBytes bounds the bodies of the publishes in progress.
 	MaxPendingBytes int64
-	Logger          *slog.Logger
+	// ClampRetention and AllowForcedDeletes are the server's flags of those names.
+	ClampRetention, AllowForcedDeletes bool
+	Logger                             *slog.Logger
 }
 
 // API is the HTTP handler.
@@ -99,6 +101,7 @@ func (a *API) addRoutes() {
 		a.addTenantRoutes(admin.Group(f.tenants))
 		a.addNamespaceRoutes(admin.Group("/namespaces"), f)
 		a.addTopicRoutes(admin.Group("/persistent" + f.namespace))
+		a.addSettingsRoutes(admin, f)
 		// Clients ask the other domain too whenever they list.
 		admin.GET("/non-persistent"+f.namespace, a.inNamespace(a.listNothing))
 		admin.GET("/non-persistent"+f.namespace+"/partitioned", a.inNamespace(a.listNothing))
@@ -177,4 +180,5 @@ func (a *API) addTopicRoutes(namespace *gin.RouterGroup) {
 	subscription.POST("/commit", a.onSubscription(settle(a.Owner.Commit)))
 	subscription.POST("/rollback", a.onSubscription(settle(a.Owner.Rollback)))
 	subscription.POST("/extend", a.onSubscription(a.extend))
+	a.addCursorRoutes(topic, subscription)
 }

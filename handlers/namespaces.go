@@ -12,14 +12,6 @@ func (a *API) listNamespaces(r *request) error {
 	return r.names(a.Directory.Namespaces(r.ctx, r.param("tenant"), r.param("cluster")))
 }
 
-func (a *API) getNamespace(r *request, name pulsar.Namespace) error {
-	namespace, err := a.Directory.Namespace(r.ctx, name)
-	if err != nil {
-		return err
-	}
-	return r.json(renderPolicies(namespace.Policies), nil)
-}
-
 // createNamespace takes policies in v2, and only bundles in v1.
 func (a *API) createNamespace(r *request, name pulsar.Namespace) error {
 	if !name.IsV1() {
@@ -33,23 +25,22 @@ func (a *API) createNamespace(r *request, name pulsar.Namespace) error {
 	if err != nil {
 		return err
 	}
-	return a.addNamespace(r, name, store.Policies{BundleBoundaries: boundaries})
+	return a.addNamespace(r, name, store.Policies{BundleBoundaries: boundaries}, nil)
 }
 
 func (a *API) createNamespaceWithPolicies(r *request, name pulsar.Namespace) error {
-	policies, err := r.policies()
+	policies, warnings, err := a.newPolicies(r)
 	if err != nil {
 		return err
 	}
-	return a.addNamespace(r, name, policies)
+	return a.addNamespace(r, name, policies, warnings)
 }
 
-func (a *API) addNamespace(r *request, name pulsar.Namespace, policies store.Policies) error {
-	err := a.Directory.CreateNamespace(r.ctx, name, policies)
-	if err == nil && policies.BundleBoundaries != nil {
-		r.warn("Bundles are stored only: they mean nothing on Google")
+func (a *API) addNamespace(r *request, name pulsar.Namespace, policies store.Policies, warnings []string) error {
+	if policies.BundleBoundaries != nil {
+		warnings = append(warnings, "Bundles are stored only: they mean nothing on Google")
 	}
-	return r.done(err)
+	return r.doneWith(warnings, a.Directory.CreateNamespace(r.ctx, name, policies))
 }
 
 func (a *API) deleteNamespace(r *request, name pulsar.Namespace) error {

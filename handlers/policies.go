@@ -2,89 +2,178 @@ package handlers
 
 import (
 	"encoding/json"
-	"maps"
-	"slices"
+	"net/http"
 
-	"github.com/pulsub/pulsub/internal/directory"
+	"github.com/gin-gonic/gin"
+
+	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/store"
 )
 
-type bundles struct {
-	Boundaries []string `json:"boundaries"`
-	NumBundles integer  `json:"numBundles"`
-}
-
-// boundaries is nil if the request asked for no bundles.
-func (b bundles) boundaries() ([]string, error) {
-	switch {
-	case b.NumBundles < 0 || b.NumBundles > directory.MaxBundles || len(b.Boundaries) > directory.MaxBundles+1:
-		return nil, pulsar.Refuse(pulsar.Invalid, "Invalid number of bundles: it must be from 1 to %d", directory.MaxBundles)
-	case len(b.Boundaries) > 1:
-		return b.Boundaries, nil
-	case b.NumBundles > 0:
-		return directory.BundleBoundaries(int(b.NumBundles)), nil
-	}
-	return nil, nil
-}
-
-// unsetPolicies is what Pulsar shows of a namespace on which nothing has been set.
-const unsetPolicies = `{
-	"auth_policies": {"namespace_auth": {}, "destination_auth": {}, "subscription_auth_roles": {}},
-	"allowed_clusters": [], "backlog_quota_map": {}, "clusterDispatchRate": {}, "topicDispatchRate": {},
-	"subscriptionDispatchRate": {}, "replicatorDispatchRate": {}, "clusterSubscribeRate": {}, "publishMaxMessageRate": {},
-	"latency_stats_sample_rate": {}, "deleted": false, "encryption_required": false, "subscription_auth_mode": "None",
-	"offload_threshold": -1, "offload_threshold_in_seconds": -1, "schema_compatibility_strategy": "UNDEFINED",
-	"is_allow_auto_update_schema": true, "schema_validation_enforced": false, "subscription_types_enabled": [],
-	"properties": {}, "migrated": false}`
-
-func renderPolicies(policies store.Policies) map[string]any {
-	var rendered map[string]any
-	_ = json.Unmarshal([]byte(unsetPolicies), &rendered) // A constant, which the tests read back.
-	rendered["replication_clusters"] = orEmpty(policies.ReplicationClusters)
-	rendered["bundles"] = bundles{Boundaries: policies.BundleBoundaries, NumBundles: integer(len(policies.BundleBoundaries) - 1)}
-	return rendered
-}
-
-// clientDefaults are the values, besides empty ones, that Pulsar's clients send for a policy that nobody set.
-var clientDefaults = map[string]any{
-	"subscription_auth_mode": "None", "offload_threshold": -1.0, "offload_threshold_in_seconds": -1.0,
-	"schema_compatibility_strategy": "UNDEFINED", "schema_auto_update_compatibility_strategy": "Full",
-	"is_allow_auto_update_schema": true,
-}
-
-// policies reads a new namespace's policies, and refuses any that pulsub would not act on.
-func (r *request) policies() (store.Policies, error) {
-	var all map[string]any
-	var known struct {
-		ReplicationClusters []string `json:"replication_clusters"`
-		Bundles             bundles  `json:"bundles"`
-	}
-	for _, into := range []any{&all, &known} {
-		if _, err := r.decode(into); err != nil {
-			return store.Policies{}, err
+// addSettingsRoutes serves policies, permissions and properties. The families share them, though Pulsar's v1 lacks some.
+func (a *API) addSettingsRoutes(admin *gin.RouterGroup, f family) {
+	namespace, topic := admin.Group("/namespaces"+f.namespace), admin.Group("/persistent"+f.namespace+"/:topic")
+	for _, p := range policy.Table {
+		if p.Variant == "" {
+			a.addPolicyRoutes(namespace, topic, p)
 		}
 	}
-	// Java derives the last of these from the first.
-	for _, name := range []string{"replication_clusters", "bundles", "clusterThatCanDeleteNamespace"} {
-		delete(all, name)
-	}
-	for _, name := range slices.Sorted(maps.Keys(all)) {
-		if value := all[name]; !isEmpty(value) && value != clientDefaults[name] {
-			return store.Policies{}, pulsar.Refuse(pulsar.Unsupported,
-				"pulsub does not support the namespace policy %q yet, so nothing was created: leave it out", shorten([]byte(name)))
-		}
-	}
-	boundaries, err := known.Bundles.boundaries()
-	return store.Policies{ReplicationClusters: known.ReplicationClusters, BundleBoundaries: boundaries}, err
+	quota := func(r *request) (*policy.Policy, error) { return policy.QuotaOfType(r.gin.Query("backlogQuotaType")) }
+	changes := []string{http.MethodPost, http.MethodDelete}
+	namespace.Match(changes, "/backlogQuota", a.inNamespace(a.setNamespacePolicy(quota)))
+	namespace.GET("/backlogQuotaMap", a.inNamespace(a.getNamespaceQuotas))
+	topic.Match(changes, "/backlogQuota", a.onTopic(a.setTopicPolicy(quota)))
+	topic.GET("/backlogQuotaMap", a.onTopic(a.getTopicQuotas))
+
+	namespace.DELETE("/removeOffloadPolicies", a.inNamespace(a.setNamespacePolicy(always(policy.Named("offloadPolicies")))))
+	topic.DELETE("/policies", a.onTopic(func(r *request, name pulsar.Topic) error { return r.done(a.Topics.ClearPolicies(r.ctx, name)) }))
+	a.addPermissionRoutes(namespace, topic)
+	a.addPropertyRoutes(namespace, topic)
 }
 
-func isEmpty(value any) bool {
-	switch value := value.(type) {
-	case map[string]any:
-		return !slices.ContainsFunc(slices.Collect(maps.Values(value)), func(inner any) bool { return !isEmpty(inner) })
-	case []any:
-		return len(value) == 0
+// addPolicyRoutes takes both POST and PUT, of which Pulsar wants one or the other by no rule.
+func (a *API) addPolicyRoutes(namespace, topic *gin.RouterGroup, p *policy.Policy) {
+	changes := []string{http.MethodPost, http.MethodPut, http.MethodDelete}
+	if p.NamespacePath != "" {
+		namespace.GET("/"+p.NamespacePath, a.inNamespace(a.getNamespacePolicy(p)))
+		namespace.Match(changes, "/"+p.NamespacePath, a.inNamespace(a.setNamespacePolicy(always(p))))
 	}
-	return value == nil || value == false || value == 0.0 || value == ""
+	if p.TopicPath != "" {
+		topic.GET("/"+p.TopicPath, a.onTopic(a.getTopicPolicy(p)))
+		topic.Match(changes, "/"+p.TopicPath, a.onTopic(a.setTopicPolicy(always(p))))
+	}
+}
+
+// policyOf tells which policy a request is about.
+type policyOf func(*request) (*policy.Policy, error)
+
+func always(p *policy.Policy) policyOf {
+	return func(*request) (*policy.Policy, error) { return p, nil }
+}
+
+func (a *API) getNamespacePolicy(p *policy.Policy) func(*request, pulsar.Namespace) error {
+	return func(r *request, name pulsar.Namespace) error {
+		namespace, err := a.Directory.Namespace(r.ctx, name)
+		if err != nil {
+			return err
+		}
+		return r.policy(p, p.Read(namespace.Policies.Settings, nil, policy.OnNamespace, false))
+	}
+}
+
+func (a *API) getNamespaceQuotas(r *request, name pulsar.Namespace) error {
+	namespace, err := a.Directory.Namespace(r.ctx, name)
+	if err != nil {
+		return err
+	}
+	return r.json(policy.Quotas(namespace.Policies.Settings, nil, policy.OnNamespace, false), nil)
+}
+
+func (a *API) getTopicPolicy(p *policy.Policy) func(*request, pulsar.Topic) error {
+	return func(r *request, name pulsar.Topic) error {
+		scope, applied, err := r.topicScope()
+		if err != nil {
+			return err
+		}
+		topic, inherited, err := a.Topics.Policies(r.ctx, name)
+		if err != nil {
+			return err
+		}
+		if applied && p.Name == policy.TopicClusters {
+			return r.names([]string{topic.Placement.Cluster}, nil)
+		}
+		return r.policy(p, p.Read(inherited, topic.Policies.Settings, scope, applied))
+	}
+}
+
+func (a *API) getTopicQuotas(r *request, name pulsar.Topic) error {
+	scope, applied, err := r.topicScope()
+	if err != nil {
+		return err
+	}
+	topic, inherited, err := a.Topics.Policies(r.ctx, name)
+	if err != nil {
+		return err
+	}
+	return r.json(policy.Quotas(inherited, topic.Policies.Settings, scope, applied), nil)
+}
+
+// policy answers a value. An unset one is an empty 200, which Pulsar's clients read as its occasional 204.
+func (r *request) policy(p *policy.Policy, value json.RawMessage) error {
+	if value == nil {
+		return r.empty(http.StatusOK, nil)
+	}
+	if p.Text {
+		var text string
+		err := json.Unmarshal(value, &text)
+		return r.rendered([]byte(text), err)
+	}
+	return r.rendered(value, nil)
+}
+
+func (r *request) topicScope() (scope policy.Scope, applied bool, err error) {
+	global, err := r.flag("isGlobal", false)
+	if err != nil {
+		return 0, false, err
+	}
+	if scope = policy.OnTopic; global {
+		scope = policy.OnTopicGlobally
+	}
+	applied, err = r.flag("applied", false)
+	return scope, applied, err
+}
+
+func (a *API) setNamespacePolicy(which policyOf) func(*request, pulsar.Namespace) error {
+	return func(r *request, name pulsar.Namespace) error {
+		change, err := a.policyChange(r, which, policy.OnNamespace)
+		if err != nil {
+			return err
+		}
+		return r.doneWith(change.Warnings, a.Directory.SetPolicy(r.ctx, name, change))
+	}
+}
+
+func (a *API) setTopicPolicy(which policyOf) func(*request, pulsar.Topic) error {
+	return func(r *request, name pulsar.Topic) error {
+		scope, _, err := r.topicScope()
+		if err != nil {
+			return err
+		}
+		change, err := a.policyChange(r, which, scope)
+		if err != nil {
+			return err
+		}
+		return r.doneWith(change.Warnings, a.Topics.SetPolicy(r.ctx, name, change))
+	}
+}
+
+func (a *API) policyChange(r *request, which policyOf, scope policy.Scope) (policy.Change, error) {
+	p, err := which(r)
+	if err != nil || r.gin.Request.Method == http.MethodDelete {
+		return policy.Change{Policy: p, Scope: scope}, err
+	}
+	body, err := r.read(MaxAdminBody)
+	switch ttl := r.gin.Query(policy.MessageTTL); {
+	case err != nil:
+		return policy.Change{}, err
+	case p.Name == policy.MessageTTL && ttl != "":
+		body = []byte(ttl)
+	case p.Name == policy.DispatcherPause && len(body) == 0:
+		body = []byte("true")
+	}
+	return p.Parse(body, scope, a.policyLimits())
+}
+
+func (a *API) policyLimits() policy.Limits {
+	return policy.Limits{MaxPartitions: a.Topics.MaxPartitions, ClampRetention: a.ClampRetention}
+}
+
+// doneWith answers 204 with warnings, unless err is set.
+func (r *request) doneWith(warnings []string, err error) error {
+	if err == nil {
+		for _, warning := range warnings {
+			r.warn(warning)
+		}
+	}
+	return r.done(err)
 }

@@ -62,11 +62,7 @@ func (a *API) growTopic(r *request, topic pulsar.Topic) error {
 }
 
 func (a *API) createTopic(r *request, topic pulsar.Topic) error {
-	var given stringMap
-	if _, err := r.decode(&given); err != nil {
-		return err
-	}
-	properties, err := given.properties()
+	properties, err := r.properties()
 	if err != nil {
 		return err
 	}

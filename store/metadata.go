@@ -37,11 +37,15 @@ type Policies struct {
 	Settings         policy.Settings `json:"settings,omitempty"`
 	// Properties with the prefix "pulsub." are defaults for new topics and subscriptions.
 	Properties map[string]string `json:"properties,omitempty"`
+	// Grants map roles to actions, and SubscriptionRoles subscriptions to roles.
+	Grants            policy.Grants `json:"grants,omitempty"`
+	SubscriptionRoles policy.Grants `json:"subscriptionRoles,omitempty"`
 }
 
 // TopicPolicies are a topic's own settings.
 type TopicPolicies struct {
 	Settings policy.Settings `json:"settings,omitempty"`
+	Grants   policy.Grants   `json:"grants,omitempty"`
 }
 
 // Placement says where a topic's messages live. It is fixed when the topic is created.

@@ -6,12 +6,18 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/store"
 )
 
 // Listing is a namespace's topics. Its lists are JSON arrays of full names, rendered once for all readers.
 type Listing struct {
 	Empty bool
+	// All are the topics, sorted by name. Count is that of plain topics and partitions.
+	All   []*store.Topic
+	Count int
+	// Grants maps the full names of the topics that have permissions to those.
+	Grants func() map[string]policy.Grants
 	// Topics holds plain topics and each partition, never a partitioned topic's own name.
 	Topics func() []byte
 	// Partitioned holds the partitioned topics' own names.
@@ -30,7 +36,22 @@ func newListing(topics []*store.Topic) *Listing {
 			return rendered
 		})
 	}
-	return &Listing{Empty: len(topics) == 0, Topics: render(addPartitions), Partitioned: render(addIfPartitioned)}
+	listing := &Listing{Empty: len(topics) == 0, All: topics, Topics: render(addPartitions), Partitioned: render(addIfPartitioned)}
+	listing.Grants = sync.OnceValue(func() map[string]policy.Grants { return grantsOf(topics) })
+	for _, topic := range topics {
+		listing.Count += len(topic.Partitions)
+	}
+	return listing
+}
+
+func grantsOf(topics []*store.Topic) map[string]policy.Grants {
+	grants := map[string]policy.Grants{}
+	for _, topic := range topics {
+		if len(topic.Policies.Grants) > 0 {
+			grants[topic.Name.String()] = topic.Policies.Grants
+		}
+	}
+	return grants
 }
 
 func addPartitions(names []string, topic *store.Topic) []string {

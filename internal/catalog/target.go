@@ -27,6 +27,11 @@ func (c *Catalog) Find(ctx context.Context, name pulsar.Topic) (Target, error) {
 	if err := c.Sync(ctx); err != nil {
 		return Target{}, err
 	}
+	return c.Target(name), nil
+}
+
+// Target is Find without the Sync, for use inside a Write.
+func (c *Catalog) Target(name pulsar.Topic) Target {
 	parent, index := name.Split()
 	target := Target{Name: name, Topic: c.Topic(parent), Index: index}
 	switch {
@@ -39,7 +44,7 @@ func (c *Catalog) Find(ctx context.Context, name pulsar.Topic) (Target, error) {
 			target.Partitions = []*store.Partition{partition}
 		}
 	}
-	return target, nil
+	return target
 }
 
 // Resolve is Find for a name that must exist.

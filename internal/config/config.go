@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/local/google/faults"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -46,6 +47,9 @@ type Config struct {
 	MaxPartitions   int
 	MaxPendingMB    int
 	CreateV1Parents bool
+
+	ClampRetention     bool
+	AllowForcedDeletes bool
 }
 
 // Site is a cluster's backend. With neither a project nor an endpoint it is the embedded service.
@@ -115,6 +119,8 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&c.MaxPartitions, "max-partitions", c.MaxPartitions, "most partitions of a topic")
 	flags.IntVar(&c.MaxPendingMB, "max-pending-mb", c.MaxPendingMB, "MiB of publish requests in progress, beyond which callers get a 503")
 	flags.BoolVar(&c.CreateV1Parents, "create-v1-parents", c.CreateV1Parents, "create a v1 topic's missing property, cluster and namespace")
+	flags.BoolVar(&c.ClampRetention, "clamp-retention", c.ClampRetention, "accept a retention policy that is unlimited or above 31 days, as 31 days")
+	flags.BoolVar(&c.AllowForcedDeletes, "allow-forced-deletes", c.AllowForcedDeletes, "let force=true delete a tenant or namespace with all of its topics")
 }
 
 func (s *Site) addFlags(flags *pflag.FlagSet) {
@@ -162,6 +168,9 @@ func (c *Config) Check() error {
 
 // CheckLocal is Check for the settings of `pulsub local`.
 func (c *Config) CheckLocal() error {
+	if _, err := faults.ParseSwitches(c.LocalFaults); err != nil {
+		return fmt.Errorf("local-faults: %w", err)
+	}
 	switch {
 	case c.DataDir == "" && c.DatabaseURL == "":
 		return errors.New("there is no home folder to keep data in: set data-dir or database-url")

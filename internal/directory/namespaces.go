@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/pulsub/pulsub/internal/catalog"
+	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
@@ -71,6 +72,9 @@ func (d *Directory) Topics(ctx context.Context, name pulsar.Namespace) (*catalog
 
 // CreateNamespace adds a namespace. A v2 one that names no cluster gets the one that ClusterOf picks.
 func (d *Directory) CreateNamespace(ctx context.Context, name pulsar.Namespace, policies store.Policies) error {
+	if err := policy.CheckProperties(policy.Namespace, policies.Properties); err != nil {
+		return err
+	}
 	return d.catalog.Write(ctx, func(_ context.Context, tx *store.Tx) error {
 		tenant := d.catalog.Tenant(name.Tenant)
 		switch {

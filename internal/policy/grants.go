@@ -24,14 +24,7 @@ type Grants map[string][]string
 
 // WithActions returns a copy in which a role has exactly these actions.
 func (g Grants) WithActions(role string, actions []string) (Grants, error) {
-	actions, err := checkWords("An action", actions, []string{"produce", "consume", "functions", "sources", "sinks", "packages"})
-	if err == nil {
-		err = checkRole(role)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return g.with(role, actions)
+	return g.Without(role).Merged(Grants{role: actions}).OfActions()
 }
 
 // WithRoles returns a copy in which exactly these roles may use a subscription.
@@ -39,17 +32,23 @@ func (g Grants) WithRoles(subscription string, roles []string) (Grants, error) {
 	if len(roles) == 0 {
 		return g.Without(subscription), nil
 	}
-	for _, role := range roles {
-		if err := checkRole(role); err != nil {
-			return nil, err
-		}
-	}
-	return g.with(subscription, slices.Compact(slices.Sorted(slices.Values(roles))))
+	return g.Without(subscription).Merged(Grants{subscription: roles}).OfRoles()
 }
+
+// OfActions checks grants of actions to roles, and sorts them.
+func (g Grants) OfActions() (Grants, error) {
+	return g.checked(checkRole, func(action string) error {
+		return checkWord("An action", action, []string{"produce", "consume", "functions", "sources", "sinks", "packages"})
+	})
+}
+
+// OfRoles checks grants of subscriptions to roles, and sorts them.
+func (g Grants) OfRoles() (Grants, error) { return g.checked(pulsar.CheckSubscriptionName, checkRole) }
 
 // Without returns a copy that lacks a key. It is never nil.
 func (g Grants) Without(key string) Grants {
-	changed := Grants{}.Merged(g)
+	changed := Grants{}
+	maps.Copy(changed, g)
 	delete(changed, key)
 	return changed
 }
@@ -64,18 +63,24 @@ func (g Grants) Merged(other Grants) Grants {
 	return merged
 }
 
-func (g Grants) with(key string, values []string) (Grants, error) {
-	changed := Grants{}
-	maps.Copy(changed, g)
-	changed[key] = values
+func (g Grants) checked(checkKey, checkValue func(string) error) (Grants, error) {
 	size := 0
-	for key, values := range changed {
-		size += len(key) + len(strings.Join(values, ","))
+	for key, values := range g {
+		size += len(key)
+		if err := checkKey(key); err != nil {
+			return nil, err
+		}
+		for _, value := range values {
+			size += len(value)
+			if err := checkValue(value); err != nil {
+				return nil, err
+			}
+		}
 	}
 	if size > maxGrantsBytes {
 		return nil, pulsar.Refuse(pulsar.Precondition, "The grants would have %d bytes; the limit is %d: revoke some first", size, maxGrantsBytes)
 	}
-	return changed, nil
+	return Grants{}.Merged(g), nil
 }
 
 func checkRole(role string) error {

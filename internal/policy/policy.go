@@ -139,6 +139,10 @@ func (p *Policy) Parse(body []byte, scope Scope, limits Limits) (Change, error) 
 	if change.Value, err = json.Marshal(value); err != nil {
 		return change, err
 	}
+	// As in Pulsar, an empty list on a topic leaves its namespace's in force.
+	if string(change.Value) == "[]" {
+		return Change{Policy: p, Scope: scope}, nil
+	}
 	if dropsKeys(body, change.Value) {
 		in.warn("The value has keys that Pulsar 4.0 does not know: they were dropped")
 	}

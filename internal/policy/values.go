@@ -153,17 +153,12 @@ func parseSubscriptionTypes(in *input) (any, error) {
 	if err := in.decode(&types); err != nil {
 		return nil, err
 	}
-	return checkWords("A subscription type", types, []string{"Exclusive", "Shared", "Failover", "Key_Shared"})
-}
-
-// checkWords returns a sorted set, never nil.
-func checkWords(what string, given, words []string) ([]string, error) {
-	for _, word := range given {
-		if err := checkWord(what, word, words); err != nil {
+	for _, name := range types {
+		if err := checkWord("A subscription type", name, []string{"Exclusive", "Shared", "Failover", "Key_Shared"}); err != nil {
 			return nil, err
 		}
 	}
-	return append([]string{}, slices.Compact(slices.Sorted(slices.Values(given)))...), nil
+	return append([]string{}, slices.Compact(slices.Sorted(slices.Values(types)))...), nil
 }
 
 type persistence struct {

@@ -142,6 +142,7 @@ func (s *Server) start(ctx context.Context, o Options) (err error) {
 	probes := health.New(metadata, s.Owner, backends)
 	s.API = handlers.New(handlers.Config{
 		Directory: names, Topics: changes, Owner: s.Owner, Relay: anywhere, Workers: hosted, Health: probes,
+		ClampRetention: o.ClampRetention, AllowForcedDeletes: o.AllowForcedDeletes,
 		MaxPendingBytes: int64(o.MaxPendingMB) << 20, Logger: o.Logger,
 	})
 	s.stops = append(s.stops, s.API.Close)

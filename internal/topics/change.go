@@ -93,6 +93,9 @@ func (s *Service) attempt(ctx context.Context, name pulsar.Topic, plan planner) 
 	if err != nil || c == nil {
 		return Outcome{}, err
 	}
+	if err := s.checkRoom(c); err != nil {
+		return Outcome{}, err
+	}
 	// A topic's owner makes its changes, so that connected clients follow them before the caller is answered.
 	if c.topic.ID != 0 {
 		if _, err := s.Owner.IfLoaded(ctx, c.topic); err != nil {
@@ -175,6 +178,10 @@ func (s *Service) findLogs(ctx context.Context, c *change) (owned *owner.Topic, 
 }
 
 func (s *Service) insert(ctx context.Context, tx *store.Tx, c *change, made resourceIDs) (err error) {
+	// Other topics may have taken the room since the plan.
+	if err := s.checkRoom(c); err != nil {
+		return err
+	}
 	id := c.topic.ID
 	if id == 0 {
 		if s.createsParents(c.topic.Name.Namespace) {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/pulsub/pulsub/internal/catalog"
+	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
@@ -53,7 +54,14 @@ func (s *Service) planTopic(target catalog.Target, count int, properties map[str
 	if s.Catalog.Namespace(namespace) == nil && !s.createsParents(namespace) {
 		return nil, pulsar.ErrNamespaceNotFoundOnTopic
 	}
+	if err := policy.CheckProperties(policy.Topic, properties); err != nil {
+		return nil, err
+	}
+	if policy.Ingest.IsOn(properties) {
+		return nil, pulsar.Refuse(pulsar.Unsupported, "Ingest topics are not supported in this release")
+	}
 	topic := &store.Topic{Name: target.Name, Count: count, Properties: properties, Placement: s.Backends.Place(s.Directory.ClusterOf(namespace))}
+	topic.Placement.OrderPerKey = policy.OrderPerKey.IsOn(properties, s.inherited(target.Name).Properties)
 	if count == 0 {
 		return &change{topic: topic, partitions: []int{pulsar.NoPartition}}, nil
 	}

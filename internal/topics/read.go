@@ -11,7 +11,8 @@ import (
 )
 
 // Metadata gives a name's partition count, which is 0 for a plain topic and for one partition. With
-// mayCreate, a missing topic reads as the plain one that subscribing to it would create.
+// mayCreate, a missing topic reads as the one that subscribing to it would create. As in Pulsar, a partitioned
+// one is created at once, since the caller goes on to use its partitions.
 func (s *Service) Metadata(ctx context.Context, name pulsar.Topic, mayCreate bool) (stats.Metadata, error) {
 	target, err := s.Catalog.Find(ctx, name)
 	if err == nil {
@@ -22,13 +23,19 @@ func (s *Service) Metadata(ctx context.Context, name pulsar.Topic, mayCreate boo
 		return stats.Metadata{}, err
 	case target.IsPartitioned():
 		return owner.Metadata(target.Topic), nil
-	case !target.Exists() && !mayCreate:
+	case target.Exists():
+	case !mayCreate || !s.autoTopic(name).Allowed:
 		return stats.Metadata{}, pulsar.TopicNotFound(name)
+	case target.Index == pulsar.NoPartition && s.autoTopic(name).Partitions > 0:
+		if err := s.AutoCreate(ctx, name); err != nil {
+			return stats.Metadata{}, err
+		}
+		return s.Metadata(ctx, name, false)
 	}
 	return stats.Metadata{}, nil
 }
 
-// Properties are those that the topic was created with. A partitioned topic that never had any gives nil.
+// Properties are a topic's own. A partitioned topic that never had any gives nil.
 func (s *Service) Properties(ctx context.Context, name pulsar.Topic) (map[string]string, error) {
 	target, err := s.Catalog.Resolve(ctx, name)
 	switch {

@@ -2,9 +2,9 @@ package topics
 
 import (
 	"context"
-	"strings"
 
 	"github.com/pulsub/pulsub/internal/catalog"
+	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
@@ -22,6 +22,9 @@ type Subscription struct {
 	// NonDurable has the subscription removed once it has no consumer: by the consumer's Unsubscribe as it
 	// leaves, or else by the reconciler.
 	NonDurable bool
+	// Implicit says that nobody asked for the subscription as such, but connected to it or peeked at it. A policy
+	// can refuse that, with pulsar.SubscriptionNotFound.
+	Implicit bool
 }
 
 // subscribe adds a subscription to a partition, unless it has it.
@@ -46,15 +49,17 @@ func (c *change) checkSize() error {
 	return nil
 }
 
-// Subscribe adds a subscription to every partition of a name that lacks it. As in Pulsar by default,
-// a topic or partition that is missing is created.
-func (s *Service) Subscribe(ctx context.Context, name pulsar.Topic, wanted Subscription) (Outcome, error) {
-	for property := range wanted.Properties {
-		if strings.HasPrefix(property, "pulsub.") {
-			return Outcome{}, pulsar.Refuse(pulsar.Unsupported, "The subscription property %q is reserved, and has no effect in this release", property)
-		}
+// Subscribe adds a subscription to every partition of a name that lacks it. As in Pulsar, a missing partition
+// is created, and so is a missing topic unless its namespace's policy says otherwise.
+func (s *Service) Subscribe(ctx context.Context, name pulsar.Topic, given Subscription) (Outcome, error) {
+	if err := policy.CheckProperties(policy.Subscription, given.Properties); err != nil {
+		return Outcome{}, err
 	}
 	return s.run(ctx, name, func(_ context.Context, target catalog.Target) (*change, error) {
+		wanted := given
+		if !wanted.NonDurable {
+			wanted.Properties = withKind(given.Properties, s.inherited(name).Properties)
+		}
 		c, indexes, err := s.planSubscribed(target)
 		if err != nil {
 			return nil, err
@@ -70,6 +75,12 @@ func (s *Service) Subscribe(ctx context.Context, name pulsar.Topic, wanted Subsc
 		if !c.adds() {
 			return nil, pulsar.ErrSubscriptionExists
 		}
+		if policy.Direct.IsOn(wanted.Properties) {
+			return nil, pulsar.Refuse(pulsar.Unsupported, "Direct subscriptions are not supported in this release")
+		}
+		if err := s.checkSubscribing(c, name, wanted); err != nil {
+			return nil, err
+		}
 		return c, c.checkSize()
 	})
 }
@@ -78,8 +89,10 @@ func (s *Service) Subscribe(ctx context.Context, name pulsar.Topic, wanted Subsc
 func (s *Service) planSubscribed(target catalog.Target) (c *change, indexes []int, err error) {
 	switch {
 	case target.Index == pulsar.NoPartition && target.Topic == nil:
-		c, err = s.planTopic(target, 0, nil)
-		return c, []int{pulsar.NoPartition}, err
+		if c, err = s.planAutomatic(target); err != nil {
+			return nil, nil, err
+		}
+		return c, c.partitions, nil
 	case target.IsPartitioned():
 		return &change{topic: target.Topic, partitions: missingPartitions(target.Topic, target.Topic.Count)},
 			missingPartitions(&store.Topic{}, target.Topic.Count), nil

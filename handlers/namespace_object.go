@@ -1,0 +1,111 @@
+package handlers
+
+import (
+	"encoding/json"
+	"maps"
+
+	"github.com/pulsub/pulsub/internal/directory"
+	"github.com/pulsub/pulsub/internal/policy"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/store"
+)
+
+type bundles struct {
+	Boundaries []string `json:"boundaries"`
+	NumBundles integer  `json:"numBundles"`
+}
+
+func bundlesOf(policies store.Policies) bundles {
+	return bundles{Boundaries: policies.BundleBoundaries, NumBundles: integer(len(policies.BundleBoundaries) - 1)}
+}
+
+// boundaries is nil if the request asked for no bundles.
+func (b bundles) boundaries() ([]string, error) {
+	switch {
+	case b.NumBundles < 0 || b.NumBundles > directory.MaxBundles || len(b.Boundaries) > directory.MaxBundles+1:
+		return nil, pulsar.Refuse(pulsar.Invalid, "Invalid number of bundles: it must be from 1 to %d", directory.MaxBundles)
+	case len(b.Boundaries) > 1:
+		return b.Boundaries, nil
+	case b.NumBundles > 0:
+		return directory.BundleBoundaries(int(b.NumBundles)), nil
+	}
+	return nil, nil
+}
+
+type authPolicies struct {
+	Namespace     policy.Grants            `json:"namespace_auth"`
+	Topics        map[string]policy.Grants `json:"destination_auth"`
+	Subscriptions policy.Grants            `json:"subscription_auth_roles"`
+}
+
+// getNamespace shows all of a namespace's policies.
+func (a *API) getNamespace(r *request, name pulsar.Namespace) error {
+	listing, err := a.Directory.Topics(r.ctx, name)
+	if err != nil {
+		return err
+	}
+	namespace, err := a.Directory.Namespace(r.ctx, name)
+	if err != nil {
+		return err
+	}
+	p := namespace.Policies
+	object := policy.Render(p.Settings, a.Directory.ClusterOf(name))
+	maps.Copy(object, map[string]any{
+		"replication_clusters": orEmpty(p.ReplicationClusters), "bundles": bundlesOf(p), "properties": orNone(p.Properties),
+		"auth_policies":             authPolicies{Namespace: orNone(p.Grants), Topics: listing.Grants(), Subscriptions: orNone(p.SubscriptionRoles)},
+		"latency_stats_sample_rate": struct{}{}, "deleted": false, "migrated": false,
+	})
+	return r.json(object, nil)
+}
+
+// orNone keeps a map from being shown as null.
+func orNone[M ~map[string]V, V any](m M) M {
+	if m == nil {
+		return M{}
+	}
+	return m
+}
+
+// newPolicies reads the object that a namespace is created with.
+func (a *API) newPolicies(r *request) (policies store.Policies, warnings []string, err error) {
+	var all map[string]json.RawMessage
+	var known struct {
+		ReplicationClusters []string     `json:"replication_clusters"`
+		Bundles             bundles      `json:"bundles"`
+		Auth                authPolicies `json:"auth_policies"`
+		Properties          stringMap    `json:"properties"`
+	}
+	for _, into := range []any{&all, &known} {
+		if _, err := r.decode(into); err != nil {
+			return policies, nil, err
+		}
+	}
+	// Java derives the last of these from the first.
+	for _, key := range []string{"replication_clusters", "bundles", "auth_policies", "properties", "clusterThatCanDeleteNamespace"} {
+		delete(all, key)
+	}
+	if policies, err = known.Auth.parse(); err != nil {
+		return policies, nil, err
+	}
+	policies.ReplicationClusters = known.ReplicationClusters
+	if policies.BundleBoundaries, err = known.Bundles.boundaries(); err != nil {
+		return policies, nil, err
+	}
+	if policies.Properties, err = known.Properties.strings(); err != nil {
+		return policies, nil, err
+	}
+	if policies.Settings, warnings, err = policy.ParseAll(all, a.policyLimits()); len(policies.Grants)+len(policies.SubscriptionRoles) > 0 {
+		warnings = append(warnings, permissionsStoredOnly...)
+	}
+	return policies, warnings, err
+}
+
+func (auth authPolicies) parse() (policies store.Policies, err error) {
+	if len(auth.Topics) > 0 {
+		return policies, pulsar.Refuse(pulsar.Precondition, "A new namespace has no topics for destination_auth: grant on each once it exists")
+	}
+	if policies.Grants, err = auth.Namespace.OfActions(); err == nil {
+		policies.SubscriptionRoles, err = auth.Subscriptions.OfRoles()
+	}
+	return policies, err
+}

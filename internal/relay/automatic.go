@@ -1,0 +1,16 @@
+package relay
+
+import (
+	"context"
+
+	"github.com/pulsub/pulsub/internal/client"
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+// AutoCreateTopic makes a name exist for a client that connects to it, as its namespace's policy says.
+func (r *Relay) AutoCreateTopic(ctx context.Context, topic pulsar.Topic) error {
+	// Only a missing partition of an existing topic can have an owner.
+	return r.orAtOwner(ctx, r.topics.AutoCreate(ctx, topic), func(ctx context.Context, peer *client.Client) error {
+		return peer.EnsureTopic(ctx, topic)
+	})
+}

@@ -1,0 +1,87 @@
+package topics
+
+import (
+	"context"
+
+	"github.com/pulsub/pulsub/internal/catalog"
+	"github.com/pulsub/pulsub/internal/policy"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/store"
+)
+
+// autoTopic is the policy for a name that does not exist.
+func (s *Service) autoTopic(name pulsar.Topic) policy.AutoTopic {
+	return s.Catalog.Policies(&store.Topic{Name: name}).AutoTopic
+}
+
+// planAutomatic plans a missing topic as its namespace's policy says.
+func (s *Service) planAutomatic(target catalog.Target) (*change, error) {
+	auto := s.autoTopic(target.Name)
+	switch {
+	case !auto.Allowed:
+		return nil, pulsar.ErrNoAutoCreation
+	case auto.Partitions > 0 && target.Name.CheckPartitionable() != nil:
+		return nil, pulsar.ErrPartitionInName
+	case auto.Partitions > s.MaxPartitions:
+		return nil, pulsar.TooManyPartitions(s.MaxPartitions)
+	}
+	return s.planTopic(target, auto.Partitions, nil)
+}
+
+// AutoCreate makes a name exist for a client that connects to it, if its namespace's policy allows that.
+func (s *Service) AutoCreate(ctx context.Context, name pulsar.Topic) error {
+	// Most names exist, and need not wait for a change of their topic.
+	if target, err := s.Catalog.Find(ctx, name); err != nil || target.Exists() {
+		return err
+	}
+	_, err := s.run(ctx, name, func(_ context.Context, target catalog.Target) (*change, error) {
+		if target.Exists() {
+			return nil, nil //nolint:nilnil // Nothing to do.
+		}
+		c, _, err := s.planSubscribed(target)
+		return c, err
+	})
+	return err
+}
+
+// Locate finds a name that exists or may be created automatically, for a lookup. It creates nothing.
+func (s *Service) Locate(ctx context.Context, name pulsar.Topic) (catalog.Target, error) {
+	target, err := s.Catalog.Find(ctx, name)
+	if err == nil {
+		err = target.CheckNamespace()
+	}
+	if err == nil && !target.Exists() && !s.autoTopic(name).Allowed {
+		err = pulsar.TopicNotFoundOnLookup(name)
+	}
+	return target, err
+}
+
+// checkRoom keeps a namespace within its limit. As in Pulsar, each partition counts as a topic.
+func (s *Service) checkRoom(c *change) error {
+	most := s.Catalog.Policies(c.topic).MaxTopics
+	if most == 0 || len(c.partitions) == 0 {
+		return nil
+	}
+	if listing := s.Catalog.Listing(c.topic.Name.Namespace); listing != nil && listing.Count+len(c.partitions) > most {
+		return pulsar.ErrMaxTopics
+	}
+	return nil
+}
+
+// checkSubscribing applies a topic's policies to the subscription that a change adds.
+func (s *Service) checkSubscribing(c *change, name pulsar.Topic, wanted Subscription) error {
+	policies := s.Catalog.Policies(c.topic)
+	// As in Pulsar, the policy is about durable subscriptions.
+	if wanted.Implicit && !wanted.NonDurable && !policies.AutoSubscription {
+		if (catalog.Target{Partitions: c.topic.Partitions}).CheckSubscription(wanted.Name) != nil {
+			return pulsar.SubscriptionNotFound(wanted.Name, name)
+		}
+	}
+	for _, added := range c.subscriptions {
+		partition := catalog.PartitionOf(c.topic, added.Partition)
+		if policies.MaxSubscriptions > 0 && partition != nil && len(partition.Subscriptions) >= policies.MaxSubscriptions {
+			return pulsar.ErrMaxSubscriptions
+		}
+	}
+	return nil
+}
