@@ -12,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/pulsub/pulsub/internal/config"
 	"github.com/pulsub/pulsub/internal/workers/spec"
 )
 
@@ -55,7 +56,7 @@ func readEntries(text []byte) ([]any, error) {
 		return entries, nil
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	return decodeAll(func(into any) error {
+	entries, err := decodeAll(func(into any) error {
 		var document yaml.Node
 		if err := decoder.Decode(&document); err != nil {
 			return err
@@ -63,6 +64,10 @@ func readEntries(text []byte) ([]any, error) {
 		keepAsWritten(&document)
 		return document.Decode(into)
 	})
+	if err != nil {
+		return nil, config.ExplainYAML(text, err)
+	}
+	return entries, nil
 }
 
 func decodeAll(decode func(into any) error) (entries []any, err error) {

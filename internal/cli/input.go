@@ -75,6 +75,7 @@ func (f Format) reader(input io.Reader) func() ([]pipe.Input, error) {
 	}
 	lines := bufio.NewScanner(asUTF8(input))
 	lines.Buffer(make([]byte, 64<<10), maxRecordBytes)
+	lines.Split(lineSplitter())
 	return func() ([]pipe.Input, error) {
 		line, err := readLine(lines)
 		switch {
@@ -85,6 +86,25 @@ func (f Format) reader(input io.Reader) func() ([]pipe.Input, error) {
 		}
 		message, err := parseJSONLine(line)
 		return []pipe.Input{message}, err
+	}
+}
+
+// lineSplitter ends lines at a line feed. Only in an input that has none do they end at a carriage return.
+func lineSplitter() bufio.SplitFunc {
+	hasFeeds, isFirst := true, true
+	return func(data []byte, atEOF bool) (advance int, line []byte, err error) {
+		if isFirst && atEOF {
+			hasFeeds = bytes.Contains(data, []byte("\n"))
+		}
+		if !hasFeeds {
+			if end := bytes.IndexByte(data, '\r'); end >= 0 {
+				isFirst = false
+				return end + 1, data[:end], nil
+			}
+		}
+		advance, line, err = bufio.ScanLines(data, atEOF)
+		isFirst = isFirst && advance == 0
+		return advance, line, err
 	}
 }
 

@@ -16,7 +16,7 @@ import (
 func asPeopleSave(t *testing.T, text string) []string {
 	t.Helper()
 	windows := strings.ReplaceAll(text, "\n", "\r\n")
-	forms := []string{text, windows, "\ufeff" + windows, strings.TrimSpace(text), "\n" + strings.ReplaceAll(text, "\n", "\n \n\n")}
+	forms := []string{text, windows, strings.ReplaceAll(text, "\n", "\r"), "\ufeff" + windows, strings.TrimSpace(text), "\n" + strings.ReplaceAll(text, "\n", "\n \n\n")}
 	for _, order := range []unicode.Endianness{unicode.LittleEndian, unicode.BigEndian} {
 		wide, err := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(windows)
 		require.NoError(t, err)
@@ -48,9 +48,9 @@ func TestFilesAsPeopleSaveThemGiveTheSameMessages(t *testing.T) {
 }
 
 func TestALineThatIsNotUTF8IsSentAsItIs(t *testing.T) {
-	payloads, err := payloadsIn(Lines, strings.NewReader("\xf6l\ncaf\xe9"))
+	payloads, err := payloadsIn(Lines, strings.NewReader("\xf6l\nca\rf\xe9"))
 	require.NoError(t, err)
-	require.Equal(t, []string{"\xf6l", "caf\xe9"}, payloads)
+	require.Equal(t, []string{"\xf6l", "ca\rf\xe9"}, payloads)
 }
 
 type endlessLine struct{}
@@ -64,14 +64,15 @@ func TestALineWithoutEndIsRefused(t *testing.T) {
 
 func TestABadJSONLineIsNamed(t *testing.T) {
 	for line, reason := range map[string]string{
-		`hello`:                 "invalid character 'h'",
-		`{"payload":"a"`:        "unexpected EOF",
-		`["a"]`:                 "it is a JSON array",
-		`{"id":7}`:              `unknown field "id"`,
-		`{"key":"k"}`:           "it needs either payload or payloadBase64",
-		`{"payload":"a"},`:      "there is more after its JSON object",
-		`{"payload":{}}`:        "payload cannot hold a JSON object",
-		`{"payloadBase64":"!"}`: "payloadBase64: illegal base64",
+		`hello`:                            "invalid character 'h'",
+		`{"payload":"a"`:                   "unexpected EOF",
+		`["a"]`:                            "it is a JSON array",
+		`{"payload":"a","sequenceId":1.5}`: "sequenceId must be a whole number",
+		`{"id":7}`:                         `unknown field "id"`,
+		`{"key":"k"}`:                      "it needs either payload or payloadBase64",
+		`{"payload":"a"},`:                 "there is more after its JSON object",
+		`{"payload":{}}`:                   "payload cannot hold a JSON object",
+		`{"payloadBase64":"!"}`:            "payloadBase64: illegal base64",
 		`{"payload":"a","properties":{"n":null}}`: `the property "n" is null`,
 		`{"payload":"a","eventTime":"today"}`:     "eventTime must be",
 		"{\"payload\":\"caf\xe9\"}":               "it is not UTF-8",

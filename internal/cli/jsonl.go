@@ -25,7 +25,7 @@ type jsonLine struct {
 	Properties    map[string]*string `json:"properties"`
 	Encoding      string             `json:"encoding"`
 	EventTime     json.RawMessage    `json:"eventTime"`
-	SequenceID    *int64             `json:"sequenceId"`
+	SequenceID    json.Number        `json:"sequenceId"`
 
 	// These describe an earlier delivery. A new message gets its own.
 	MessageID       any `json:"messageId"`
@@ -62,7 +62,15 @@ func explainJSON(err error) error {
 }
 
 func (l *jsonLine) input() (input pipe.Input, err error) {
-	input.Encoding, input.SequenceID = l.Encoding, l.SequenceID
+	input.Encoding = l.Encoding
+	if l.SequenceID != "" {
+		// Tools that know only floats write 7.0.
+		id, err := strconv.ParseInt(strings.TrimSuffix(string(l.SequenceID), ".0"), 10, 64)
+		if err != nil {
+			return input, fmt.Errorf("sequenceId must be a whole number, not %.60s", l.SequenceID)
+		}
+		input.SequenceID = &id
+	}
 	switch {
 	case (l.Payload == nil) == (l.PayloadBase64 == nil):
 		return input, errors.New("it needs either payload or payloadBase64")
@@ -94,7 +102,7 @@ func parseEventTime(text string) (time.Time, error) {
 		return time.Time{}, nil
 	}
 	at, err := time.Parse(time.RFC3339, text)
-	if millis, numberErr := strconv.ParseInt(text, 10, 64); numberErr == nil {
+	if millis, numberErr := strconv.ParseInt(strings.TrimSuffix(text, ".0"), 10, 64); numberErr == nil {
 		at, err = time.UnixMilli(millis), nil
 	}
 	if err != nil || pulsar.Millis(at) < 0 || at.Year() > 9999 {

@@ -12,6 +12,7 @@ import (
 	"text/tabwriter"
 
 	"github.com/pulsub/pulsub/internal/client"
+	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
 // workerID names a hosted worker.
@@ -23,8 +24,8 @@ func parseWorkerID(text, tenant string) (workerID, error) {
 	if before, after, found := strings.Cut(text, "/"); found {
 		id = workerID{before, after}
 	}
-	if id.tenant == "" || strings.Trim(id.name, ".") == "" || strings.Contains(id.name, "/") {
-		return id, fmt.Errorf("%.100q is not a worker's name: expected NAME or TENANT/NAME", text)
+	if pulsar.CheckIdentifier("Tenant", id.tenant) != nil || pulsar.CheckIdentifier("Worker", id.name) != nil {
+		return id, fmt.Errorf("%.100q is not a worker's name: expected NAME or TENANT/NAME, of letters, digits and -=:._", text)
 	}
 	return id, nil
 }

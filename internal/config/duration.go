@@ -22,14 +22,15 @@ func (d *duration) String() string {
 }
 
 func (d *duration) Set(text string) error {
-	text, unit := strings.ReplaceAll(text, " ", ""), time.Duration(1)
+	text, factor := strings.ReplaceAll(text, " ", ""), int64(1)
 	if days, found := strings.CutSuffix(text, "d"); found {
-		text, unit = days+"h", day/time.Hour
+		text, factor = days+"h", int64(day/time.Hour)
 	}
 	value, err := time.ParseDuration(text)
-	if err != nil || value*unit/unit != value {
+	scaled := int64(value) * factor
+	if err != nil || scaled/factor != int64(value) {
 		return errors.New("expected a number and a unit, such as 30s, 15m, 12h or 7d")
 	}
-	*d = duration(value * unit)
+	*d = duration(scaled)
 	return nil
 }

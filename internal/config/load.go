@@ -132,7 +132,7 @@ func (c *Config) loadClusters(clusters *yaml.Node) error {
 
 // readYAML gives nil for a file with no settings.
 func readYAML(path string) (*yaml.Node, error) {
-	file, err := os.Open(path) //nolint:gosec // The operator names it.
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, errors.Unwrap(err)
 	}
@@ -151,7 +151,7 @@ func readYAML(path string) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, err
+			return nil, ExplainYAML(text, err)
 		case document.Content[0].Tag == "!!null":
 		case root != nil:
 			return nil, fmt.Errorf("line %d: a second YAML document; put all settings in one", document.Line)
@@ -159,6 +159,21 @@ func readYAML(path string) (*yaml.Node, error) {
 			root = document.Content[0]
 		}
 	}
+}
+
+// ExplainYAML adds to a parser's error the likely cause, if that is one which an editor does not show.
+func ExplainYAML(text []byte, err error) error {
+	for index, line := range bytes.Split(text, []byte("\n")) {
+		switch line = bytes.TrimLeft(line, " "); {
+		case bytes.HasPrefix(line, []byte("\t")):
+			return fmt.Errorf("%w (line %d is indented with a tab, and YAML needs spaces)", err, index+1)
+		case bytes.Contains(line, []byte("\u00a0")):
+			return fmt.Errorf("%w (line %d has a no-break space, as text from a web page does)", err, index+1)
+		case bytes.HasPrefix(line, []byte("```")):
+			return fmt.Errorf("%w (line %d is a Markdown fence: remove it)", err, index+1)
+		}
+	}
+	return err
 }
 
 // eachKey visits a mapping, and says at which line a visit failed.

@@ -12,6 +12,8 @@ import (
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/pulsub/pulsub/internal/backend/pubsub"
 )
 
 // Connection is a way to Google's own topics and subscriptions, which a worker chooses by name.
@@ -131,8 +133,8 @@ func (c Connection) Check() error {
 		return errors.New("it needs a project, or a pubsub-endpoint")
 	}
 	for _, project := range append([]string{c.Project}, c.Projects...) {
-		if project == "" || strings.ContainsAny(project, "/ ,") {
-			return fmt.Errorf("%q is not a project id", project)
+		if err := pubsub.CheckProject(project); err != nil {
+			return err
 		}
 	}
 	return Site{Project: c.Project, Location: c.Location, Endpoint: c.Endpoint, CredentialsFile: c.CredentialsFile}.check()

@@ -34,9 +34,9 @@ func Append(buffer []byte, messages [][]byte) ([]byte, error) {
 	if size > MaxBytes || len(messages) > MaxMessages {
 		return buffer, refuse("would hold %d messages in %d bytes, and the limits are %d and %d", len(messages), size, MaxMessages, MaxBytes)
 	}
-	buffer = binary.BigEndian.AppendUint32(slices.Grow(buffer, PrefixBytes+size), uint32(size)) //nolint:gosec // Checked above.
+	buffer = binary.BigEndian.AppendUint32(slices.Grow(buffer, PrefixBytes+size), uint32(size))
 	for _, message := range messages {
-		buffer = append(binary.BigEndian.AppendUint32(buffer, uint32(len(message))), message...) //nolint:gosec // Less than size.
+		buffer = append(binary.BigEndian.AppendUint32(buffer, uint32(len(message))), message...)
 	}
 	return buffer, nil
 }
