@@ -85,7 +85,7 @@ func putCluster(put func(context.Context, *store.Cluster) error) func(*request) 
 			return err
 		}
 		cluster := &store.Cluster{Name: r.param("cluster")}
-		if cluster.Data, err = json.Marshal(data); err != nil { //nolint:gosec // Pulsar stores and shows these secrets too.
+		if cluster.Data, err = json.Marshal(data); err != nil {
 			return err
 		}
 		if err := put(r.ctx, cluster); err != nil {

@@ -1,9 +1,6 @@
 package handlers
 
 import (
-	"encoding/json"
-	"strings"
-
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/topics"
 )
@@ -34,42 +31,16 @@ func (a *API) createSubscription(r *request, topic pulsar.Topic, name string) er
 	return r.changed(a.Topics.Subscribe(r.ctx, topic, wanted))
 }
 
-// startingPoint reads a position, or the word earliest or latest. No body means latest.
+// startingPoint reads a position. None means latest.
 func (r *request) startingPoint() (topics.Subscription, error) {
-	body, err := r.read(MaxAdminBody)
-	if err != nil {
-		return topics.Subscription{}, err
-	}
-	// A shell eats the quotes of curl -d "earliest".
-	switch word := strings.ToLower(strings.Trim(string(body), `"`)); {
-	case word == "earliest":
-		return topics.Subscription{From: pulsar.Earliest}, nil
-	case word == "latest" || word == "" || word == "null":
-		return topics.Subscription{From: pulsar.Latest}, nil
-	case body[0] != '{':
-		return topics.Subscription{}, pulsar.Refuse(pulsar.Invalid,
-			`A subscription starts at "earliest", "latest" or {"ledgerId":…,"entryId":…}, not at %s`, shorten(body))
-	}
-	var position struct {
-		LedgerID   *integer  `json:"ledgerId"`
-		EntryID    *integer  `json:"entryId"`
-		Excluded   bool      `json:"excluded"`
-		Properties stringMap `json:"properties"`
-	}
-	if err := json.Unmarshal(body, &position); err != nil {
-		return topics.Subscription{}, badJSON(err)
-	}
 	wanted := topics.Subscription{From: pulsar.Latest}
-	if (position.LedgerID == nil) != (position.EntryID == nil) {
-		return wanted, pulsar.Refuse(pulsar.Invalid, "A position needs both ledgerId and entryId")
+	given, err := r.position()
+	if err == nil && given.LedgerID != nil {
+		wanted.From, err = given.at(given.Excluded)
 	}
-	if position.LedgerID != nil {
-		wanted.From = pulsar.Position{Ledger: int64(*position.LedgerID), Entry: int64(*position.EntryID)}
+	if err == nil {
+		wanted.Properties, err = given.Properties.properties()
 	}
-	if position.Excluded && wanted.From.Entry < pulsar.Latest.Entry {
-		wanted.From.Entry++
-	}
-	wanted.Properties, err = position.Properties.properties()
 	return wanted, err
 }
 

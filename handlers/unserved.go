@@ -27,10 +27,8 @@ var unserved = func() []unservedRoute {
 		route(admin+`/brokers(/|$)|^/lookup/`, "Lookups and the other broker routes"+notYet),
 		route(admin+`/clusters/[^/]+/`, "Peers, failure domains and isolation policies mean nothing on Google"),
 		route(topic+words("compaction offload"), "Compaction and offloading are not supported"),
-		route(topic+`/subscription/[^/]+`+words(`skip skip_all expireMessages resetcursor position properties analyzeBacklog
-			replicatedSubscriptionStatus`), "Cursor commands"+notYet),
-		route(topic+words(`all_subscription examinemessage ledger lastMessageId messageid terminate truncate unload trim backlog backlogSize
-			createMissedPartitions internal-info`), "Commands on a topic's messages and cursors"+notYet),
+		route(topic+`/subscription/[^/]+`+words("properties analyzeBacklog replicatedSubscriptionStatus"), "This subscription command is not supported"),
+		route(topic+words("trim backlog backlogSize createMissedPartitions internal-info"), "This topic command is not supported"),
 		route(topic+words(`properties permissions retention messageTTL backlogQuota backlogQuotaMap deduplicationEnabled
 			deduplicationSnapshotInterval inactiveTopicPolicies maxProducers maxConsumers maxConsumersPerSubscription maxMessageSize
 			maxSubscriptionsPerTopic maxUnackedMessagesOnConsumer maxUnackedMessagesOnSubscription delayedDelivery publishRate subscribeRate

@@ -86,6 +86,7 @@ CREATE TABLE partitions (
     -- What Google is set to retain, and the time before which an earlier setting may have dropped messages.
     retention_seconds bigint NOT NULL,
     retained_since    timestamptz NOT NULL DEFAULT 'epoch',
+    terminated        boolean NOT NULL DEFAULT false,
     -- What deleted subscriptions delivered, so that the topic's counters never fall.
     retired_messages  bigint NOT NULL DEFAULT 0,
     retired_bytes     bigint NOT NULL DEFAULT 0,
@@ -108,7 +109,9 @@ CREATE TABLE subscriptions (
     acked_ranges bytea NOT NULL DEFAULT '',
     messages_out bigint NOT NULL DEFAULT 0,
     bytes_out    bigint NOT NULL DEFAULT 0,
-    expired      bigint NOT NULL DEFAULT 0
+    expired      bigint NOT NULL DEFAULT 0,
+    -- When it last had a consumer.
+    active_at    timestamptz NOT NULL DEFAULT now()
 ) WITH (fillfactor = 50);
 CREATE UNIQUE INDEX ON subscriptions (partition_id, md5(name));
 CREATE INDEX ON subscriptions (created_at) WHERE NOT durable;
@@ -152,6 +155,16 @@ CREATE TABLE segments (
 );
 ALTER TABLE segments ALTER packed SET STORAGE PLAIN;
 CREATE INDEX ON segments (partition_id, first_time, first_offset);
+CREATE INDEX ON segments (partition_id, first_bytes, first_offset);
+
+-- For deduplication. Rows are deleted by their age.
+CREATE TABLE producer_sequences (
+    partition_id bigint NOT NULL,
+    producer     bytea NOT NULL,
+    sequence_id  bigint NOT NULL,
+    updated_at   timestamptz NOT NULL,
+    PRIMARY KEY (partition_id, producer)
+);
 
 CREATE TABLE replicas (
     id         bigint PRIMARY KEY,

@@ -16,6 +16,7 @@ type Writes struct {
 	Segments   []Segment
 	Cursors    []Cursor
 	Retentions []Retention
+	Sequences  []Sequence
 	Park       []Parked
 	Unpark     []ParkedKey
 }
@@ -26,6 +27,7 @@ func (w *Writes) Append(later Writes) {
 	w.Segments = append(w.Segments, later.Segments...)
 	w.Cursors = append(w.Cursors, later.Cursors...)
 	w.Retentions = append(w.Retentions, later.Retentions...)
+	w.Sequences = append(w.Sequences, later.Sequences...)
 	w.Park = append(w.Park, later.Park...)
 	w.Unpark = append(w.Unpark, later.Unpark...)
 }
@@ -33,7 +35,7 @@ func (w *Writes) Append(later Writes) {
 // Commit makes the writes of many topics durable at once, and returns the leases that were still held.
 // Nothing is written for the others. It is one statement, so a replica that is paused holds no lock.
 func (s *Store) Commit(ctx context.Context, writes map[Lease]*Writes) (map[Lease]bool, error) {
-	var c commit
+	c := commit{producers: map[string]int64{}}
 	for lease, w := range writes {
 		c.add(lease, w)
 	}
@@ -85,8 +87,10 @@ func setAt[T any](values []T, at int, value T) []T {
 }
 
 type commit struct {
-	topics, tokens                                       []int64
-	ledgers, segments, cursors, retentions, park, unpark table
+	topics, tokens                                                  []int64
+	ledgers, segments, cursors, retentions, sequences, park, unpark table
+	// producers numbers the names, since rows are told apart by numbers.
+	producers map[string]int64
 }
 
 func (c *commit) add(lease Lease, w *Writes) {
@@ -99,10 +103,20 @@ func (c *commit) add(lease Lease, w *Writes) {
 		c.segments.put(3, []int64{token, s.PartitionID, s.First.Offset, s.First.Bytes, s.End.Offset, s.End.Bytes, s.FirstTime, s.LastTime}, s.Packed)
 	}
 	for _, r := range w.Cursors {
-		c.cursors.put(2, []int64{token, r.SubscriptionID, r.Mark.Offset, r.Mark.Bytes, r.MessagesOut, r.BytesOut, r.Expired}, r.Ranges)
+		c.cursors.put(2, []int64{token, r.SubscriptionID, r.Mark.Offset, r.Mark.Bytes, r.MessagesOut, r.BytesOut, r.Expired, r.ActiveAt.UnixMilli()}, r.Ranges)
+	}
+	for _, s := range w.Sequences {
+		if c.producers[s.Producer] == 0 {
+			c.producers[s.Producer] = int64(len(c.producers) + 1)
+		}
+		c.sequences.put(3, []int64{token, s.PartitionID, c.producers[s.Producer], s.ID, s.At.UnixMilli()}, []byte(s.Producer))
 	}
 	for _, r := range w.Retentions {
-		c.retentions.put(2, []int64{token, r.PartitionID, r.Start.Offset, r.Start.Bytes, int64(r.Period / time.Second), r.Since.UnixMilli()})
+		var terminated int64
+		if r.Terminated {
+			terminated = 1
+		}
+		c.retentions.put(2, []int64{token, r.PartitionID, r.Start.Offset, r.Start.Bytes, int64(r.Period / time.Second), r.Since.UnixMilli(), terminated})
 	}
 	for _, p := range w.Park {
 		c.park.put(3, []int64{token, p.SubscriptionID, p.Offset, int64(p.Size), int64(p.Redeliveries), p.KeyHash, p.DeliverAt}, []byte(asJSON(headerOf(p.Entry))), p.Entry.Payload)
@@ -132,14 +146,18 @@ func (c *commit) statement() (string, []any) {
 			INSERT INTO segments (` + segmentColumns + `) SELECT ` + segmentColumns + ` FROM %s
 			ON CONFLICT (partition_id, first_offset) DO UPDATE
 			SET end_offset = excluded.end_offset, end_bytes = excluded.end_bytes, last_time = excluded.last_time, packed = excluded.packed`},
-		{&c.cursors, "id, mark_offset, mark_bytes, messages_out, bytes_out, expired, acked_ranges", `
+		{&c.cursors, "id, mark_offset, mark_bytes, messages_out, bytes_out, expired, active_at, acked_ranges", `
 			UPDATE subscriptions s SET mark_offset = given.mark_offset, mark_bytes = given.mark_bytes, acked_ranges = given.acked_ranges,
-				messages_out = given.messages_out, bytes_out = given.bytes_out, expired = given.expired
+				messages_out = given.messages_out, bytes_out = given.bytes_out, expired = given.expired,
+				active_at = greatest(s.active_at, to_timestamp(given.active_at / 1000.0))
 			FROM %s WHERE s.id = given.id`},
-		{&c.retentions, "id, start_offset, start_bytes, seconds, since", `
+		{&c.retentions, "id, start_offset, start_bytes, seconds, since, terminated", `
 			UPDATE partitions p SET start_offset = given.start_offset, start_bytes = given.start_bytes,
-				retention_seconds = given.seconds, retained_since = to_timestamp(given.since / 1000.0)
+				retention_seconds = given.seconds, retained_since = to_timestamp(given.since / 1000.0), terminated = given.terminated = 1
 			FROM %s WHERE p.id = given.id`},
+		{&c.sequences, "partition_id, number, sequence_id, updated_at, producer", `
+			INSERT INTO producer_sequences SELECT partition_id, producer, sequence_id, to_timestamp(updated_at / 1000.0) FROM %s
+			ON CONFLICT (partition_id, producer) DO UPDATE SET sequence_id = excluded.sequence_id, updated_at = excluded.updated_at`},
 		// The join drops what belongs to a subscription that has just been deleted.
 		{&c.park, "id, message_offset, size, redeliveries, key_hash, deliver_at, header, payload", `
 			INSERT INTO parked_messages SELECT id, message_offset, size, redeliveries, key_hash, deliver_at, header, payload

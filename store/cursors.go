@@ -21,6 +21,7 @@ type Cursor struct {
 	MessagesOut int64
 	BytesOut    int64
 	Expired     int64
+	ActiveAt    time.Time
 }
 
 // ParkedKey names a parked message.
@@ -52,9 +53,9 @@ func (s *Store) CursorStates(ctx context.Context, ids []int64) (map[int64]*Curso
 	var parked []Parked
 	batch := &pgx.Batch{}
 	queue(batch, &cursors, func(row pgx.CollectableRow) (c Cursor, err error) {
-		err = row.Scan(&c.SubscriptionID, &c.Mark.Offset, &c.Mark.Bytes, &c.Ranges, &c.MessagesOut, &c.BytesOut, &c.Expired)
+		err = row.Scan(&c.SubscriptionID, &c.Mark.Offset, &c.Mark.Bytes, &c.Ranges, &c.MessagesOut, &c.BytesOut, &c.Expired, &c.ActiveAt)
 		return c, err
-	}, `SELECT id, mark_offset, mark_bytes, acked_ranges, messages_out, bytes_out, expired FROM subscriptions WHERE id = ANY($1)`, ids)
+	}, `SELECT id, mark_offset, mark_bytes, acked_ranges, messages_out, bytes_out, expired, active_at FROM subscriptions WHERE id = ANY($1)`, ids)
 	queue(batch, &parked, func(row pgx.CollectableRow) (p Parked, err error) {
 		err = row.Scan(&p.SubscriptionID, &p.Offset, &p.Size, &p.Redeliveries, &p.KeyHash, &p.DeliverAt)
 		return p, err

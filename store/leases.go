@@ -55,10 +55,9 @@ func (s *Session) Close(ctx context.Context) {
 	_ = s.conn.Close(ctx)
 }
 
-// ReplicaIsLive tells whether a live replica has that URL.
-func (s *Store) ReplicaIsLive(ctx context.Context, url string) (bool, error) {
-	found, err := s.exec(ctx, "look for the replica", `SELECT FROM replicas WHERE url = $1 AND replica_is_live(id)`, url)
-	return found > 0, err
+// LiveReplicaURLs lists the replicas that are alive, sorted.
+func (s *Store) LiveReplicaURLs(ctx context.Context) ([]string, error) {
+	return list(ctx, s, "list the replicas", pgx.RowTo[string], `SELECT DISTINCT url FROM replicas WHERE replica_is_live(id) ORDER BY url`)
 }
 
 // Lease is the right to write a topic's ledgers and cursors.

@@ -38,6 +38,8 @@ type Retention struct {
 	// Period is the backend's setting. Before Since, an earlier and shorter one may have dropped messages.
 	Period time.Duration
 	Since  time.Time
+	// Terminated says that no more messages will come.
+	Terminated bool
 }
 
 // PartitionState is all that an owner loads of a partition.
@@ -66,7 +68,7 @@ func scanPartitionState(row pgx.CollectableRow) (*PartitionState, error) {
 	var state PartitionState
 	var seconds int64
 	r := &state.Retention
-	err := row.Scan(&r.PartitionID, &r.Start.Offset, &r.Start.Bytes, &seconds, &r.Since, &state.Retired.Offset, &state.Retired.Bytes)
+	err := row.Scan(&r.PartitionID, &r.Start.Offset, &r.Start.Bytes, &seconds, &r.Since, &r.Terminated, &state.Retired.Offset, &state.Retired.Bytes)
 	r.Period = time.Duration(seconds) * time.Second
 	state.Tail.PartitionID = r.PartitionID
 	return &state, err
@@ -85,7 +87,8 @@ func (s *Store) PartitionStates(ctx context.Context, ids []int64) (map[int64]*Pa
 		SELECT tail.* FROM unnest($1::bigint[]) AS wanted (id),
 			LATERAL (SELECT `+segmentColumns+` FROM segments WHERE partition_id = wanted.id ORDER BY first_offset DESC LIMIT 1) AS tail`, ids)
 	queue(batch, &partitions, scanPartitionState, `
-		SELECT id, start_offset, start_bytes, retention_seconds, retained_since, retired_messages, retired_bytes FROM partitions WHERE id = ANY($1)`, ids)
+		SELECT id, start_offset, start_bytes, retention_seconds, retained_since, terminated, retired_messages, retired_bytes
+		FROM partitions WHERE id = ANY($1)`, ids)
 	if err := call(ctx, "load the ledgers", func(ctx context.Context) error { return s.pool.SendBatch(ctx, batch).Close() }); err != nil {
 		return nil, err
 	}
@@ -116,6 +119,11 @@ func (s *Store) SegmentBeforeTime(ctx context.Context, partitionID, millis int64
 	return s.segment(ctx, `first_time < $2 ORDER BY first_time DESC, first_offset DESC`, partitionID, millis)
 }
 
+// SegmentBeforeBytes finds the last segment that has fewer than that many bytes before it.
+func (s *Store) SegmentBeforeBytes(ctx context.Context, partitionID, bytes int64) (Segment, bool, error) {
+	return s.segment(ctx, `first_bytes < $2 ORDER BY first_bytes DESC, first_offset DESC`, partitionID, bytes)
+}
+
 func (s *Store) segment(ctx context.Context, condition string, partitionID, bound int64) (Segment, bool, error) {
 	found, err := list(ctx, s, "read the ledger", scanSegment,
 		`SELECT `+segmentColumns+` FROM segments WHERE partition_id = $1 AND `+condition+` LIMIT 1`, partitionID, bound)
@@ -140,11 +148,13 @@ func (s *Store) LedgerTrim(ctx context.Context, partitionID int64) (done bool, e
 	return deleted < purgeBatch, err
 }
 
-// TopicsHoldingSince lists the topics whose ledgers still know a message from before a time.
-func (s *Store) TopicsHoldingSince(ctx context.Context, before time.Time) ([]int64, error) {
+// TopicsToRetain lists the topics whose ledgers still know a message from before a time, and those with a
+// partition that the backend retains for less than a period.
+func (s *Store) TopicsToRetain(ctx context.Context, before time.Time, period time.Duration) ([]int64, error) {
 	return list(ctx, s, "list topics with old messages", pgx.RowTo[int64], `
-		SELECT DISTINCT topic_id FROM partitions p, LATERAL (
+		SELECT DISTINCT topic_id FROM partitions p LEFT JOIN LATERAL (
 			SELECT first_time, end_offset FROM segments
-			WHERE partition_id = p.id AND first_offset <= p.start_offset ORDER BY first_offset DESC LIMIT 1) AS oldest
-		WHERE oldest.first_time < $1 AND oldest.end_offset > p.start_offset`, before.UnixMilli())
+			WHERE partition_id = p.id AND first_offset <= p.start_offset ORDER BY first_offset DESC LIMIT 1) AS oldest ON true
+		WHERE (oldest.first_time < $1 AND oldest.end_offset > p.start_offset) OR retention_seconds < $2`,
+		before.UnixMilli(), int64(period/time.Second))
 }

@@ -96,7 +96,7 @@ func checkVersion(migrator *migrate.Migrate, files source.Driver) error {
 	}
 	previous := database.NilVersion
 	if before, err := files.Prev(version); err == nil {
-		previous = int(before) //nolint:gosec // Versions are small.
+		previous = int(before)
 	}
 	return migrator.Force(previous)
 }

@@ -60,7 +60,11 @@ func ToPubSub(topicID string, e *pulsar.Entry) *pubsubpb.PubsubMessage {
 	if !e.EventTime.IsZero() {
 		attributes[attrEventTime] = strconv.FormatInt(e.EventTime.UnixMilli(), 10)
 	}
-	return &pubsubpb.PubsubMessage{Data: e.Payload, Attributes: attributes, OrderingKey: OrderingKey}
+	key := OrderingKey
+	if e.Lane != 0 {
+		key += "-" + strconv.Itoa(e.Lane)
+	}
+	return &pubsubpb.PubsubMessage{Data: e.Payload, Attributes: attributes, OrderingKey: key}
 }
 
 // FromPubSub reads a message that arrived from the topic. The entry shares m's memory.

@@ -43,7 +43,7 @@ func configure(command *cobra.Command, settings *config.Config, check func() err
 		return nil, usageError{err}
 	}
 	logger, err := newLogger(settings.LogLevel, settings.LogFormat)
-	if err := errors.Join(err, check()); err != nil {
+	if err := errors.Join(err, check(), server.CheckFaults(settings.LocalFaults)); err != nil {
 		return nil, usageError{err}
 	}
 	slog.SetDefault(logger)

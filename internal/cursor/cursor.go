@@ -25,9 +25,12 @@ type Cursor struct {
 	inRanges store.Point
 }
 
+// At is a cursor with nothing acknowledged from a mark on.
+func At(mark store.Point) *Cursor { return &Cursor{mark: mark} }
+
 // Load rebuilds a cursor from its mark and the output of PackRanges.
 func Load(mark store.Point, packed []byte) (*Cursor, error) {
-	c := &Cursor{mark: mark}
+	c := At(mark)
 	for last := mark.Offset; len(packed) > 0; {
 		var gapLengthBytes [3]int64
 		for i := range gapLengthBytes {
@@ -76,6 +79,18 @@ func (c *Cursor) NextUnacked(offset int64) int64 {
 		return c.ranges[i].To
 	}
 	return max(offset, c.mark.Offset)
+}
+
+// NthUnacked is the unacknowledged offset that has n such before it.
+func (c *Cursor) NthUnacked(n int64) int64 {
+	offset := c.mark.Offset + n
+	for _, r := range c.ranges {
+		if r.From > offset {
+			break
+		}
+		offset += r.To - r.From
+	}
+	return offset
 }
 
 // IsAcked tells whether the message at offset is acknowledged.

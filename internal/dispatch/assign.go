@@ -73,7 +73,9 @@ func (s *Subscription) assign() {
 	}
 }
 
-func (c *Consumer) hasRoom() bool { return c.permits > 0 && len(c.out) < MaxUnacked }
+func (c *Consumer) hasRoom() bool { return c.permits > 0 && !c.isBlocked() }
+
+func (c *Consumer) isBlocked() bool { return len(c.out) >= c.sub.maxUnacked(c.options.Type) }
 
 func (f *feed) assign() (assigned int) {
 	if f.kind() == KeyShared {
@@ -107,6 +109,7 @@ func (f *feed) nextInTurn() (next *Consumer) {
 }
 
 func (c *Consumer) give(m *message) {
+	m.feed.lend(m)
 	c.sub.served++
 	c.servedAt, m.holder, c.out[m.id()] = c.sub.served, c, m
 	c.permits--
@@ -125,7 +128,7 @@ func (f *feed) assignByKey(queue *[]*message) (assigned int) {
 	}
 	kept := 0
 	for i, m := range *queue {
-		if withRoom == 0 {
+		if withRoom == 0 || !f.isOpen() {
 			// What was passed over moves up to the untouched rest, which may be long.
 			copy((*queue)[i-kept:], (*queue)[:kept])
 			clear((*queue)[:i-kept])

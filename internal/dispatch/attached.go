@@ -90,7 +90,7 @@ func (s *Subscription) Subscribe(partition int, options Options) (*Consumer, err
 	if len(s.attached) >= MaxAttached {
 		return nil, pulsar.Refuse(pulsar.Unavailable, "The subscription has the limit of %d consumers already", MaxAttached)
 	}
-	if err := s.checkCompany(partition, options.Type); err != nil {
+	if err := s.admit(options.Client, partition, options.Type); err != nil {
 		return nil, err
 	}
 	c := &Consumer{
@@ -197,7 +197,7 @@ func (c *Consumer) Ack(id pulsar.MessageID) {
 	if m == nil {
 		m = c.findElsewhere(id)
 	}
-	if m == nil || m.settled || m.acked || s.streaming == nil {
+	if m == nil || m.settled || m.acked || m.feed.paused || s.streaming == nil {
 		return
 	}
 	if holder := m.holder; holder != nil {
@@ -303,6 +303,7 @@ func (c *Consumer) release(now time.Time, m *message) {
 // letGo ends the consumer's hold on a message, and tells whether Next had returned it.
 func (c *Consumer) letGo(m *message) (sent bool) {
 	delete(c.out, m.id())
+	m.feed.lent--
 	m.feed.keys.release(m)
 	sent, m.sentAt, m.holder = !m.sentAt.IsZero(), time.Time{}, nil
 	if !sent {
@@ -313,6 +314,15 @@ func (c *Consumer) letGo(m *message) (sent bool) {
 		c.permits++
 	}
 	return sent
+}
+
+// AtEnd tells whether all of the consumer's partitions are terminated, and it has been given all their messages.
+func (c *Consumer) AtEnd() bool {
+	c.sub.mu.Lock()
+	defer c.sub.mu.Unlock()
+	return len(c.queue) == 0 && !slices.ContainsFunc(c.sub.scope(c.partition), func(f *feed) bool {
+		return !f.log.IsTerminated() || f.frontier < f.log.End().Offset || f.queued()+len(f.delayed) > 0
+	})
 }
 
 // Close disconnects the consumer. What it holds or has nacked goes to the others at once.
@@ -333,6 +343,7 @@ func (c *Consumer) Close() {
 		delete(s.consumers, c.options.Client)
 	}
 	for _, f := range s.scope(c.partition) {
+		f.activeAt = time.Now()
 		f.hasten(func(m *message) bool { return m.nackedBy == c })
 	}
 	s.lastUsed = time.Now()

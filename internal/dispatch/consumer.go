@@ -17,9 +17,10 @@ type consumer struct {
 	// partitions are those it has asked for, where pulsar.NoPartition stands for all.
 	partitions map[int]bool
 	waiting    map[*Request]bool
-	receipts   int
-	attached   []*Consumer
-	traffic    map[*feed]*deliveries
+	// receipts counts its open ones, and lent the messages under them.
+	receipts, lent int
+	attached       []*Consumer
+	traffic        map[*feed]*deliveries
 }
 
 func (s *Subscription) show(client pulsar.Client, partition int) *consumer {
@@ -45,7 +46,7 @@ func (s *Subscription) join(request *Request) *consumer {
 	c := s.show(request.Client, request.Partition)
 	c.waiting[request] = true
 	for _, f := range s.scope(request.Partition) {
-		f.traffic.askedAt = now
+		f.traffic.askedAt, f.activeAt = now, now
 	}
 	s.waiting++
 	s.env.Changed()

@@ -26,9 +26,11 @@ func (f *feed) delay(m *message, until time.Time) {
 	heap.Push(&f.delayed, m)
 }
 
-// delayIfEarly holds back a message whose producer gave it a later time, unless the subscription's type ignores that.
+func (f *feed) honoursDelays() bool { return f.active == nil && f.sub.env.Policies().DelayedDelivery }
+
+// delayIfEarly holds back a message whose producer gave it a later time.
 func (f *feed) delayIfEarly(m *message) bool {
-	early := !m.deliverAt.IsZero() && f.active == nil && m.deliverAt.After(time.Now())
+	early := !m.deliverAt.IsZero() && f.honoursDelays() && m.deliverAt.After(time.Now())
 	if early {
 		f.delay(m, m.deliverAt)
 	}
@@ -70,9 +72,9 @@ func (f *feed) undelay(messages []*message) {
 	f.sub.announce()
 }
 
-// reconsiderDelays follows a change between the types that honour delivery times and those that do not.
+// reconsiderDelays follows a change of the type or the policy that decide whether delivery times count.
 func (f *feed) reconsiderDelays() {
-	if f.active != nil {
+	if !f.honoursDelays() {
 		f.hasten(func(m *message) bool { return m.nackedBy == nil })
 		return
 	}
@@ -81,12 +83,12 @@ func (f *feed) reconsiderDelays() {
 
 // withdraw takes a message out of the queue that it waits in, and tells whether there was one.
 func (f *feed) withdraw(m *message) bool {
-	before := f.available() + len(f.delayed)
+	before := f.queued() + len(f.delayed)
 	isThis := func(other *message) bool { return other == m }
 	if m.dueAt.IsZero() {
 		f.ready, f.returned = slices.DeleteFunc(f.ready, isThis), slices.DeleteFunc(f.returned, isThis)
 	} else {
 		f.removeDelayed(isThis)
 	}
-	return f.available()+len(f.delayed) < before
+	return f.queued()+len(f.delayed) < before
 }

@@ -3,12 +3,14 @@ package dispatch
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/cursor"
 	"github.com/pulsub/pulsub/internal/ledger"
+	"github.com/pulsub/pulsub/internal/pace"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
@@ -38,6 +40,13 @@ type feed struct {
 	keys   keyHolders
 	// leased counts the messages that have an ackID.
 	leased tally
+	// lent counts the messages that consumers hold, and dispatched what they have spent of the rate.
+	lent       int
+	dispatched pace.Budget
+	// paused is set during a reset.
+	paused bool
+	// activeAt is when the feed last had a consumer, and activeStoredAt what Postgres was last told of that.
+	activeAt, activeStoredAt time.Time
 
 	stream     *stream
 	gap        gap
@@ -54,9 +63,12 @@ func newFeed(s *Subscription, log *ledger.Log, stored *store.Subscription, state
 	if err != nil {
 		return nil, fmt.Errorf("load subscription %s: %w", stored.Resource, err)
 	}
+	// The ledger may have been trimmed while the subscription was being created.
+	loaded.SkipTo(log.Start())
 	f := &feed{sub: s, log: log, stored: stored, cursor: loaded, held: map[int64]*message{}, foreign: map[string]*message{}, keys: keyHolders{}}
 	f.traffic.out.Messages, f.traffic.out.Bytes = state.Cursor.MessagesOut, state.Cursor.BytesOut
 	f.traffic.expired.Messages = state.Cursor.Expired
+	f.activeAt, f.activeStoredAt = state.Cursor.ActiveAt, state.Cursor.ActiveAt
 	var stale []store.ParkedKey
 	for _, parked := range state.Parked {
 		if loaded.IsAcked(parked.Offset) {
@@ -70,7 +82,7 @@ func newFeed(s *Subscription, log *ledger.Log, stored *store.Subscription, state
 	if len(stale) > 0 {
 		s.env.Journal.Write(store.Writes{Unpark: stale}, nil)
 	}
-	f.advance()
+	f.restart()
 	return f, nil
 }
 
@@ -110,7 +122,7 @@ func (f *feed) place(m *message) {
 		f.early = append(f.early, m)
 		return
 	case ledger.Void:
-		f.acknowledge(m)
+		f.passOver(m)
 		return
 	case ledger.Committed:
 	}
@@ -121,7 +133,11 @@ func (f *feed) place(m *message) {
 	case known != nil:
 		f.absorb(known, m)
 	case f.cursor.IsAcked(offset):
-		f.acknowledge(m)
+		f.passOver(m)
+	case f.sub.env.OrderPerKey:
+		// Keys overtake each other without bound, so nothing waits for an earlier offset.
+		m.offset, f.held[offset], f.gap.since = offset, m, time.Time{}
+		f.enqueue(m)
 	default:
 		m.offset, m.ahead, f.held[offset] = offset, true, m
 		f.ahead++
@@ -161,11 +177,25 @@ func (f *feed) advance() {
 		if m == nil {
 			return
 		}
-		f.clearAhead(m)
-		f.enqueue(m)
+		if f.clearAhead(m); !f.sub.env.OrderPerKey {
+			f.enqueue(m)
+		}
 		f.frontier++
-		f.gap = gap{reading: f.gap.reading}
+		f.gap.since, f.gap.attempts = time.Time{}, 0
 	}
+}
+
+// restart queues the parked messages of a feed that holds no other.
+func (f *feed) restart() {
+	f.early, f.ready, f.returned, f.delayed, f.frontier = nil, nil, nil, nil, 0
+	if f.sub.env.OrderPerKey {
+		for _, offset := range slices.Sorted(maps.Keys(f.held)) {
+			if m := f.held[offset]; !m.settled {
+				f.enqueue(m)
+			}
+		}
+	}
+	f.advance()
 }
 
 func (f *feed) clearAhead(m *message) {
@@ -182,7 +212,15 @@ func (f *feed) enqueue(m *message) {
 	}
 }
 
-func (f *feed) available() int { return len(f.returned) + len(f.ready) }
+func (f *feed) queued() int { return len(f.returned) + len(f.ready) }
+
+// available is 0 while a limit holds the queued messages back.
+func (f *feed) available() int {
+	if f.queued() == 0 || !f.isOpen() {
+		return 0
+	}
+	return f.queued()
+}
 
 // next takes the message to deliver next. Those that were given back come first, oldest first.
 func (f *feed) next() *message {
@@ -227,7 +265,7 @@ func (f *feed) settle(now time.Time, messages []*message, writes *store.Writes) 
 func (f *feed) record() store.Cursor {
 	return store.Cursor{
 		SubscriptionID: f.stored.ID, Mark: f.cursor.Mark(), Ranges: f.cursor.PackRanges(),
-		MessagesOut: f.traffic.out.Messages, BytesOut: f.traffic.out.Bytes, Expired: f.traffic.expired.Messages,
+		MessagesOut: f.traffic.out.Messages, BytesOut: f.traffic.out.Bytes, Expired: f.traffic.expired.Messages, ActiveAt: f.activeAt,
 	}
 }
 
@@ -279,8 +317,7 @@ func (f *feed) rest() {
 		}
 	}
 	f.stopStream()
-	f.early, f.ready, f.returned, f.delayed, f.frontier = nil, nil, nil, nil, 0
-	f.advance()
+	f.restart()
 	if len(ids) > 0 {
 		f.sub.background(func(ctx context.Context) { f.extend(ctx, ids, 0) })
 	}
@@ -289,6 +326,7 @@ func (f *feed) rest() {
 // discard ends a feed whose subscription or partition has been deleted.
 func (f *feed) discard() {
 	f.discarded = true
+	f.sub.takeFromReceipts(func(m *message) bool { return m.feed == f })
 	for _, m := range f.all() {
 		m.abandon(time.Now())
 		f.forget(m)

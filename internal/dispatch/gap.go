@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"time"
 )
@@ -10,6 +11,8 @@ const (
 	SeekMargin = 10 * time.Second
 	// maxBackoff stops the doubling of the patience and the margin at 64 times.
 	maxBackoff = 6
+	// leapAfter is how many arrivals are dropped before it is worth asking whether a seek would be quicker.
+	leapAfter = 1000
 )
 
 // gap is a feed's wait for a committed message that has not come. Calls to the backend cannot be fenced,
@@ -18,6 +21,9 @@ type gap struct {
 	since    time.Time
 	attempts int
 	reading  bool
+	// passed counts the arrivals that the cursor had left behind, and passedAt is when the last was published.
+	passed   int
+	passedAt time.Time
 }
 
 func (f *feed) watchGap(now time.Time) {
@@ -37,25 +43,46 @@ func (f *feed) watchGap(now time.Time) {
 	}
 }
 
-// readAgain seeks the backend to before the first message that only it holds.
+// readAgain seeks the backend back.
 func (f *feed) readAgain() {
-	from, margin := f.frontier, SeekMargin<<min(f.gap.attempts, maxBackoff)
+	margin := SeekMargin << min(f.gap.attempts, maxBackoff)
+	f.gap.attempts++
+	f.sub.env.Logger.Warn("a committed message has not arrived; reading it again",
+		"resource", f.stored.Resource, "position", f.log.PositionAt(f.frontier).String(), "attempt", f.gap.attempts)
+	f.seek(margin, time.Time{})
+}
+
+// passOver drops an arrival that is not needed.
+func (f *feed) passOver(m *message) {
+	f.gap.since, f.gap.passed, f.gap.passedAt = time.Time{}, f.gap.passed+1, m.entry.PublishTime
+	f.acknowledge(m)
+}
+
+// leapIfBehind seeks the backend forward, over a large backlog that was skipped or has expired.
+func (f *feed) leapIfBehind() {
+	if f.gap.passed >= leapAfter && !f.gap.reading && len(f.foreign) == 0 {
+		f.gap.passed = 0
+		f.seek(SeekMargin, f.gap.passedAt.Add(SeekMargin))
+	}
+}
+
+// seek aims before the first message that only the backend holds, unless that is before notBefore.
+func (f *feed) seek(margin time.Duration, notBefore time.Time) {
+	from := f.frontier
 	for _, m := range f.held {
 		if m.ackID != "" && !m.settled {
 			from = min(from, m.offset)
 		}
 	}
 	f.gap.reading = true
-	f.gap.attempts++
-	f.sub.env.Logger.Warn("a committed message has not arrived; reading it again",
-		"resource", f.stored.Resource, "position", f.log.PositionAt(f.frontier).String(), "attempt", f.gap.attempts)
-	streaming := f.sub.streaming
+	// Ending the stream ends the seek too, which would otherwise land on top of a reset's.
+	ctx, last := f.stream.ctx, f.log.LastPublishTime()
 	f.sub.tasks.Go(func() {
-		_, published, err := f.log.At(streaming, from)
-		if err == nil {
-			err = f.sub.env.Backend.Seek(streaming, f.stored.Resource, published.Add(-margin))
+		_, published, err := f.log.At(ctx, from)
+		if to := cmp.Or(published, last).Add(-margin); err == nil && to.After(notBefore) {
+			err = f.sub.env.Backend.Seek(ctx, f.stored.Resource, to)
 		}
-		f.afterSeek(streaming, err)
+		f.afterSeek(ctx, err)
 	})
 }
 

@@ -127,6 +127,8 @@ func (s *Subscription) release(token string, r *receipt, ids []pulsar.MessageID)
 	messages := make([]*message, len(ids))
 	for i, id := range ids {
 		messages[i] = r.out[id]
+		messages[i].feed.lent--
+		r.consumer.lent--
 		delete(r.out, id)
 		delete(r.extended, id)
 	}
@@ -139,15 +141,34 @@ func (s *Subscription) release(token string, r *receipt, ids []pulsar.MessageID)
 }
 
 func (s *Subscription) redeliver(now time.Time, token string, r *receipt, ids []pulsar.MessageID) {
+	for _, id := range ids {
+		r.out[id].redeliveries++
+	}
+	s.takeBack(now, token, r, ids)
+}
+
+func (s *Subscription) takeBack(now time.Time, token string, r *receipt, ids []pulsar.MessageID) {
 	messages := s.release(token, r, ids)
 	for f, part := range byFeed(messages) {
 		f.traffic.returned(now, len(part))
 		r.consumer.trafficOf(f).returned(now, len(part))
 	}
-	for _, m := range messages {
-		m.redeliveries++
-	}
 	s.giveBack(messages)
+}
+
+// takeFromReceipts takes back the messages that match, whoever holds them. A commit can no longer name them.
+func (s *Subscription) takeFromReceipts(match func(*message) bool) {
+	for token, r := range s.receipts {
+		var ids []pulsar.MessageID
+		for id, m := range r.out {
+			if match(m) {
+				ids = append(ids, id)
+			}
+		}
+		if len(ids) > 0 {
+			s.takeBack(time.Now(), token, r, ids)
+		}
+	}
 }
 
 func (s *Subscription) expireReceipts(now time.Time) {

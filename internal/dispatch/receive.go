@@ -3,6 +3,8 @@ package dispatch
 import (
 	"context"
 	"crypto/rand"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/ledger"
@@ -64,33 +66,36 @@ func (s *Subscription) Receive(ctx context.Context, request *Request) (Batch, er
 	if s.waiting >= MaxWaiting {
 		return Batch{}, errCrowded
 	}
-	if err := s.checkCompany(request.Partition, Shared); err != nil {
+	if err := s.admit(request.Client, request.Partition, Shared); err != nil {
 		return Batch{}, err
 	}
 	c := s.join(request)
 	defer s.leave(c, request)
-	if err := s.await(ctx, request); err != nil {
+	if err := s.await(ctx, c, request); err != nil {
 		return Batch{}, err
 	}
-	messages, deliveries := s.take(request)
+	messages, deliveries := s.take(request.Partition, s.room(c, request))
 	if len(messages) == 0 {
 		return Batch{Receipt: EmptyReceipt}, nil
 	}
+	// The receipt comes first, so that a reset can take the messages back while they are being fetched.
+	batch := Batch{Receipt: s.lend(c, request, messages), Deliveries: deliveries}
 	s.mu.Unlock()
 	err := s.fetchParked(ctx, messages, deliveries)
 	s.mu.Lock()
-	if s.closed {
-		return Batch{}, ErrGone
+	if r := s.receipts[batch.Receipt]; err != nil && r != nil {
+		s.takeBack(time.Now(), batch.Receipt, r, slices.Collect(maps.Keys(r.out)))
 	}
-	if err != nil {
-		s.giveBack(messages)
-		return Batch{}, err
-	}
-	return s.lend(c, request, messages, deliveries), nil
+	return batch, err
+}
+
+// room is how many messages a request may be given.
+func (s *Subscription) room(c *consumer, request *Request) int {
+	return max(min(request.Max, s.maxUnacked(Shared)-c.lent), 0)
 }
 
 // await returns when a batch should be taken, which may then be empty. It lets go of the lock while it waits.
-func (s *Subscription) await(ctx context.Context, request *Request) error {
+func (s *Subscription) await(ctx context.Context, c *consumer, request *Request) error {
 	began := time.Now()
 	var lingerUntil time.Time
 	for {
@@ -103,9 +108,10 @@ func (s *Subscription) await(ctx context.Context, request *Request) error {
 		}
 		s.wake(feeds)
 		available, expecting, failure := survey(feeds)
-		until := began.Add(request.Wait)
+		until, room := began.Add(request.Wait), s.room(c, request)
 		switch {
-		case available >= request.Max || (available > 0 && (!expecting || failure != nil)):
+		case room == 0:
+		case available >= room || (available > 0 && (!expecting || failure != nil)):
 			return nil
 		case failure != nil:
 			return failure
@@ -131,7 +137,7 @@ func survey(feeds []*feed) (available int, expecting bool, failure error) {
 		available += f.available()
 		expects := f.expecting()
 		expecting = expecting || expects
-		if f.stream.failure != nil {
+		if f.stream != nil && f.stream.failure != nil {
 			if failing++; expects || failing == len(feeds) {
 				failure = f.stream.failure
 			}
@@ -164,20 +170,21 @@ func (s *Subscription) feedsInTurn(scope []*feed) (feeds []*feed) {
 }
 
 // take deals from the partitions in turn.
-func (s *Subscription) take(request *Request) (messages []*message, deliveries []Delivery) {
+func (s *Subscription) take(partition, most int) (messages []*message, deliveries []Delivery) {
 	if s.draining {
 		return nil, nil // The replica will be gone before the commit.
 	}
-	feeds := s.feedsInTurn(s.scope(request.Partition))
+	feeds := s.feedsInTurn(s.scope(partition))
 	var taken tally
 	for len(feeds) > 0 {
 		remaining := feeds[:0]
 		for _, f := range feeds {
-			if taken.reached(tally{messages: request.Max, bytes: MaxBatchBytes}) {
+			if taken.reached(tally{messages: most, bytes: MaxBatchBytes}) {
 				s.firstFeed, _ = s.find(f.log.Index)
 				return messages, deliveries
 			}
 			m := f.next()
+			f.lend(m)
 			taken.add(m)
 			messages = append(messages, m)
 			deliveries = append(deliveries, m.delivery())
@@ -190,17 +197,17 @@ func (s *Subscription) take(request *Request) (messages []*message, deliveries [
 	return messages, deliveries
 }
 
-func (s *Subscription) lend(c *consumer, request *Request, messages []*message, deliveries []Delivery) Batch {
+func (s *Subscription) lend(c *consumer, request *Request, messages []*message) (token string) {
 	now := time.Now()
 	r := &receipt{consumer: c, period: request.Deadline, deadline: now.Add(request.Deadline), out: make(map[pulsar.MessageID]*message, len(messages))}
 	for _, m := range messages {
 		r.out[m.id()] = m
 	}
 	s.countDelivered(now, c, messages)
-	token := rand.Text()
+	token = rand.Text()
 	s.receipts[token] = r
-	c.receipts++
-	return Batch{Receipt: token, Deliveries: deliveries}
+	c.receipts, c.lent = c.receipts+1, c.lent+len(messages)
+	return token
 }
 
 func (s *Subscription) countDelivered(now time.Time, c *consumer, messages []*message) {

@@ -57,7 +57,7 @@ func (f *feed) describe(now time.Time) *stats.Subscription {
 		LastConsumedFlowTimestamp:          pulsar.Millis(t.askedAt),
 		LastMarkDeleteAdvancedTimestamp:    pulsar.Millis(t.markMovedAt),
 		NonContiguousDeletedMessagesRanges: len(f.cursor.Ranges()),
-		BlockedSubscriptionOnUnackedMsgs:   f.stream != nil && f.available() == 0 && f.ahead == 0 && f.leased.reached(f.stream.window),
+		BlockedSubscriptionOnUnackedMsgs:   f.isBlocked() || (f.stream != nil && f.queued()+f.ahead == 0 && f.leased.reached(f.stream.window)),
 		Type:                               "None", IsDurable: !f.stored.NonDurable, Durable: !f.stored.NonDurable,
 		Consumers:              f.describeConsumers(now),
 		SubscriptionProperties: f.stored.Properties,
@@ -101,7 +101,7 @@ func (f *feed) describeConsumers(now time.Time) []stats.Consumer {
 		}
 		described := stats.Consumer{
 			ConsumerName: client.Name, AvailablePermits: c.permits(f.log.Index),
-			BlockedConsumerOnUnackedMsgs: slices.ContainsFunc(c.attached, func(attached *Consumer) bool { return len(attached.out) >= MaxUnacked }),
+			BlockedConsumerOnUnackedMsgs: c.lent >= f.sub.maxUnacked(Shared) || slices.ContainsFunc(c.attached, (*Consumer).isBlocked),
 			Connection:                   stats.Connection{Address: client.Address, ClientVersion: client.Version, ConnectedSince: stats.Time(c.since)},
 		}
 		if traffic := c.traffic[f]; traffic != nil {

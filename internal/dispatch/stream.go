@@ -28,6 +28,7 @@ const (
 
 // stream is a feed's goroutine that reads from the backend, through any number of the backend's streams.
 type stream struct {
+	ctx    context.Context
 	stop   context.CancelFunc
 	window tally
 	room   chan struct{}
@@ -45,13 +46,13 @@ func (s *stream) makeRoom() {
 }
 
 func (f *feed) startStream() {
-	if f.stream != nil {
+	if f.stream != nil || f.paused {
 		return
 	}
 	bytes := min(max(subscriptionWindow/len(f.sub.feeds), minWindowBytes), maxWindowBytes)
 	ctx, stop := context.WithCancel(f.sub.streaming)
 	reader := &stream{
-		stop: stop, room: make(chan struct{}, 1),
+		ctx: ctx, stop: stop, room: make(chan struct{}, 1),
 		window: tally{messages: min(max(bytes/bytesPerMessage, minWindowMessages), maxWindowMessages), bytes: bytes},
 	}
 	f.stream, f.gap.since, f.extendedAt = reader, time.Time{}, time.Now()

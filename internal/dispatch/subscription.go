@@ -140,6 +140,10 @@ func (s *Subscription) scope(partition int) []*feed {
 func (s *Subscription) Connected(partition int) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.connected(partition)
+}
+
+func (s *Subscription) connected(partition int) int {
 	connected := s.waitingOn(partition)
 	for _, c := range s.attached {
 		if pulsar.Overlap(c.partition, partition) {
@@ -152,7 +156,7 @@ func (s *Subscription) Connected(partition int) int {
 func (s *Subscription) waitingOn(partition int) (waiting int) {
 	for _, c := range s.consumers {
 		for request := range c.waiting {
-			if pulsar.Overlap(request.Partition, partition) {
+			if len(c.attached) == 0 && pulsar.Overlap(request.Partition, partition) {
 				waiting++
 			}
 		}
@@ -231,7 +235,7 @@ func (s *Subscription) rest() {
 	s.storeAcks()
 	s.stopStreaming()
 	s.streaming = nil
-	clear(s.receipts)
+	s.takeFromReceipts(func(*message) bool { return true })
 	for _, f := range s.feeds {
 		f.rest()
 	}
@@ -285,10 +289,15 @@ func (s *Subscription) tick(now time.Time) {
 		s.rest()
 		return
 	}
+	// A rate earns its budget back without any event.
+	if s.waiting > 0 && slices.ContainsFunc(s.feeds, func(f *feed) bool { return f.available() > 0 }) {
+		s.announce()
+	}
 	for _, f := range s.feeds {
 		if f.stream != nil {
 			f.releaseDue(now)
 			f.watchGap(now)
+			f.leapIfBehind()
 			f.extendLeases(now)
 			f.park(now)
 		}

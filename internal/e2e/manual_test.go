@@ -32,7 +32,7 @@ func TestTheReadmeSessionRuns(t *testing.T) {
 	server := proctest.Start(t)
 	session := strings.ReplaceAll(shellBlock(t, "README.md", "curl"), "http://127.0.0.1:8080", server.URL)
 
-	output, err := exec.CommandContext(t.Context(), "bash", "-eu", "-c", session).CombinedOutput() //nolint:gosec // The README is ours.
+	output, err := exec.CommandContext(t.Context(), "bash", "-eu", "-c", session).CombinedOutput()
 
 	require.NoError(t, err, "%s", output)
 	require.NotContains(t, string(output), `"reason"`)
@@ -41,7 +41,7 @@ func TestTheReadmeSessionRuns(t *testing.T) {
 
 func TestTheConfigurationPageListsEveryFlag(t *testing.T) {
 	t.Parallel()
-	help, err := exec.CommandContext(t.Context(), proctest.Binary(t), "serve", "--help").Output() //nolint:gosec // The binary is ours.
+	help, err := exec.CommandContext(t.Context(), proctest.Binary(t), "serve", "--help").Output()
 	require.NoError(t, err)
 	page, err := os.ReadFile("../../docs/configuration.md")
 	require.NoError(t, err)

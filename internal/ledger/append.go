@@ -1,13 +1,13 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/pace"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
@@ -16,6 +16,10 @@ const (
 	// A batch is one call to Google, which takes 1,000 messages, and 1 MB a second on one ordering key.
 	batchMessages = 1000
 	batchBytes    = 1 << 20
+	// Under order per key a batch is many calls, side by side.
+	laneBatchFactor = 8
+	// holdPoll is how often a writer that a rate or a quota holds back looks again.
+	holdPoll = 20 * time.Millisecond
 	// queueBytes is about half a minute of a partition's throughput, as queueTime is.
 	queueBytes = 32 << 20
 	queueTime  = 30 * time.Second
@@ -30,12 +34,13 @@ var (
 
 // Append is one request's messages for one partition. They are stored in order, and none after a failed one.
 type Append struct {
+	log      *Log
 	ctx      context.Context
 	client   pulsar.Client
 	messages []*pulsar.Message
 	queuedAt time.Time
-	// sent messages have left the queue, and unsentBytes is the size of the others.
-	sent, unsentBytes int
+	// Of the total, sent messages have left the queue, and unsentBytes is the size of the others.
+	total, sent, unsentBytes int
 
 	positions []pulsar.Position
 	err       error
@@ -43,10 +48,20 @@ type Append struct {
 }
 
 // Wait returns the positions of the messages that are durable. If that is not all of them, the error says why.
-// The backend and the store bound the wait.
+// If the caller's context ends first, what is still queued is dropped, and what has been sent may yet be stored.
 func (a *Append) Wait() ([]pulsar.Position, error) {
-	<-a.done
-	return a.positions, a.err
+	select {
+	case <-a.done:
+		return a.positions, a.err
+	case <-a.ctx.Done():
+	}
+	a.log.mu.Lock()
+	defer a.log.mu.Unlock()
+	a.log.dropQueued(a.ctx.Err(), func(other *Append) bool { return other == a })
+	if len(a.positions) == a.total {
+		return a.positions, nil
+	}
+	return slices.Clone(a.positions), a.ctx.Err()
 }
 
 // finish is called under the log's lock.
@@ -66,25 +81,24 @@ type writer struct {
 	queuedBytes int
 	pending     int
 	running     bool
-	closed      bool
-	cancel      context.CancelFunc
+	// refusal is set once the log takes no more messages.
+	refusal error
+	// limited counts the waits for the publish rate.
+	limited int64
+	spent   pace.Budget
+	cancel  context.CancelFunc
 	// flight is closed when the latest batch has been committed or has failed.
 	flight chan struct{}
 
 	// tail runs ahead of the log's by the batches that are being committed.
-	tail    store.Segment
-	stopped sync.WaitGroup
-}
-
-// slice is an Append's part in one batch.
-type slice struct {
-	of       *Append
-	messages []*pulsar.Message
+	tail      store.Segment
+	sequences sequences
+	stopped   sync.WaitGroup
 }
 
 // Append queues messages. If ctx ends before they are sent, they are not.
 func (l *Log) Append(ctx context.Context, client pulsar.Client, messages []*pulsar.Message) *Append {
-	a := &Append{ctx: ctx, client: client, messages: messages, queuedAt: time.Now(), done: make(chan struct{})}
+	a := &Append{log: l, total: len(messages), ctx: ctx, client: client, messages: messages, queuedAt: time.Now(), done: make(chan struct{})}
 	for _, message := range messages {
 		a.unsentBytes += message.Size()
 	}
@@ -94,8 +108,8 @@ func (l *Log) Append(ctx context.Context, client pulsar.Client, messages []*puls
 	switch {
 	case len(messages) == 0:
 		a.finish(nil)
-	case w.closed:
-		a.finish(ErrClosed)
+	case w.refusal != nil:
+		a.finish(w.refusal)
 	case len(w.queue) > 0 && w.queuedBytes+a.unsentBytes > queueBytes:
 		a.finish(errBehind)
 	default:
@@ -125,7 +139,7 @@ func (l *Log) Settle() {
 // Close fails what is queued, and waits for what has been sent.
 func (l *Log) Close() {
 	l.mu.Lock()
-	l.writer.closed = true
+	l.writer.refusal = ErrClosed
 	l.dropQueued(ErrClosed, func(*Append) bool { return true })
 	if l.writer.running {
 		l.writer.cancel()
@@ -137,51 +151,88 @@ func (l *Log) Close() {
 
 func (l *Log) write(ctx context.Context) {
 	for {
-		batch, previous, flight := l.takeBatch()
-		if batch == nil {
+		b, running := l.takeBatch(l.checkGate(ctx))
+		switch {
+		case !running:
 			return
-		}
-		entries, err := l.send(ctx, batch)
-		if err == nil {
-			l.commit(batch, entries, flight)
+		case b == nil:
+			time.Sleep(holdPoll)
 			continue
 		}
-		if previous != nil {
-			<-previous // Its messages come first, and decide where the ledger ends.
+		err := l.send(ctx, b)
+		if err == nil {
+			l.commit(b)
+			continue
+		}
+		if b.previous != nil {
+			<-b.previous // Its messages come first, and decide where the ledger ends.
 		}
 		if ctx.Err() != nil {
 			err = ErrClosed
 		}
-		l.abandon(batch, err)
-		close(flight)
+		l.abandon(b, err)
+		close(b.done)
 	}
 }
 
-func (l *Log) takeBatch() (batch []slice, previous, flight chan struct{}) {
+func (l *Log) checkGate(ctx context.Context) (hold bool, err error) {
+	if l.env.Gate == nil {
+		return false, nil
+	}
+	return l.env.Gate(ctx, l)
+}
+
+// takeBatch gives no batch while a quota or the rate holds the queue back. With an empty queue the writer stops.
+func (l *Log) takeBatch(hold bool, closedGate error) (b *batch, running bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	w := &l.writer
 	now := time.Now()
-	l.dropQueued(errBehind, func(a *Append) bool { return a.sent == 0 && (a.ctx.Err() != nil || now.Sub(a.queuedAt) > queueTime) })
-	for count, bytes := 0, 0; len(w.queue) > 0 && count < batchMessages && bytes < batchBytes; {
-		a := w.queue[0]
-		from := a.sent
-		for ; a.sent < len(a.messages) && count < batchMessages && bytes < batchBytes; a.sent++ {
-			size := a.messages[a.sent].Size()
-			count, bytes, a.unsentBytes, w.queuedBytes = count+1, bytes+size, a.unsentBytes-size, w.queuedBytes-size
-		}
-		batch = append(batch, slice{of: a, messages: a.messages[from:a.sent]})
-		if a.sent == len(a.messages) {
-			w.queue[0], w.queue = nil, w.queue[1:]
-		}
-	}
-	if batch == nil {
+	l.dropQueued(cmp.Or(closedGate, errBehind), func(a *Append) bool {
+		return (closedGate != nil && !hold) || a.ctx.Err() != nil || (now.Sub(a.queuedAt) > queueTime && (a.sent == 0 || hold))
+	})
+	if len(w.queue) == 0 {
 		w.running = false
 		w.cancel()
-		return nil, nil, nil
+		return nil, false
 	}
-	previous, w.flight = w.flight, make(chan struct{})
-	return batch, previous, w.flight
+	if closedGate != nil {
+		return nil, true
+	}
+	parts := l.takeParts()
+	if len(parts) == 0 {
+		w.limited++
+		return nil, true
+	}
+	b = &batch{parts: parts, previous: w.flight, done: make(chan struct{})}
+	w.flight = b.done
+	return b, true
+}
+
+func (l *Log) takeParts() (parts []part) {
+	w, rate := &l.writer, l.env.Policies().PublishRate
+	count, bytes := batchMessages, batchBytes
+	if l.env.OrderPerKey {
+		bytes *= laneBatchFactor
+	}
+	hasRoom := func() bool { return count > 0 && bytes > 0 && w.spent.Allows(time.Now, rate) }
+	for len(w.queue) > 0 {
+		a := w.queue[0]
+		from := a.sent
+		for ; a.sent < len(a.messages) && hasRoom(); a.sent++ {
+			size := a.messages[a.sent].Size()
+			w.spent.Spend(rate, size)
+			count, bytes, a.unsentBytes, w.queuedBytes = count-1, bytes-size, a.unsentBytes-size, w.queuedBytes-size
+		}
+		if a.sent > from {
+			parts = append(parts, part{of: a, messages: a.messages[from:a.sent]})
+		}
+		if a.sent < len(a.messages) {
+			break
+		}
+		w.queue[0], w.queue = nil, w.queue[1:]
+	}
+	return parts
 }
 
 // dropQueued takes appends off the queue. One that is partly sent ends when that part does.
@@ -196,108 +247,5 @@ func (l *Log) dropQueued(err error, drop func(*Append) bool) {
 			a.finish(err)
 		}
 		return true
-	})
-}
-
-// send numbers a batch and publishes it.
-func (l *Log) send(ctx context.Context, batch []slice) ([]pulsar.Entry, error) {
-	ledger, err := l.openLedger()
-	if err != nil {
-		return nil, err
-	}
-	// Times never fall within a partition, whatever the clocks do, so that they can be searched.
-	now := time.UnixMilli(max(time.Now().UnixMilli(), l.writer.tail.LastTime))
-	position := pulsar.Position{Ledger: ledger.ID, Entry: l.writer.tail.End.Offset - ledger.First.Offset}
-	var entries []pulsar.Entry
-	for _, part := range batch {
-		entries = slices.Grow(entries, len(part.messages))
-		for _, message := range part.messages {
-			entries = append(entries, pulsar.Entry{Message: *message, Position: position, PublishTime: now})
-			entries[len(entries)-1].Producer = part.of.client.Name
-			position.Entry++
-		}
-	}
-	return entries, l.env.Backend.Publish(ctx, l.Resource, entries)
-}
-
-// openLedger returns the ledger to write to. A new one is committed first, so that its id is spent for good.
-func (l *Log) openLedger() (store.Ledger, error) {
-	l.mu.Lock()
-	last, open, end := l.ledgers[len(l.ledgers)-1], l.open, l.tail.End
-	l.mu.Unlock()
-	if err := l.env.Journal.Err(); open || err != nil {
-		return last, err
-	}
-	next := store.Ledger{PartitionID: l.id, ID: NewID(last.ID), First: end, OpenedAt: time.Now()}
-	if err := l.env.Journal.Commit(store.Writes{Ledgers: []store.Ledger{next}}); err != nil {
-		return last, err
-	}
-	l.update(func() {
-		if last.First.Offset == end.Offset {
-			l.ledgers = l.ledgers[:len(l.ledgers)-1]
-		}
-		l.ledgers, l.open = append(l.ledgers, next), true
-	})
-	return next, nil
-}
-
-// commit does not wait: the next batch goes to the backend while this one goes to Postgres.
-func (l *Log) commit(batch []slice, entries []pulsar.Entry, flight chan struct{}) {
-	sizes := make([]int, len(entries))
-	for i := range entries {
-		sizes[i] = entries[i].Size()
-	}
-	tail := extend(l.writer.tail, entries[0].PublishTime.UnixMilli(), sizes)
-	l.writer.tail = tail
-	first := entries[0].Position
-	l.env.Journal.Write(store.Writes{Segments: []store.Segment{tail}}, func(err error) {
-		if err != nil {
-			l.abandon(batch, err)
-		} else {
-			if l.env.Committed != nil {
-				l.env.Committed(l, tail.End.Offset-int64(len(entries)), entries)
-			}
-			l.update(func() { l.acknowledge(batch, tail, first, sizes) })
-		}
-		close(flight)
-	})
-}
-
-func (l *Log) acknowledge(batch []slice, tail store.Segment, position pulsar.Position, sizes []int) {
-	now := time.Now()
-	l.traffic.Add(now, tail.End.Offset-l.tail.End.Offset, tail.End.Bytes-l.tail.End.Bytes)
-	l.tail = tail
-	l.writer.pending -= len(sizes)
-	// Callers wake before update calls this, and the statistics that they ask for next must be new.
-	l.env.Changed()
-	for _, part := range batch {
-		a, bytes := part.of, 0
-		for _, size := range sizes[:len(part.messages)] {
-			a.positions, bytes = append(a.positions, position), bytes+size
-			position.Entry++
-		}
-		sizes = sizes[len(part.messages):]
-		l.publishers.count(now, a.client, len(part.messages), bytes)
-		if len(a.positions) == len(a.messages) {
-			a.finish(a.err)
-		}
-	}
-}
-
-// abandon fails a batch, and with it the rest of its appends, which must not overtake it.
-func (l *Log) abandon(batch []slice, err error) {
-	// In an outage each queued batch would wait out a timeout of its own.
-	outage := errors.Is(err, backend.ErrUnavailable)
-	l.update(func() {
-		// After a failed commit only Postgres knows where the ledger ends, and the topic is loaded again.
-		if l.env.Journal.Err() == nil {
-			l.open = false
-		}
-		last := batch[len(batch)-1].of
-		l.dropQueued(err, func(a *Append) bool { return outage || a == last })
-		for _, part := range batch {
-			l.writer.pending -= len(part.messages)
-			part.of.finish(err)
-		}
 	})
 }

@@ -8,7 +8,6 @@ package ledger
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"sort"
 	"sync"
@@ -16,6 +15,8 @@ import (
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/journal"
+	"github.com/pulsub/pulsub/internal/pace"
+	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/stats"
 	"github.com/pulsub/pulsub/store"
@@ -30,6 +31,22 @@ type Env struct {
 	Changed func()
 	// Committed, if set, is shown each batch just before the log's end moves past it. It must not block.
 	Committed func(log *Log, firstOffset int64, entries []pulsar.Entry)
+	// Effective, if set, gives the topic's policies.
+	Effective func() *policy.Effective
+	// Gate, if set, is asked before each batch. An error fails what is queued, or with hold keeps it waiting.
+	Gate func(context.Context, *Log) (hold bool, err error)
+	// OrderPerKey says that the backend keeps only the order of each message key.
+	OrderPerKey bool
+}
+
+var noPolicies = policy.Resolve(nil, nil)
+
+// Policies are those that hold for the topic now.
+func (e *Env) Policies() *policy.Effective {
+	if e.Effective == nil {
+		return noPolicies
+	}
+	return e.Effective()
 }
 
 // Log is one partition, as its owner sees it.
@@ -39,12 +56,17 @@ type Log struct {
 	// Resource is the backend's topic, and Index the partition's.
 	Resource string
 	Index    int
+	// Dispatched is what all subscriptions have spent of the partition's dispatch rate.
+	Dispatched pace.Budget
+	// retaining serialises changes of the retention.
+	retaining sync.Mutex
 
 	mu        sync.Mutex
 	ledgers   []store.Ledger
 	retention store.Retention
-	// tail is the last committed segment, and recent the last older one that was read.
-	tail, recent store.Segment
+	// tail is the last committed segment, and recent are the last older ones that were read.
+	tail   store.Segment
+	recent []store.Segment
 	// open says that this owner opened the last ledger and may still add to it.
 	open       bool
 	watchers   map[any]func()
@@ -60,7 +82,9 @@ func Load(env Env, partition *store.Partition, state *store.PartitionState) *Log
 		ledgers: state.Ledgers, retention: state.Retention, tail: state.Tail,
 		traffic: stats.Meter{Messages: state.Tail.End.Offset, Bytes: state.Tail.End.Bytes},
 	}
-	l.writer.tail = state.Tail
+	if l.writer.tail = state.Tail; state.Retention.Terminated {
+		l.writer.refusal = pulsar.ErrTerminated
+	}
 	return l
 }
 
@@ -83,6 +107,13 @@ func (l *Log) End() store.Point {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.tail.End
+}
+
+// LastPublishTime is the start of the epoch if nothing was ever published.
+func (l *Log) LastPublishTime() time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return time.UnixMilli(l.tail.LastTime)
 }
 
 // Watch calls changed, with no lock held, after each commit and when a ledger closes. nil ends the watch.
@@ -178,57 +209,4 @@ func (l *Log) positionAt(offset int64) pulsar.Position {
 
 func (l *Log) ledgerAt(offset int64) int {
 	return max(sort.Search(len(l.ledgers), func(i int) bool { return l.ledgers[i].First.Offset > offset })-1, 0)
-}
-
-// At finds the point before the message at an offset, and when that was published. At the end, the time is zero.
-func (l *Log) At(ctx context.Context, offset int64) (store.Point, time.Time, error) {
-	l.mu.Lock()
-	segment, end := l.tail, l.tail.End
-	if !holds(segment, offset) {
-		segment = l.recent
-	}
-	l.mu.Unlock()
-	if offset >= end.Offset {
-		return end, time.Time{}, nil
-	}
-	if !holds(segment, offset) {
-		var err error
-		if segment, _, err = l.env.Store.SegmentAtOffset(ctx, l.id, offset); err != nil {
-			return store.Point{}, time.Time{}, err
-		}
-		l.mu.Lock()
-		l.recent = segment
-		l.mu.Unlock()
-	}
-	for point, millis := range messages(segment) {
-		if point.Offset == offset {
-			return point, time.UnixMilli(millis), nil
-		}
-	}
-	return store.Point{}, time.Time{}, fmt.Errorf("the ledger of %s has no message at offset %d", l.Resource, offset)
-}
-
-// FirstSince finds the point before the first known message that was published at or after a time, or the end.
-func (l *Log) FirstSince(ctx context.Context, since time.Time) (store.Point, error) {
-	l.mu.Lock()
-	segment, start := l.tail, l.retention.Start
-	l.mu.Unlock()
-	if segment.FirstTime >= since.UnixMilli() {
-		var found bool
-		var err error
-		if segment, found, err = l.env.Store.SegmentBeforeTime(ctx, l.id, since.UnixMilli()); err != nil || !found {
-			return start, err
-		}
-	}
-	first := segment.End
-	for point, millis := range messages(segment) {
-		if millis >= since.UnixMilli() {
-			first = point
-			break
-		}
-	}
-	if first.Offset < start.Offset {
-		return start, nil
-	}
-	return first, nil
 }

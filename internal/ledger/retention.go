@@ -1,9 +1,11 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -31,34 +33,34 @@ func retainedSince(retention store.Retention, now time.Time) time.Time {
 	return retention.Since
 }
 
-// Retain has the backend keep messages for period. Like Trim, it has one caller at a time.
+// Period is how long the backend keeps the partition's messages.
+func (l *Log) Period() time.Duration { return l.currentRetention().Period }
+
+// Retain has the backend keep messages for period. It has one caller at a time.
 func (l *Log) Retain(ctx context.Context, now time.Time, period time.Duration) error {
-	retention := l.currentRetention()
-	if period == retention.Period {
+	current := l.Period()
+	if period == current {
 		return nil
 	}
-	longer := period > retention.Period
-	retention.Period, retention.Since = period, retainedSince(retention, now)
+	record := func(r *store.Retention) { r.Period, r.Since = period, retainedSince(*r, now) }
 	// Whichever step fails, the ledger must not promise more than the backend keeps.
-	if !longer {
-		if err := l.setRetention(retention); err != nil {
+	if period < current {
+		if err := l.changeRetention(record); err != nil {
 			return err
 		}
 	}
-	if err := l.env.Backend.SetRetention(ctx, l.Resource, period); err != nil || !longer {
+	if err := l.env.Backend.SetRetention(ctx, l.Resource, period); err != nil || period < current {
 		return err
 	}
-	return l.setRetention(retention)
+	return l.changeRetention(record)
 }
 
-// Trim forgets the messages before a point.
+// Trim forgets the messages before a point. It has one caller at a time.
 func (l *Log) Trim(ctx context.Context, start store.Point) error {
-	retention := l.currentRetention()
-	if start.Offset <= retention.Start.Offset {
+	if start.Offset <= l.Start().Offset {
 		return nil
 	}
-	retention.Start = start
-	if err := l.setRetention(retention); err != nil {
+	if err := l.changeRetention(func(r *store.Retention) { r.Start = start }); err != nil {
 		return err
 	}
 	for {
@@ -68,7 +70,24 @@ func (l *Log) Trim(ctx context.Context, start store.Point) error {
 	}
 }
 
-func (l *Log) setRetention(retention store.Retention) error {
+// Terminate refuses all further messages, and returns once the end is final and that is durable.
+func (l *Log) Terminate() error {
+	l.mu.Lock()
+	l.writer.refusal = cmp.Or(l.writer.refusal, pulsar.ErrTerminated)
+	l.dropQueued(l.writer.refusal, func(*Append) bool { return true })
+	l.mu.Unlock()
+	l.Settle()
+	return l.changeRetention(func(r *store.Retention) { r.Terminated = true })
+}
+
+// IsTerminated tells whether End will move no more.
+func (l *Log) IsTerminated() bool { return l.currentRetention().Terminated }
+
+func (l *Log) changeRetention(change func(*store.Retention)) error {
+	l.retaining.Lock()
+	defer l.retaining.Unlock()
+	retention := l.currentRetention()
+	change(&retention)
 	if err := l.env.Journal.Commit(store.Writes{Retentions: []store.Retention{retention}}); err != nil {
 		return err
 	}

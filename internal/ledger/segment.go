@@ -56,7 +56,3 @@ func messages(segment store.Segment) iter.Seq2[store.Point, int64] {
 		}
 	}
 }
-
-func holds(segment store.Segment, offset int64) bool {
-	return segment.First.Offset <= offset && offset < segment.End.Offset
-}

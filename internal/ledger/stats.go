@@ -90,6 +90,7 @@ func (l *Log) Describe(now time.Time, topic *stats.Topic, connected map[pulsar.C
 	topic.AverageMsgSize = l.traffic.AverageSize(now)
 	topic.MsgInCounter, topic.BytesInCounter = l.tail.End.Offset, l.tail.End.Bytes
 	topic.StorageSize = l.tail.End.Bytes - l.retention.Start.Bytes
+	topic.PublishRateLimitedTimes = l.writer.limited
 	topic.LastPublishTimeStamp = l.tail.LastTime
 	topic.Publishers = l.publishers.describe(now, connected)
 }
@@ -107,6 +108,9 @@ func (l *Log) Internals() *stats.Internal {
 		State:                      stats.LedgerOpened,
 		Cursors:                    map[string]*stats.Cursor{},
 		CompactedLedger:            stats.NoLedger,
+	}
+	if l.retention.Terminated {
+		internal.State = "Terminated"
 	}
 	for i, ledger := range l.ledgers {
 		ledgerEnd := l.ledgerEnd(i)

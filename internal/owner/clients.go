@@ -22,13 +22,15 @@ type clients struct {
 	mu        *sync.Mutex
 	producers map[*Producer]bool
 	readers   map[*Reader]bool
+	// lastActive is when the topic was loaded, or was last seen to have a client.
+	lastActive time.Time
 }
 
 func newClients() clients {
 	gone := make(chan struct{})
 	return clients{
 		gone: gone, dismiss: sync.OnceFunc(func() { close(gone) }),
-		mu: &sync.Mutex{}, producers: map[*Producer]bool{}, readers: map[*Reader]bool{},
+		mu: &sync.Mutex{}, producers: map[*Producer]bool{}, readers: map[*Reader]bool{}, lastActive: time.Now(),
 	}
 }
 
@@ -78,6 +80,15 @@ func (c *clients) remove(p *Producer, r *Reader) {
 	defer c.mu.Unlock()
 	delete(c.producers, p)
 	delete(c.readers, r)
+	c.lastActive = time.Now()
+}
+
+func (c *clients) noteActivity() { c.remove(nil, nil) }
+
+func (c *clients) activeAt() time.Time {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.lastActive
 }
 
 func (c *clients) count(partition int) int {

@@ -15,7 +15,10 @@ const MaxDeadline = 10 * time.Minute
 // Receive hands out a batch of a subscription's messages. The request's partition comes from the name.
 func (o *Owner) Receive(ctx context.Context, name pulsar.Topic, subscription string, request dispatch.Request) (batch dispatch.Batch, err error) {
 	until := time.Now().Add(request.Wait)
-	err = o.onSubscription(ctx, name, subscription, func(s *dispatch.Subscription, target catalog.Target) (err error) {
+	err = o.onSubscription(ctx, name, subscription, func(topic *Topic, s *dispatch.Subscription, target catalog.Target) (err error) {
+		if err := topic.checkRoomForConsumer(target.Index, s, request.Client); err != nil {
+			return err
+		}
 		request.Partition, request.Wait = target.Index, time.Until(until)
 		batch, err = s.Receive(ctx, &request)
 		return err
@@ -25,20 +28,20 @@ func (o *Owner) Receive(ctx context.Context, name pulsar.Topic, subscription str
 
 // Commit acknowledges messages of a batch, durably.
 func (o *Owner) Commit(ctx context.Context, name pulsar.Topic, subscription string, claim dispatch.Claim) error {
-	return o.onSubscription(ctx, name, subscription, func(s *dispatch.Subscription, _ catalog.Target) error { return s.Commit(claim) })
+	return o.onSubscription(ctx, name, subscription, func(_ *Topic, s *dispatch.Subscription, _ catalog.Target) error { return s.Commit(claim) })
 }
 
 // Rollback gives messages of a batch back, to be delivered again at once.
 func (o *Owner) Rollback(ctx context.Context, name pulsar.Topic, subscription string, claim dispatch.Claim) error {
-	return o.onSubscription(ctx, name, subscription, func(s *dispatch.Subscription, _ catalog.Target) error { return s.Rollback(claim) })
+	return o.onSubscription(ctx, name, subscription, func(_ *Topic, s *dispatch.Subscription, _ catalog.Target) error { return s.Rollback(claim) })
 }
 
 // Extend moves the deadline of messages of a batch.
 func (o *Owner) Extend(ctx context.Context, name pulsar.Topic, subscription string, claim dispatch.Claim, period time.Duration) error {
-	return o.onSubscription(ctx, name, subscription, func(s *dispatch.Subscription, _ catalog.Target) error { return s.Extend(claim, period) })
+	return o.onSubscription(ctx, name, subscription, func(_ *Topic, s *dispatch.Subscription, _ catalog.Target) error { return s.Extend(claim, period) })
 }
 
-func (o *Owner) onSubscription(ctx context.Context, name pulsar.Topic, subscription string, act func(*dispatch.Subscription, catalog.Target) error) error {
+func (o *Owner) onSubscription(ctx context.Context, name pulsar.Topic, subscription string, act func(*Topic, *dispatch.Subscription, catalog.Target) error) error {
 	find := func() (catalog.Target, error) {
 		target, err := o.Catalog.Resolve(ctx, name)
 		if err == nil {
@@ -51,6 +54,6 @@ func (o *Owner) onSubscription(ctx context.Context, name pulsar.Topic, subscript
 		if s == nil {
 			return dispatch.ErrGone
 		}
-		return act(s, target)
+		return act(topic, s, target)
 	})
 }

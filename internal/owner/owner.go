@@ -56,9 +56,12 @@ type Owner struct {
 	Config
 	journal *journal.Journal
 	ranges  *rangeread.Pool
+	peers   peers
 	life    atomic.Pointer[life]
 	loading keylock.Locks[int64]
-	stop    context.CancelFunc
+	// commanding lets one thing at a time move a topic's cursors from outside, or trim its ledgers.
+	commanding keylock.Locks[*Topic]
+	stop       context.CancelFunc
 	// loops are the background jobs, and closing the topics that are being unloaded.
 	loops, closing sync.WaitGroup
 
@@ -79,6 +82,8 @@ func Start(ctx context.Context, config Config) (*Owner, error) {
 	o.loops.Go(func() { o.keepSession(ctx, session) })
 	o.loops.Go(func() { o.watch(ctx) })
 	o.loops.Go(func() { o.housekeep(ctx) })
+	o.loops.Go(func() { o.enforcePolicies(ctx) })
+	o.loops.Go(func() { o.adopt(ctx) })
 	return o, nil
 }
 
@@ -122,6 +127,7 @@ func (o *Owner) Load(ctx context.Context, meta *store.Topic) (*Topic, error) {
 	}
 	if topic := o.loadedTopic(meta.ID); topic != nil && topic.serves(replica, meta) {
 		topic.touch()
+		topic.followPolicies(ctx)
 		return topic, nil
 	}
 	unlock, err := o.loading.Lock(ctx, meta.ID)

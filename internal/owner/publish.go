@@ -57,6 +57,9 @@ func (o *Owner) Publish(ctx context.Context, p *Publication) ([]Result, error) {
 	}
 	var results []Result
 	err := o.onTopic(ctx, o.resolver(ctx, p.Topic), func(topic *Topic, target catalog.Target) error {
+		if err := topic.checkMessages(p); err != nil {
+			return err
+		}
 		results = topic.send(ctx, p, target.Index, topic.nextTurn)()
 		return nil
 	})
@@ -76,9 +79,9 @@ type share struct {
 func (t *Topic) send(ctx context.Context, p *Publication, namedIndex int, turn func() uint64) (wait func() []Result) {
 	v := t.view.Load()
 	results := make([]Result, len(p.Messages))
-	shares := map[int]*share{}
+	shares, deduplicated := map[int]*share{}, t.Policies().Deduplication
 	for place, message := range p.Messages {
-		index := v.route(p, namedIndex, message, turn)
+		index := v.route(p, namedIndex, message, turn, deduplicated)
 		if v.partitions[index] == nil {
 			results[place].Err = pulsar.TopicNotFound(v.meta.Name.Partition(index))
 			continue
@@ -109,7 +112,7 @@ func collect(shares map[int]*share, results []Result) []Result {
 	return results
 }
 
-func (v *view) route(p *Publication, namedIndex int, message *pulsar.Message, turn func() uint64) int {
+func (v *view) route(p *Publication, namedIndex int, message *pulsar.Message, turn func() uint64, deduplicated bool) int {
 	switch {
 	case p.Partition != nil:
 		return *p.Partition
@@ -119,6 +122,9 @@ func (v *view) route(p *Publication, namedIndex int, message *pulsar.Message, tu
 		return p.Hashing.Hash(message.Key) % v.meta.Count
 	case len(v.meta.Partitions) == 0:
 		return 0
+	case deduplicated && message.SequenceID != nil:
+		// A repeat is only known in the partition that has the original.
+		return int(uint64(*message.SequenceID) % uint64(v.meta.Count)) //nolint:gosec // Any bits will do, and the result is small.
 	}
 	return v.meta.Partitions[turn()%uint64(len(v.meta.Partitions))].Index
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/pulsub/pulsub/internal/dispatch"
 	"github.com/pulsub/pulsub/internal/ledger"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/rangeread"
 	"github.com/pulsub/pulsub/internal/stats"
 )
 
@@ -44,6 +43,9 @@ func (o *Owner) OpenReader(ctx context.Context, name pulsar.Topic, client pulsar
 	err = o.onTopic(ctx, o.resolver(ctx, name), func(topic *Topic, target catalog.Target) error {
 		if target.IsPartitioned() && from != pulsar.Earliest && from != pulsar.Latest {
 			return pulsar.Refuse(pulsar.Invalid, "A message id names a place in one partition: read that partition, or start at earliest or latest")
+		}
+		if target.Topic.Placement.OrderPerKey {
+			return errNoRangeReads
 		}
 		r = &Reader{
 			topic: topic, index: target.Index, client: client, name: "reader-" + strconv.FormatInt(ledger.NewID(0), 16),
@@ -134,9 +136,7 @@ func (r *Reader) read(ctx context.Context, log *ledger.Log, most int) ([]dispatc
 	if from >= to {
 		return nil, nil
 	}
-	meta := r.topic.view.Load().meta
-	source := rangeread.Source{Log: log, Name: meta.Name.Partition(log.Index), Placement: meta.Placement, Backend: r.topic.env.Backend}
-	entries, err := r.topic.owner.ranges.Read(ctx, source, from, to, readBytes)
+	entries, err := r.topic.readRange(ctx, log, from, to)
 	if err != nil {
 		return nil, err
 	}

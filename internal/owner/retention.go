@@ -1,11 +1,14 @@
 package owner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/dispatch"
+	"github.com/pulsub/pulsub/internal/ledger"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -20,25 +23,56 @@ const (
 
 func (o *Owner) housekeepingInterval() time.Duration { return min(o.Retention/8, time.Hour) }
 
+// housekeep makes the calls to the backend that retention needs, apart from the policies that must be prompt.
 func (o *Owner) housekeep(ctx context.Context) {
-	for wait := firstHousekeeping; sleep(ctx, wait); wait = o.housekeepingInterval() {
-		if err := o.ApplyRetention(ctx, time.Now()); err != nil && ctx.Err() == nil {
+	for due := time.Now().Add(firstHousekeeping); sleep(ctx, time.Second); {
+		now := time.Now()
+		err := o.coverPolicies(ctx, now)
+		if now.After(due) {
+			due, err = now.Add(o.housekeepingInterval()), errors.Join(err, o.ApplyRetention(ctx, now))
+		}
+		if err != nil && ctx.Err() == nil {
 			o.Logger.Warn("applying retention failed; it is tried again later", "error", err)
+			sleep(ctx, firstHousekeeping)
 		}
 	}
+}
+
+// coverPolicies has Google keep messages for as long as a new retention policy asks.
+func (o *Owner) coverPolicies(ctx context.Context, now time.Time) error {
+	var errs []error
+	for _, topic := range o.loaded() {
+		if topic.Policies().Retention.Time == 0 {
+			continue
+		}
+		for _, p := range topic.view.Load().partitions {
+			if period := topic.leastPeriod(); p.log.Period() < period {
+				errs = append(errs, p.log.Retain(ctx, now, period))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// leastPeriod is what Google has to keep whatever the backlog. The hour covers the ledger's margin.
+func (t *Topic) leastPeriod() time.Duration {
+	if wanted := t.Policies().Retention.Time; wanted > 0 {
+		return min(max(t.owner.Retention, wanted+time.Hour), backend.MaxRetention)
+	}
+	return t.owner.Retention
 }
 
 // ApplyRetention visits the topics that hold old messages, unless another replica owns them. It expires
 // what Google is about to drop, has Google keep what a backlog needs, and trims the ledger.
 func (o *Owner) ApplyRetention(ctx context.Context, now time.Time) error {
-	ids, err := o.Store.TopicsHoldingSince(ctx, now.Add(-o.Retention/2))
+	ids, err := o.Store.TopicsToRetain(ctx, now.Add(-o.Retention/2), o.Retention)
 	if err != nil {
 		return err
 	}
 	if err := o.Catalog.Sync(ctx); err != nil {
 		return err
 	}
-	var errs []error
+	errs := []error{o.Store.SequencesForget(ctx, now.Add(-ledger.SequenceLife))}
 	for _, id := range ids {
 		meta := o.Catalog.TopicByID(id)
 		if meta == nil {
@@ -59,61 +93,91 @@ func (t *Topic) applyRetention(ctx context.Context, now time.Time) error {
 	v := t.view.Load()
 	var errs []error
 	for _, p := range v.partitions {
-		errs = append(errs, t.retain(ctx, now, v, p))
+		err := t.exclusively(ctx, func() error { return errors.Join(t.expireAtLimit(ctx, now, v, p), t.trim(ctx, now, v, p)) })
+		errs = append(errs, err, t.coverBacklog(ctx, now, v, p))
 	}
 	return errors.Join(errs...)
 }
 
-func (t *Topic) retain(ctx context.Context, now time.Time, v *view, p *partition) error {
-	needed, err := t.expire(ctx, now, v, p)
+// expireAtLimit gives up what Google drops before the next visit.
+func (t *Topic) expireAtLimit(ctx context.Context, now time.Time, v *view, p *partition) error {
+	kept, err := p.log.FirstSince(ctx, now.Add(t.owner.housekeepingInterval()-backend.MaxRetention))
 	if err != nil {
 		return err
 	}
-	_, oldest, err := p.log.At(ctx, needed.Offset)
+	for name, s := range v.subscriptions {
+		expired, err := s.Advance(ctx, dispatch.Expired, dispatch.Move{Partition: p.meta.Index, Offset: kept.Offset})
+		if err != nil {
+			return err
+		}
+		if expired > 0 {
+			t.env.Logger.Warn("unacknowledged messages reached Google's limit of 31 days, and have expired",
+				"subscription", name, "partition", p.meta.Index, "messages", expired)
+		}
+	}
+	return nil
+}
+
+// needed is the first point that a subscription has yet to acknowledge.
+func (v *view) needed(p *partition) store.Point {
+	needed := p.log.End()
+	for _, s := range v.subscriptions {
+		if standing, ok := s.Standing(p.meta.Index); ok && standing.Mark.Offset < needed.Offset {
+			needed = standing.Mark
+		}
+	}
+	return needed
+}
+
+// coverBacklog keeps an old backlog within the topic's retention, which reading it again depends on.
+func (t *Topic) coverBacklog(ctx context.Context, now time.Time, v *view, p *partition) error {
+	_, oldest, err := p.log.At(ctx, v.needed(p).Offset)
 	if err != nil {
 		return err
 	}
-	period := t.owner.Retention
-	if age := now.Sub(oldest); !oldest.IsZero() && age > period/2 {
+	period := t.leastPeriod()
+	if age := now.Sub(oldest); !oldest.IsZero() && age > t.owner.Retention/2 {
 		// Whole days, so that a standing backlog costs one admin call a day.
 		period = min(max(period, age.Truncate(day)+day+retentionHeadroom), backend.MaxRetention)
 		if age > warnAge {
 			t.env.Logger.Warn("a backlog is close to Google's limit of 31 days, when it is dropped", "partition", p.meta.Index, "ageDays", int(age/day))
 		}
 	}
-	if err := p.log.Retain(ctx, now, period); err != nil {
-		return err
+	return p.log.Retain(ctx, now, period)
+}
+
+// trim forgets the acknowledged messages that the retention policy, or else the server's window, does not keep.
+func (t *Topic) trim(ctx context.Context, now time.Time, v *view, p *partition) error {
+	needed := v.needed(p)
+	if needed.Offset <= p.log.Start().Offset {
+		return nil
 	}
-	start, err := p.log.FirstSince(ctx, now.Add(-t.owner.Retention))
+	retention := t.Policies().Retention
+	start, err := p.log.FirstSince(ctx, now.Add(-cmp.Or(retention.Time, t.owner.Retention)))
+	if err == nil && retention.Bytes > 0 && p.log.End().Bytes-start.Bytes > retention.Bytes {
+		start, err = p.log.FirstWithin(ctx, retention.Bytes)
+	}
 	if err != nil {
 		return err
 	}
 	if needed.Offset < start.Offset {
 		start = needed
 	}
-	return p.log.Trim(ctx, start)
+	return t.trimTo(ctx, p.log, start)
 }
 
-// expire gives up what Google drops before the next visit, and returns the first point that a subscription still needs.
-func (t *Topic) expire(ctx context.Context, now time.Time, v *view, p *partition) (store.Point, error) {
-	kept, err := p.log.FirstSince(ctx, now.Add(t.owner.housekeepingInterval()-backend.MaxRetention))
-	if err != nil {
-		return store.Point{}, err
+// trimTo also moves on a subscription that was created meanwhile, and starts before the new start.
+func (t *Topic) trimTo(ctx context.Context, log *ledger.Log, start store.Point) error {
+	if start.Offset <= log.Start().Offset {
+		return nil
 	}
-	needed := p.log.End()
-	for _, stored := range p.meta.Subscriptions {
-		s := v.subscriptions[stored.Name]
-		expired, err := s.Expire(ctx, p.meta.Index, kept.Offset)
-		if err != nil {
-			return store.Point{}, err
-		}
-		if expired > 0 {
-			t.env.Logger.Warn("unacknowledged messages reached Google's limit of 31 days, and have expired",
-				"subscription", stored.Name, "partition", p.meta.Index, "messages", expired)
-		}
-		if mark, ok := s.Mark(p.meta.Index); ok && mark.Offset < needed.Offset {
-			needed = mark
-		}
+	errs := []error{log.Trim(ctx, start)}
+	t.following.Lock()
+	subscriptions := t.view.Load().subscriptions
+	t.following.Unlock()
+	for _, s := range subscriptions {
+		_, err := s.Advance(ctx, dispatch.Skipped, dispatch.Move{Partition: log.Index, Offset: log.Start().Offset})
+		errs = append(errs, err)
 	}
-	return needed, nil
+	return errors.Join(errs...)
 }

@@ -3,6 +3,8 @@ package owner
 import (
 	"context"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/pulsub/pulsub/store"
@@ -95,10 +97,31 @@ func (o *Owner) WhileAlive(ctx context.Context, url string) (context.Context, co
 	go func() {
 		defer cancel()
 		for sleep(ctx, 2*heartbeatEvery) {
-			if alive, err := o.Store.ReplicaIsLive(ctx, url); err == nil && !alive {
+			if o.peers.isDead(ctx, o.Store, url) {
 				return
 			}
 		}
 	}()
 	return ctx, cancel
+}
+
+// peers remembers which replicas are alive, so that any number of forwarded sockets cost one query a second.
+type peers struct {
+	mu     sync.Mutex
+	urls   []string
+	readAt time.Time
+}
+
+// isDead is false while Postgres cannot tell.
+func (p *peers) isDead(ctx context.Context, s *store.Store, url string) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if time.Since(p.readAt) > heartbeatEvery {
+		urls, err := s.LiveReplicaURLs(ctx)
+		if err != nil {
+			return false
+		}
+		p.urls, p.readAt = urls, time.Now()
+	}
+	return !slices.Contains(p.urls, url)
 }

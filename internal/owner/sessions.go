@@ -1,8 +1,11 @@
 package owner
 
 import (
+	"cmp"
 	"context"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/catalog"
@@ -25,9 +28,37 @@ func (o *Owner) ConnectProducer(ctx context.Context, name pulsar.Topic, client p
 	err = o.onTopic(ctx, o.resolver(ctx, name), func(topic *Topic, target catalog.Target) error {
 		p = &Producer{topic: topic, index: target.Index, client: client, since: time.Now(), home: rand.Uint64()} //nolint:gosec // It only spreads load.
 		defer topic.reports.outdate()
+		topic.admitting.Lock()
+		defer topic.admitting.Unlock()
+		if limit := topic.Policies().MaxProducers; limit > 0 && len(topic.clients.connectedTo(target.Index)) >= limit {
+			return pulsar.Refuse(pulsar.Conflict, "Topic reached max producers limit")
+		}
+		if topic.isTerminated(target.Index) {
+			return pulsar.Refuse(pulsar.Unavailable, "%v", pulsar.ErrTerminated)
+		}
 		return topic.clients.addProducer(p, unique)
 	})
 	return p, err
+}
+
+// isTerminated tells whether a partition, or for pulsar.NoPartition every one, takes no more messages.
+func (t *Topic) isTerminated(partition int) bool {
+	partitions := t.view.Load().partitions
+	for index, p := range partitions {
+		if pulsar.Overlap(index, partition) && !p.log.IsTerminated() {
+			return false
+		}
+	}
+	return len(partitions) > 0
+}
+
+// LastSequenceID is the highest that deduplication remembers of the producer's name, or -1.
+func (p *Producer) LastSequenceID(ctx context.Context) (int64, error) {
+	if !p.topic.Policies().Deduplication {
+		return -1, nil
+	}
+	partitions, _ := ids(p.topic.view.Load().meta)
+	return p.topic.env.Store.SequenceHighest(ctx, slices.Collect(maps.Keys(partitions)), p.client.Name)
 }
 
 // Send queues messages behind those of the calls before it, and does not block. It ignores the publication's
@@ -35,7 +66,7 @@ func (o *Owner) ConnectProducer(ctx context.Context, name pulsar.Topic, client p
 func (p *Producer) Send(ctx context.Context, publication *Publication) (wait func() []Result, err error) {
 	own := *publication
 	own.Client = p.client
-	if err := own.Check(); err != nil {
+	if err := cmp.Or(own.Check(), p.topic.checkMessages(&own)); err != nil {
 		return nil, err
 	}
 	turn := p.topic.nextTurn
@@ -61,7 +92,12 @@ func (p *Producer) Close() {
 // Subscribe connects a consumer to an existing subscription. A busy Exclusive one, or one whose consumers
 // are of another type, is a Conflict.
 func (o *Owner) Subscribe(ctx context.Context, name pulsar.Topic, subscription string, options dispatch.Options) (c *dispatch.Consumer, err error) {
-	err = o.onSubscription(ctx, name, subscription, func(s *dispatch.Subscription, target catalog.Target) (err error) {
+	err = o.onSubscription(ctx, name, subscription, func(topic *Topic, s *dispatch.Subscription, target catalog.Target) (err error) {
+		topic.admitting.Lock()
+		defer topic.admitting.Unlock()
+		if err := topic.checkRoomForConsumer(target.Index, s, options.Client); err != nil {
+			return err
+		}
 		c, err = s.Subscribe(target.Index, options)
 		return err
 	})

@@ -1,6 +1,7 @@
 package owner
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -141,9 +142,14 @@ func Metadata(topic *store.Topic) stats.Metadata {
 
 func (t *Topic) emptyStats(meta *store.Topic) stats.Topic {
 	_, address, _ := strings.Cut(t.owner.URL, "://")
+	policies, deduplication := t.Policies(), "Disabled"
+	if policies.Deduplication {
+		deduplication = "Enabled"
+	}
 	return stats.Topic{
-		BacklogQuotaLimitSize: stats.None, BacklogQuotaLimitTime: stats.None, OldestBacklogMessageAgeSeconds: stats.None,
-		TopicCreationTimeStamp: meta.CreatedAt.UnixMilli(), DeduplicationStatus: "Disabled", OwnerBroker: address,
+		BacklogQuotaLimitSize: cmp.Or(policies.SizeQuota.Limit, stats.None), BacklogQuotaLimitTime: cmp.Or(policies.AgeQuota.Limit, stats.None),
+		OldestBacklogMessageAgeSeconds: stats.None,
+		TopicCreationTimeStamp:         meta.CreatedAt.UnixMilli(), DeduplicationStatus: deduplication, OwnerBroker: address,
 	}
 }
 

@@ -27,6 +27,11 @@ type Topic struct {
 	following sync.Mutex
 	closed    bool
 	view      atomic.Pointer[view]
+	policies  atomic.Pointer[resolved]
+	// unloaded is closed when the topic has closed.
+	unloaded chan struct{}
+	// admitting makes a limit's check and the client's arrival one step.
+	admitting sync.Mutex
 
 	usedAt     atomic.Int64
 	roundRobin atomic.Uint64
@@ -49,14 +54,18 @@ type partition struct {
 }
 
 func newTopic(o *Owner, meta *store.Topic, replica int64, lease store.Lease, reached backend.Backend) *Topic {
-	t := &Topic{Lease: lease, owner: o, replica: replica}
+	t := &Topic{Lease: lease, owner: o, replica: replica, unloaded: make(chan struct{})}
+	t.policies.Store(&resolved{Effective: o.Catalog.Policies(meta)})
 	logger := o.Logger.With("topic", meta.Name.String())
 	writer := o.journal.Writer(lease, func(err error) {
 		logger.Info("unloading the topic after a failed commit", "error", err)
 		o.unload(t)
 	})
 	t.env = dispatch.Env{
-		Env:    ledger.Env{Store: o.Store, Journal: writer, Backend: reached, Changed: t.reports.outdate, Committed: o.ranges.Remember},
+		Env: ledger.Env{
+			Store: o.Store, Journal: writer, Backend: reached, Changed: t.reports.outdate, Committed: o.ranges.Remember,
+			Effective: t.Policies, Gate: t.checkQuotas, OrderPerKey: meta.Placement.OrderPerKey,
+		},
 		Timing: o.Timing, Logger: logger,
 	}
 	t.clients = newClients()
@@ -98,8 +107,17 @@ func (t *Topic) Connected(partition int, subscription string) int {
 	return connected
 }
 
-// follow brings the topic to a revision: it loads what is new, and closes what is gone.
+// follow brings the topic to a revision, and to its namespace's policies.
 func (t *Topic) follow(ctx context.Context, meta *store.Topic) error {
+	err := t.followParts(ctx, meta)
+	if err == nil {
+		t.followPolicies(ctx)
+	}
+	return err
+}
+
+// followParts loads what is new, and closes what is gone.
+func (t *Topic) followParts(ctx context.Context, meta *store.Topic) error {
 	t.following.Lock()
 	defer t.following.Unlock()
 	old := t.view.Load()
@@ -228,6 +246,7 @@ func (t *Topic) drain() {
 }
 
 func (t *Topic) close() {
+	defer close(t.unloaded)
 	t.following.Lock()
 	t.closed = true
 	t.following.Unlock()

@@ -47,6 +47,8 @@ type Entry struct {
 	Message
 	Position    Position
 	PublishTime time.Time
+	// Lane, unless 0, is set on publishing to a topic that is ordered per key. Only a lane's entries keep their order.
+	Lane int
 }
 
 // Position is a place in one partition. Entries count from 0 in each ledger, and ledger ids rise.

@@ -20,11 +20,19 @@ type Local struct {
 	postgres *postgres.Server
 }
 
+// CheckFaults refuses a list of switches that the embedded Pub/Sub cannot read.
+func CheckFaults(list string) error {
+	if _, err := google.ParseSwitches(list); err != nil {
+		return fmt.Errorf("local-faults: %w", err)
+	}
+	return nil
+}
+
 // StartLocal starts Postgres unless the configuration names one, and if asked the Google services in it.
 func StartLocal(ctx context.Context, c config.Config, withGoogle bool, logger *slog.Logger) (*Local, error) {
 	switches, err := google.ParseSwitches(c.LocalFaults)
 	if err != nil {
-		return nil, fmt.Errorf("local-faults: %w", err)
+		return nil, err
 	}
 	l := &Local{DatabaseURL: c.DatabaseURL}
 	if l.DatabaseURL == "" {

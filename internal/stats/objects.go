@@ -54,14 +54,14 @@ type Topic struct {
 	OldestBacklogMessageSubscriptionName string `json:"oldestBacklogMessageSubscriptionName,omitempty"`
 	EarliestMsgPublishTimeInBacklogs     int64  `json:"earliestMsgPublishTimeInBacklogs"`
 	NonContiguousDeletedMessagesRanges   int    `json:"nonContiguousDeletedMessagesRanges"`
+	PublishRateLimitedTimes              int64  `json:"publishRateLimitedTimes"`
 	TopicCreationTimeStamp               int64  `json:"topicCreationTimeStamp"`
 	LastPublishTimeStamp                 int64  `json:"lastPublishTimeStamp"`
 
-	// pulsub has no chunks, offloading, rate limits or waiting publishers, so these are truly zero.
-	MsgChunkPublished       bool  `json:"msgChunkPublished"`
-	OffloadedStorageSize    int64 `json:"offloadedStorageSize"`
-	PublishRateLimitedTimes int64 `json:"publishRateLimitedTimes"`
-	WaitingPublishers       int   `json:"waitingPublishers"`
+	// pulsub has no chunks, offloading or waiting publishers, so these are truly zero.
+	MsgChunkPublished    bool  `json:"msgChunkPublished"`
+	OffloadedStorageSize int64 `json:"offloadedStorageSize"`
+	WaitingPublishers    int   `json:"waitingPublishers"`
 
 	Publishers          []Publisher              `json:"publishers"`
 	Subscriptions       map[string]*Subscription `json:"subscriptions"`

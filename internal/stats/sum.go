@@ -67,6 +67,7 @@ func (t *Topic) addFigures(p *Topic) {
 	t.BytesOutCounter += p.BytesOutCounter
 	t.MsgOutCounter += p.MsgOutCounter
 	t.StorageSize += p.StorageSize
+	t.PublishRateLimitedTimes += p.PublishRateLimitedTimes
 	t.BacklogSize += p.BacklogSize
 	t.NonContiguousDeletedMessagesRanges += p.NonContiguousDeletedMessagesRanges
 	t.LastPublishTimeStamp = max(t.LastPublishTimeStamp, p.LastPublishTimeStamp)
@@ -86,7 +87,7 @@ func (t *Topic) mergeSubscription(name string, s *Subscription) *Subscription {
 		t.Subscriptions[name] = total
 		return total
 	}
-	total.Delivery.add(s.Delivery)
+	total.add(s.Delivery)
 	total.MsgBacklog += s.MsgBacklog
 	total.MsgBacklogNoDelayed += s.MsgBacklogNoDelayed
 	total.MsgDelayed += s.MsgDelayed

@@ -21,7 +21,7 @@ const (
 
 func (s *Service) reconcile() {
 	for {
-		if err := errors.Join(s.abandonIntents(s.ctx), s.removeNonDurable(s.ctx), s.buryDue(s.ctx)); err != nil && s.ctx.Err() == nil {
+		if err := errors.Join(s.abandonIntents(s.ctx), s.removeNonDurable(s.ctx), s.RemoveLapsed(s.ctx, time.Now()), s.buryDue(s.ctx)); err != nil && s.ctx.Err() == nil {
 			s.Logger.Warn("cleaning up after earlier changes failed; it is tried again", "error", err)
 		}
 		select {

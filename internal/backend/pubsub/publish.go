@@ -20,6 +20,13 @@ const (
 // Publish implements backend.Backend. The entries must have passed translate.CheckMessage.
 // Requests go one at a time, which keeps their order. A retry after a lost reply stores one twice.
 func (b *Backend) Publish(ctx context.Context, topic string, entries []pulsar.Entry) error {
+	if len(entries) > 0 && entries[0].Lane != 0 {
+		return b.publishLanes(ctx, topic, entries)
+	}
+	return b.publishInOrder(ctx, topic, entries)
+}
+
+func (b *Backend) publishInOrder(ctx context.Context, topic string, entries []pulsar.Entry) error {
 	for len(entries) > 0 {
 		count, bytes := Fit(entries, translate.MaxRequestMessages, maxBatchBytes, entryBytes)
 		if err := b.publishRequest(ctx, topic, entries[:count], bytes); err != nil {

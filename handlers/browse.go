@@ -1,0 +1,138 @@
+package handlers
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/stats"
+	"github.com/pulsub/pulsub/internal/topics"
+)
+
+type messageID struct {
+	LedgerID       int64 `json:"ledgerId"`
+	EntryID        int64 `json:"entryId"`
+	PartitionIndex int   `json:"partitionIndex"`
+	BatchIndex     int   `json:"batchIndex"`
+	BatchSize      int   `json:"batchSize"`
+}
+
+func renderID(id pulsar.MessageID) messageID {
+	return messageID{LedgerID: id.Ledger, EntryID: id.Entry, PartitionIndex: id.Partition, BatchIndex: -1}
+}
+
+// peek creates a missing subscription at the earliest message, as Pulsar does unless the policy forbids it.
+func (a *API) peek(r *request, topic pulsar.Topic, subscription string) error {
+	place, err := r.whole("place", 1, math.MaxInt64)
+	if err != nil {
+		return err
+	}
+	entry, err := a.Owner.Peek(r.ctx, topic, subscription, place)
+	if errors.Is(err, pulsar.SubscriptionNotFound(subscription, topic)) {
+		_, err = a.Topics.Subscribe(r.ctx, topic, topics.Subscription{Name: subscription, From: pulsar.Earliest, Implicit: true})
+		if err = pulsar.Unless(pulsar.ErrSubscriptionExists, err); err == nil {
+			entry, err = a.Owner.Peek(r.ctx, topic, subscription, place)
+		}
+	}
+	return r.message(entry, err)
+}
+
+func (a *API) examine(r *request, topic pulsar.Topic) error {
+	from := strings.ToLower(r.gin.Query("initialPosition"))
+	if from != "" && from != "earliest" && from != "latest" {
+		return pulsar.Refuse(pulsar.Invalid, "The parameter initialPosition must be earliest or latest, not %q", from)
+	}
+	place, err := r.number("messagePosition", 1, 0, 1<<53)
+	if err != nil {
+		return err
+	}
+	return r.message(a.Owner.Examine(r.ctx, topic, from == "earliest", max(int64(place), 1)))
+}
+
+func (a *API) getMessage(r *request, topic pulsar.Topic) error {
+	ledger, ledgerErr := r.whole("ledger", math.MinInt64, math.MaxInt64)
+	entry, entryErr := r.whole("entry", math.MinInt64, math.MaxInt64)
+	if err := errors.Join(ledgerErr, entryErr); err != nil {
+		return err
+	}
+	return r.message(a.Owner.Get(r.ctx, topic, pulsar.Position{Ledger: ledger, Entry: entry}))
+}
+
+func (a *API) lastMessageID(r *request, topic pulsar.Topic) error {
+	id, err := a.Owner.LastID(r.ctx, topic)
+	return r.json(renderID(id), err)
+}
+
+func (a *API) messageIDByTime(r *request, topic pulsar.Topic) error {
+	since, err := r.time()
+	if err != nil {
+		return err
+	}
+	id, err := a.Owner.IDSince(r.ctx, topic, since)
+	return r.json(renderID(id), err)
+}
+
+// message answers with the raw payload, and the rest in headers. Their names bypass Header.Set, whose change
+// of letter case would hide them from Java's client.
+func (r *request) message(entry *pulsar.Entry, err error) error {
+	if err != nil {
+		return err
+	}
+	set := func(name, value string) { r.gin.Writer.Header()["X-Pulsar-"+name] = []string{value} }
+	set("Message-ID", entry.Position.String())
+	set("publish-time", stats.Time(entry.PublishTime))
+	set("PROPERTY", asciiJSON(entry.Properties))
+	set("producer-name", latin1(entry.Producer))
+	if entry.HasKey {
+		set("partition-key", latin1(entry.Key))
+	}
+	if entry.SequenceID != nil {
+		set("sequence-id", strconv.FormatInt(*entry.SequenceID, 10))
+	}
+	if !entry.EventTime.IsZero() {
+		set("event-time", stats.Time(entry.EventTime))
+	}
+	if !entry.DeliverAt.IsZero() {
+		set("deliver-at-time", stats.Time(entry.DeliverAt))
+	}
+	r.send(http.StatusOK, jsonType, entry.Payload)
+	return nil
+}
+
+// asciiJSON escapes all else, so that any property survives in a header.
+func asciiJSON(properties map[string]string) string {
+	if len(properties) == 0 {
+		return "{}"
+	}
+	encoded, _ := json.Marshal(properties) //nolint:errchkjson // Strings always marshal.
+	var ascii strings.Builder
+	for _, r := range string(encoded) {
+		if r < unicode.MaxASCII {
+			ascii.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&ascii, `\u%04x`, unit)
+		}
+	}
+	return ascii.String()
+}
+
+// latin1 is how Pulsar's clients read a header. What it cannot hold becomes a question mark.
+func latin1(text string) string {
+	encoded := make([]byte, 0, len(text))
+	for _, r := range text {
+		if r > unicode.MaxLatin1 || unicode.IsControl(r) {
+			r = '?'
+		}
+		encoded = append(encoded, byte(r))
+	}
+	return string(encoded)
+}

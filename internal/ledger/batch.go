@@ -1,0 +1,162 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/store"
+)
+
+// batch is what goes to the backend in one call, and to Postgres in one write.
+type batch struct {
+	parts []part
+	// done is closed when the batch has been committed or has failed. previous is that of the batch before.
+	done, previous chan struct{}
+	// entries leave out the duplicates.
+	entries   []pulsar.Entry
+	sequences []store.Sequence
+}
+
+// part is an Append's share of one batch.
+type part struct {
+	of        *Append
+	messages  []*pulsar.Message
+	positions []pulsar.Position
+	stored    int
+	bytes     int
+}
+
+// send numbers a batch and publishes it.
+func (l *Log) send(ctx context.Context, b *batch) error {
+	ledger, err := l.openLedger()
+	if err != nil {
+		return err
+	}
+	// Times never fall within a partition, whatever the clocks do, so that they can be searched.
+	now := time.UnixMilli(max(time.Now().UnixMilli(), l.writer.tail.LastTime))
+	unique, err := l.newDeduplicator(ctx, now)
+	if err != nil {
+		return err
+	}
+	position := pulsar.Position{Ledger: ledger.ID, Entry: l.writer.tail.End.Offset - ledger.First.Offset}
+	for i := range b.parts {
+		p := &b.parts[i]
+		b.entries, p.positions = slices.Grow(b.entries, len(p.messages)), make([]pulsar.Position, len(p.messages))
+		for j, message := range p.messages {
+			if p.positions[j] = Duplicate; !unique.takes(p.of.client.Name, message) {
+				continue
+			}
+			entry := pulsar.Entry{Message: *message, Position: position, PublishTime: now, Lane: l.laneOf(message, position)}
+			entry.Producer = p.of.client.Name
+			b.entries, p.positions[j], p.stored, p.bytes = append(b.entries, entry), position, p.stored+1, p.bytes+message.Size()
+			position.Entry++
+		}
+	}
+	if len(b.entries) == 0 {
+		return nil
+	}
+	if err := l.env.Backend.Publish(ctx, l.Resource, b.entries); err != nil {
+		return err
+	}
+	b.sequences = unique.published()
+	return nil
+}
+
+// lanes is how many ordering keys a partition has under order per key. A request to Google takes only one,
+// so an ordering key for each message key would mean a request for each message. It is a stored format.
+const lanes = 64
+
+func (l *Log) laneOf(message *pulsar.Message, position pulsar.Position) int {
+	switch {
+	case !l.env.OrderPerKey:
+		return 0
+	case message.HasKey:
+		// The salt keeps the lanes apart from the choice of partition, which may use the same hash.
+		return 1 + pulsar.Murmur3Hash.Hash("lane "+message.Key)%lanes
+	}
+	return 1 + int(position.Entry/lanes%lanes)
+}
+
+// openLedger returns the ledger to write to. A new one is committed first, so that its id is spent for good.
+func (l *Log) openLedger() (store.Ledger, error) {
+	l.mu.Lock()
+	last, open, end := l.ledgers[len(l.ledgers)-1], l.open, l.tail.End
+	l.mu.Unlock()
+	if err := l.env.Journal.Err(); open || err != nil {
+		return last, err
+	}
+	next := store.Ledger{PartitionID: l.id, ID: NewID(last.ID), First: end, OpenedAt: time.Now()}
+	if err := l.env.Journal.Commit(store.Writes{Ledgers: []store.Ledger{next}}); err != nil {
+		return last, err
+	}
+	l.update(func() {
+		if last.First.Offset == end.Offset {
+			l.ledgers = l.ledgers[:len(l.ledgers)-1]
+		}
+		l.ledgers, l.open = append(l.ledgers, next), true
+	})
+	return next, nil
+}
+
+// commit does not wait: the next batch goes to the backend while this one goes to Postgres.
+func (l *Log) commit(b *batch) {
+	writes := store.Writes{Sequences: b.sequences}
+	if len(b.entries) > 0 {
+		sizes := make([]int, len(b.entries))
+		for i := range b.entries {
+			sizes[i] = b.entries[i].Size()
+		}
+		l.writer.tail = extend(l.writer.tail, b.entries[0].PublishTime.UnixMilli(), sizes)
+		writes.Segments = []store.Segment{l.writer.tail}
+	}
+	tail := l.writer.tail
+	l.env.Journal.Write(writes, func(err error) {
+		defer close(b.done)
+		if err != nil {
+			l.abandon(b, err)
+			return
+		}
+		if l.env.Committed != nil && len(b.entries) > 0 {
+			l.env.Committed(l, tail.End.Offset-int64(len(b.entries)), b.entries)
+		}
+		l.update(func() { l.acknowledge(b, tail) })
+	})
+}
+
+func (l *Log) acknowledge(b *batch, tail store.Segment) {
+	now := time.Now()
+	l.traffic.Add(now, tail.End.Offset-l.tail.End.Offset, tail.End.Bytes-l.tail.End.Bytes)
+	l.tail = tail
+	// Callers wake before update calls this, and the statistics that they ask for next must be new.
+	l.env.Changed()
+	for _, p := range b.parts {
+		a := p.of
+		l.writer.pending -= len(p.messages)
+		l.publishers.count(now, a.client, p.stored, p.bytes)
+		if a.positions = append(a.positions, p.positions...); len(a.positions) == len(a.messages) {
+			a.finish(a.err)
+		}
+	}
+}
+
+// abandon fails a batch, and with it the rest of its appends, which must not overtake it.
+func (l *Log) abandon(b *batch, err error) {
+	// In an outage each queued batch would wait out a timeout of its own.
+	outage := errors.Is(err, backend.ErrUnavailable)
+	l.update(func() {
+		// After a failed commit only Postgres knows where the ledger ends, and the topic is loaded again.
+		if l.env.Journal.Err() == nil {
+			l.open = false
+		}
+		last := b.parts[len(b.parts)-1].of
+		l.dropQueued(err, func(a *Append) bool { return outage || a == last })
+		for _, p := range b.parts {
+			l.writer.pending -= len(p.messages)
+			p.of.finish(err)
+		}
+	})
+}

@@ -1,0 +1,78 @@
+package ledger
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/store"
+)
+
+// As in Pulsar, deduplication remembers that many producers of a partition, for that long after their last message.
+const (
+	maxSequences = 10_000
+	SequenceLife = 6 * time.Hour
+)
+
+// Duplicate is the position that a dropped duplicate is acknowledged with, as in Pulsar.
+var Duplicate = pulsar.Position{Ledger: -1, Entry: -1}
+
+// sequences belong to the writer's goroutine. They run ahead of Postgres by the batches that are being
+// committed, and a duplicate is acknowledged only after those.
+type sequences map[string]store.Sequence
+
+// deduplicator judges one batch. Without deduplication it is nil, and takes everything.
+type deduplicator struct {
+	known, raised sequences
+	partitionID   int64
+	now           time.Time
+}
+
+func (l *Log) newDeduplicator(ctx context.Context, now time.Time) (*deduplicator, error) {
+	if !l.env.Policies().Deduplication {
+		return nil, nil //nolint:nilnil // See the type.
+	}
+	if l.writer.sequences == nil {
+		stored, err := l.env.Store.Sequences(ctx, l.id, now.Add(-SequenceLife), maxSequences)
+		if err != nil {
+			return nil, err
+		}
+		l.writer.sequences = make(sequences, len(stored))
+		for _, sequence := range stored {
+			l.writer.sequences[sequence.Producer] = sequence
+		}
+	}
+	return &deduplicator{known: l.writer.sequences, raised: sequences{}, partitionID: l.id, now: now}, nil
+}
+
+func (d *deduplicator) takes(producer string, message *pulsar.Message) bool {
+	if d == nil || message.SequenceID == nil {
+		return true
+	}
+	highest, seen := d.raised[producer]
+	if !seen {
+		highest, seen = d.known[producer]
+	}
+	if seen && *message.SequenceID <= highest.ID && d.now.Sub(highest.At) < SequenceLife {
+		return false
+	}
+	d.raised[producer] = store.Sequence{PartitionID: d.partitionID, Producer: producer, ID: *message.SequenceID, At: d.now}
+	return true
+}
+
+// published keeps what the batch raised, and returns it for the commit.
+func (d *deduplicator) published() []store.Sequence {
+	if d == nil {
+		return nil
+	}
+	maps.Copy(d.known, d.raised)
+	if len(d.known) > maxSequences+maxSequences/10 {
+		byAge := slices.SortedFunc(maps.Values(d.known), func(a, b store.Sequence) int { return a.At.Compare(b.At) })
+		for _, oldest := range byAge[:len(byAge)-maxSequences] {
+			delete(d.known, oldest.Producer)
+		}
+	}
+	return slices.Collect(maps.Values(d.raised))
+}

@@ -1,0 +1,53 @@
+// Package pace holds traffic to a policy's rate. Unlike a token bucket that refuses what it cannot afford,
+// it runs into debt, so that one message larger than a period's bytes still passes.
+package pace
+
+import (
+	"sync"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/policy"
+)
+
+// Budget is ready when zero, and safe for concurrent use. It follows whatever rate it is given.
+type Budget struct {
+	mu sync.Mutex
+	// messages and bytes are what has been spent and not yet earned back, as of at.
+	messages, bytes float64
+	at              time.Time
+}
+
+// Allows tells whether one more message may pass now. Up to a period's worth can pass at once.
+func (b *Budget) Allows(now func() time.Time, rate policy.Rate) bool {
+	if isUnlimited(rate) {
+		return true
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.earn(now(), rate)
+	return (rate.Messages <= 0 || b.messages+1 <= float64(rate.Messages)) && (rate.Bytes <= 0 || b.bytes < float64(rate.Bytes))
+}
+
+// Spend counts a message that has passed.
+func (b *Budget) Spend(rate policy.Rate, size int) {
+	if isUnlimited(rate) {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.messages++
+	b.bytes += float64(size)
+}
+
+func (b *Budget) earn(now time.Time, rate policy.Rate) {
+	periods := now.Sub(b.at).Seconds() / max(rate.Period, time.Second).Seconds()
+	repay := func(debt float64, perPeriod int64) float64 {
+		if perPeriod <= 0 {
+			return 0
+		}
+		return max(debt-periods*float64(perPeriod), 0)
+	}
+	b.messages, b.bytes, b.at = repay(b.messages, rate.Messages), repay(b.bytes, rate.Bytes), now
+}
+
+func isUnlimited(rate policy.Rate) bool { return rate.Messages <= 0 && rate.Bytes <= 0 }

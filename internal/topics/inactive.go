@@ -1,0 +1,51 @@
+package topics
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/catalog"
+	"github.com/pulsub/pulsub/internal/owner"
+)
+
+// RemoveLapsed deletes the inactive topics and expired subscriptions of this replica, as their policies ask.
+func (s *Service) RemoveLapsed(ctx context.Context, now time.Time) error {
+	var errs []error
+	for _, lapse := range s.Owner.Lapsed(now) {
+		var planned *change
+		_, err := s.run(ctx, lapse.Topic, func(ctx context.Context, target catalog.Target) (_ *change, err error) {
+			planned, err = s.planLapse(ctx, target, lapse, now)
+			return planned, err
+		})
+		if err == nil && planned != nil {
+			s.Logger.Info("deleted for want of use, as the policy asks", "topic", lapse.Topic.String(), "subscription", lapse.Subscription)
+		}
+		if _, elsewhere := errors.AsType[*owner.ElsewhereError](err); !elsewhere {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// planLapse looks again, now that no other change of the topic can run.
+func (s *Service) planLapse(ctx context.Context, target catalog.Target, lapse owner.Lapse, now time.Time) (*change, error) {
+	if target.Topic == nil {
+		return nil, nil //nolint:nilnil // Nothing to do.
+	}
+	owned, err := s.Owner.IfLoaded(ctx, target.Topic)
+	if err != nil || !slices.Contains(owned.Lapsed(now), lapse) {
+		return nil, err
+	}
+	if lapse.Subscription == "" {
+		return &change{topic: target.Topic, removeTopic: true, removePartitions: target.Partitions}, nil
+	}
+	c := &change{topic: target.Topic}
+	for _, partition := range target.Partitions {
+		if found := catalog.SubscriptionOf(partition, lapse.Subscription); found != nil {
+			c.removeSubscriptions = append(c.removeSubscriptions, placedSubscription{partition.Index, found})
+		}
+	}
+	return c, nil
+}

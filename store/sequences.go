@@ -1,0 +1,45 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// Sequence is the highest sequence id that a producer has stored in a partition.
+type Sequence struct {
+	PartitionID int64
+	Producer    string
+	ID          int64
+	At          time.Time
+}
+
+// Sequences gives a partition's most recent ones since a time.
+func (s *Store) Sequences(ctx context.Context, partitionID int64, since time.Time, most int) ([]Sequence, error) {
+	return list(ctx, s, "load sequence ids", func(row pgx.CollectableRow) (Sequence, error) {
+		sequence := Sequence{PartitionID: partitionID}
+		var producer []byte
+		err := row.Scan(&producer, &sequence.ID, &sequence.At)
+		sequence.Producer = string(producer)
+		return sequence, err
+	}, `SELECT producer, sequence_id, updated_at FROM producer_sequences
+		WHERE partition_id = $1 AND updated_at > $2 ORDER BY updated_at DESC LIMIT $3`, partitionID, since, most)
+}
+
+// SequenceHighest is a producer's highest sequence id in any of some partitions, or -1.
+func (s *Store) SequenceHighest(ctx context.Context, partitionIDs []int64, producer string) (int64, error) {
+	highest, err := list(ctx, s, "read a sequence id", pgx.RowTo[int64], `
+		SELECT coalesce(max(sequence_id), -1) FROM producer_sequences WHERE partition_id = ANY($1) AND producer = $2`, partitionIDs, []byte(producer))
+	if err != nil {
+		return 0, err
+	}
+	return highest[0], nil
+}
+
+// SequencesForget deletes those of producers that have been silent since a time, in deleted partitions too.
+func (s *Store) SequencesForget(ctx context.Context, before time.Time) error {
+	_, err := s.exec(ctx, "forget sequence ids", `
+		DELETE FROM producer_sequences WHERE ctid = ANY(ARRAY(SELECT ctid FROM producer_sequences WHERE updated_at < $1 FOR UPDATE SKIP LOCKED))`, before)
+	return err
+}
