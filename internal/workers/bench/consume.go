@@ -32,17 +32,20 @@ const (
 type reader func(ctx context.Context, t topic) (consume func(ctx context.Context, handle func([]byte)) error, err error)
 
 func (b *bench) consuming() section {
+	const unbounded = "bare, no bound on outstanding"
 	return section{
 		title: "consume",
 		legend: "Throughput drains a backlog, up to the last message's arrival, with every message acknowledged. A worker has 2 callers that\n" +
 			"receive and commit 500 at a time (transactional, limit S, pollCount 500); on a Pulsar topic a commit also waits for Postgres.\n" +
-			"Latency runs from a send, by the same unbatched publisher for all rows, to the arrival, at 1,000 messages a second.",
+			"Latency runs from a send, by the same unbatched publisher for all rows, to the arrival, at 1,000 messages a second.\n" +
+			"Like: the default Subscriber holds 1,000 and sends its acks every 100 ms, which caps it near 10,000 a second; without a bound it has no cap.",
 		rows: []row{
-			{name: "bare, default Subscriber.Receive", measure: b.consume(onGoogle, b.readBare)},
-			{name: "worker, Google topic", measure: b.consume(onGoogle, b.readByWorker)},
-			{name: "worker, Pulsar topic", measure: b.consume(onPulsar, b.readByWorker)},
-			{name: "worker over HTTP, Google topic", measure: b.consume(onGoogle, b.readOverHTTP)},
-			{name: "worker over HTTP, Pulsar topic", measure: b.consume(onPulsar, b.readOverHTTP)},
+			{name: "bare, default Subscriber.Receive", measure: b.consume(onGoogle, b.readBare(0))},
+			{name: unbounded, measure: b.consume(onGoogle, b.readBare(-1))},
+			{name: "worker, Google topic", measure: b.consume(onGoogle, b.readByWorker), like: unbounded},
+			{name: "worker, Pulsar topic", measure: b.consume(onPulsar, b.readByWorker), like: unbounded},
+			{name: "worker over HTTP, Google topic", measure: b.consume(onGoogle, b.readOverHTTP), like: unbounded},
+			{name: "worker over HTTP, Pulsar topic", measure: b.consume(onPulsar, b.readOverHTTP), like: unbounded},
 		},
 	}
 }
@@ -146,13 +149,18 @@ func (c *countdown) wait(ctx context.Context) error {
 	}
 }
 
-func (b *bench) readBare(_ context.Context, t topic) (func(context.Context, func([]byte)) error, error) {
-	return func(ctx context.Context, handle func([]byte)) error {
-		return b.bare.Subscriber(t.subscription).Receive(ctx, func(_ context.Context, m *pubsub.Message) {
-			handle(m.Data)
-			m.Ack()
-		})
-	}, nil
+// readBare takes the most messages outstanding: 0 for the client's default, and -1 for no bound.
+func (b *bench) readBare(limit int) reader {
+	return func(_ context.Context, t topic) (func(context.Context, func([]byte)) error, error) {
+		subscriber := b.bare.Subscriber(t.subscription)
+		subscriber.ReceiveSettings.MaxOutstandingMessages = limit
+		return func(ctx context.Context, handle func([]byte)) error {
+			return subscriber.Receive(ctx, func(_ context.Context, m *pubsub.Message) {
+				handle(m.Data)
+				m.Ack()
+			})
+		}, nil
+	}
 }
 
 func receiveSettings() map[string]any {

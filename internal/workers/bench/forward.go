@@ -19,7 +19,7 @@ func (b *bench) forwarding() section {
 	return section{
 		title: "forward",
 		legend: "A backlog goes to another topic of its kind, and each message is acknowledged once that has it. A worker has a targetTopic\n" +
-			"and its default settings, and keeps the order. The bare client, with its defaults, does not.",
+			"and its default settings, and keeps the order. The bare client, with its defaults, does not, and has the cap of the default Subscriber.",
 		rows: []row{
 			{name: "bare, Receive and Publish", measure: b.forward(onGoogle, b.messages, b.forwardBare)},
 			{name: "worker, Google topics", measure: b.forward(onGoogle, b.messages, b.forwardByWorker)},

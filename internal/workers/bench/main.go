@@ -32,8 +32,8 @@ type options struct {
 func main() {
 	o := options{paced: 300}
 	flag.IntVar(&o.messages, "messages", 20_000, "messages in a round")
-	flag.IntVar(&o.rounds, "rounds", 5, "rounds of each row; the table has the median")
-	flag.IntVar(&o.backlog, "backlog", 30_000, "the smaller backlog of the memory rows; 0 leaves them out")
+	flag.IntVar(&o.rounds, "rounds", 3, "rounds of each row; the table has the median")
+	flag.IntVar(&o.backlog, "backlog", 20_000, "the smaller backlog of the memory rows; 0 leaves them out")
 	flag.StringVar(&o.only, "only", "", "measure only the sections whose title has this text")
 	profile := flag.String("cpuprofile", "", "write a CPU profile to this file")
 	isBackend := flag.Bool("backend", false, "be the child process")

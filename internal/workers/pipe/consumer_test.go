@@ -44,6 +44,16 @@ func TestLimitEndsARun(t *testing.T) {
 	})
 }
 
+func TestAllAvailableDoesNotChaseSteadyTraffic(t *testing.T) {
+	r := start(t, onGoogle)
+	p := r.publisher(`"batchCount":1`)
+	r.PubSub.Faults().Intercept("Pull", func(ctx context.Context, _ any) error {
+		_, err := p.Publish(ctx, text("one more"))
+		return err
+	})
+	assert.Len(t, r.receive(r.consumer("orders", `"limit":"S","pollCount":10`)).Messages, 2)
+}
+
 func TestCallerCanNarrowARun(t *testing.T) {
 	onBothKinds(t, func(t *testing.T, r *rig) {
 		r.fill(text(numbers(6)...))

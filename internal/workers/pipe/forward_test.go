@@ -129,8 +129,14 @@ func TestEveryRedeliveryIsCounted(t *testing.T) {
 	r := start(t, onGoogle)
 	r.fill(text(numbers(500)...))
 	r.PubSub.Faults().Set(google.Switches{Seed: 1, Duplicates: 0.1, ShortPulls: 0.2, EmptyPulls: 0.2})
-	taken := r.webhook(accept)
-	c, stop := r.forward(toHook + `"limit":50`)
+	var calls atomic.Int64
+	taken := r.webhook(func(context.Context, string) int {
+		if calls.Add(1) == 100 {
+			return http.StatusServiceUnavailable // What is held then is released.
+		}
+		return http.StatusOK
+	})
+	c, stop := r.forward(toHook + `"limit":50,"retryAttempts":0,"retryDelayMs":0`)
 	pulsubtest.Eventually(t, "all have come", func() bool { return len(slices.Compact(slices.Sorted(slices.Values(taken())))) == 500 })
 	stop()
 	assert.Positive(t, c.Counts().Redelivered)

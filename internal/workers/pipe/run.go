@@ -1,6 +1,7 @@
 package pipe
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -31,8 +32,8 @@ type run struct {
 	timeout time.Duration
 	bounded bool
 	// arrived counts physical messages, and lastArrival is when the timeout began.
-	arrived     int
-	lastArrival time.Time
+	arrived                   int
+	firstArrival, lastArrival time.Time
 	// known is set for a run that holds its messages until it ends, and has their ids.
 	known map[string]*lease
 	// holdsKeys says that the subscription may be holding back messages behind those that the run has.
@@ -91,8 +92,10 @@ func (r *run) next(ctx context.Context) ([]Message, error) {
 	if err != nil {
 		return nil, err
 	}
+	caughtUp := r.catchesUp(arrivals)
 	if len(arrivals) > 0 {
 		r.arrived, r.lastArrival = r.arrived+len(arrivals), time.Now()
+		r.firstArrival = cmp.Or(r.firstArrival, r.lastArrival)
 	} else if wait > 0 {
 		// Only the clock tells a poll that waited in full from one that came back early.
 		left, _ := r.patience()
@@ -100,7 +103,7 @@ func (r *run) next(ctx context.Context) ([]Message, error) {
 		pause(ctx, min(left, emptyPause))
 	}
 	messages := r.framer.add(arrivals)
-	r.ended = isLast && len(arrivals) == 0
+	r.ended = caughtUp || (isLast && len(arrivals) == 0)
 	if r.spec.Limit == spec.NoWait && (len(messages) > 0 || len(r.framer.parts) == 0) {
 		r.ended = true
 	}
@@ -112,6 +115,13 @@ func (r *run) next(ctx context.Context) ([]Message, error) {
 	r.wanted -= len(messages)
 	r.ended = r.ended || r.wanted == 0
 	return messages, nil
+}
+
+// catchesUp tells that a run for all available messages has them: a poll that is not full has brought
+// only messages published since the run's first came. Under steady traffic no poll would ever be empty.
+func (r *run) catchesUp(arrivals []Message) bool {
+	return r.spec.Limit == spec.Unlimited && r.arrived > 0 && len(arrivals) > 0 && len(arrivals) < r.spec.PollCount &&
+		!slices.ContainsFunc(arrivals, func(m Message) bool { return !m.PublishTime.After(r.firstArrival) })
 }
 
 // patience is how long the next poll may wait, and whether the run ends if that brings nothing.
