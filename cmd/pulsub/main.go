@@ -47,6 +47,6 @@ func newRootCommand() *cobra.Command {
 		return usageError{fmt.Errorf("%w; see %s --help", err, command.CommandPath())}
 	})
 	root.AddCommand(newServeCommand(), newLocalCommand(), newReadyCommand(), newProduceCommand(), newConsumeCommand(), newWorkersCommand())
-	root.AddCommand(newVerifyCommand())
+	root.AddCommand(newImportCommand(), newVerifyCommand())
 	return root
 }

@@ -1,0 +1,35 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pulsub/pulsub/internal/cli"
+)
+
+func newImportCommand() *cobra.Command {
+	options := cli.Import{Stdout: os.Stdout, Stderr: os.Stderr}
+	command := &cobra.Command{
+		Use:   "import --from PULSAR_URL --to PULSUB_URL",
+		Short: "Copy tenants, namespaces, topics, subscriptions, permissions and policies from Pulsar",
+		Long: "Copy tenants, namespaces, topics, subscriptions, permissions and policies from Pulsar. Messages stay behind.\n\n" +
+			"It only reads the source, and only adds to the target, so it can be repeated. Start with --dry-run.",
+		Args: noArguments,
+		RunE: func(command *cobra.Command, _ []string) error { return options.Run(command.Context()) },
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.StringVar(&options.From, "from", "", "`URL` of Pulsar's admin API")
+	flags.StringVar(&options.TokenFile, "from-token-file", "", "`file` with a super-user's token for the source")
+	flags.StringVar(&options.To, "to", "", "pulsub's `URL`")
+	flags.StringSliceVar(&options.Tenants, "tenant", nil, "copy this `tenant`; may be repeated (default: all)")
+	flags.StringSliceVar(&options.Namespaces, "namespace", nil, "copy this `tenant/namespace`; may be repeated")
+	flags.StringVar(&options.Cluster, "cluster", "", "the target's `cluster` for new namespaces (default: its default one)")
+	flags.BoolVar(&options.DryRun, "dry-run", false, "change nothing, and report whether the move can work")
+	flags.BoolVar(&options.IgnoreBlockers, "ignore-blockers", false, "copy what can be copied though the report has blockers")
+	flags.StringVar(&options.Output, "output", "text", "`format` of the report: text or json")
+	flags.IntVar(&options.Concurrency, "concurrency", 8, "`count` of requests at a time, up to 64")
+	flags.BoolVar(&options.Quiet, "quiet", false, "show no progress on a terminal")
+	return command
+}

@@ -1,0 +1,108 @@
+package importer
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pulsub/pulsub/internal/client"
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+const (
+	attempts   = 3
+	firstPause = 200 * time.Millisecond
+	// maxOutages ends a run against a server that is down, yet lets a few broken topics be reported and passed over.
+	maxOutages = 20
+)
+
+func hasKind(err error, kinds ...pulsar.Kind) bool {
+	refusal, is := errors.AsType[*pulsar.Error](err)
+	return is && slices.Contains(kinds, refusal.Kind)
+}
+
+// retry repeats a call while the server is unavailable.
+func retry(ctx context.Context, call func() error) error {
+	for attempt := 1; ; attempt++ {
+		err := call()
+		if attempt == attempts || !hasKind(err, pulsar.Unavailable) {
+			return err
+		}
+		select {
+		case <-time.After(firstPause << (attempt - 1)):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// server reads the source or the target.
+type server struct{ *client.Reader }
+
+// get leaves into alone if the reply is empty.
+func (s server) get(ctx context.Context, path string, into any) error {
+	err := retry(ctx, func() error {
+		body, err := s.Get(ctx, path)
+		if err != nil || len(body) == 0 {
+			return err
+		}
+		return json.Unmarshal(body, into)
+	})
+	if err != nil {
+		return fmt.Errorf("GET %s: %w", path, err)
+	}
+	return nil
+}
+
+// getIfAny also takes the answers of a server that lacks the route, or has the feature switched off.
+func (s server) getIfAny(ctx context.Context, path string, into any) error {
+	if err := s.get(ctx, path, into); !hasKind(err, pulsar.NotFound, pulsar.NotAllowed, pulsar.Unsupported) {
+		return err
+	}
+	return nil
+}
+
+// each works on the items with bounded concurrency, shows progress, and stops at the first error.
+func each[T any](ctx context.Context, r *run, phase string, items []T, work func(context.Context, T) error) error {
+	group, working := errgroup.WithContext(ctx)
+	group.SetLimit(r.Concurrency)
+	var counting sync.Mutex
+	done := 0
+	for _, item := range items {
+		if working.Err() != nil {
+			break
+		}
+		group.Go(func() error {
+			if err := work(working, item); err != nil {
+				return err
+			}
+			counting.Lock()
+			defer counting.Unlock()
+			done++
+			r.Progress(phase, done, len(items))
+			return nil
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+// passOver reports an error that concerns one name, and gives nil if the run should go on with the others.
+func (r *run) passOver(ctx context.Context, c check, name string, err error) error {
+	if err == nil || ctx.Err() != nil {
+		return ctx.Err()
+	}
+	r.note(c, name, "%v", err)
+	if hasKind(err, pulsar.Unavailable) && r.outages.Add(1) >= maxOutages {
+		return fmt.Errorf("gave up after %d calls found a server unavailable: %w", maxOutages, err)
+	}
+	return nil
+}

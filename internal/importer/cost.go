@@ -1,0 +1,76 @@
+package importer
+
+import (
+	"fmt"
+	"time"
+)
+
+// Google's list prices for Pub/Sub, in US dollars.
+const (
+	pricePerTiB      = 40.0
+	pricePerGiBMonth = 0.27
+
+	month = 30 * 24 * time.Hour
+	gib   = 1 << 30
+	tib   = 1 << 40
+)
+
+// Cost is a month on Google at list prices, if the source's present rates hold. A nil figure is unknown.
+type Cost struct {
+	Lines []CostLine `json:"lines"`
+	// Measured is the sum of the lines, which leave out the partitions whose rate is unknown.
+	Measured *float64 `json:"measuredUSD"`
+	Total    *float64 `json:"totalUSD"`
+	Note     string   `json:"note"`
+}
+
+// CostLine is one part of the bill.
+type CostLine struct {
+	Item       string  `json:"item"`
+	Arithmetic string  `json:"arithmetic"`
+	USD        float64 `json:"usd"`
+}
+
+// traffic adds up the partitions. The rates are bytes a second.
+type traffic struct {
+	published, delivered, retainedBytes float64
+	unknownPartitions                   int
+}
+
+// add counts one delivery to each subscription, whether or not it is read at the moment.
+func (t *traffic) add(rate float64, subscriptions int, retention time.Duration) {
+	t.published += rate
+	t.delivered += rate * float64(subscriptions)
+	t.retainedBytes += rate * retention.Seconds()
+}
+
+func (t *traffic) cost() Cost {
+	if t.published == 0 {
+		return Cost{Lines: []CostLine{}, Note: "The source shows no traffic at the moment. Run this again while producers are at work."}
+	}
+	cost := Cost{Measured: new(0.0), Lines: []CostLine{
+		transferLine("publish", t.published),
+		transferLine("delivery", t.delivered),
+		{
+			Item: "retention", USD: t.retainedBytes / gib * pricePerGiBMonth,
+			Arithmetic: fmt.Sprintf("%.4g MB/s x %.1f days = %.2f GiB x $%.2f",
+				t.published/1e6, t.retainedBytes/t.published/day.Seconds(), t.retainedBytes/gib, pricePerGiBMonth),
+		},
+	}}
+	for _, line := range cost.Lines {
+		*cost.Measured += line.USD
+	}
+	cost.Note = "This takes the source's present rates, and the target's default --retention where no policy asks for more. " +
+		"It leaves out attributes, Google's minimum of 1 kB a request, network egress, Postgres and pulsub's machines."
+	if t.unknownPartitions == 0 {
+		cost.Total = cost.Measured
+	} else {
+		cost.Note = fmt.Sprintf("The rates of %d partitions or topics are unknown. %s", t.unknownPartitions, cost.Note)
+	}
+	return cost
+}
+
+func transferLine(item string, rate float64) CostLine {
+	volume := rate * month.Seconds() / tib
+	return CostLine{item, fmt.Sprintf("%.4g MB/s x 30 days = %.3f TiB x $%.0f", rate/1e6, volume, pricePerTiB), volume * pricePerTiB}
+}

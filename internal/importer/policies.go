@@ -1,0 +1,175 @@
+package importer
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"maps"
+	"math"
+	"net/http"
+	"net/url"
+	"slices"
+
+	"github.com/pulsub/pulsub/internal/client"
+	"github.com/pulsub/pulsub/internal/policy"
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+// slot is a row of policy.Table, at one scope.
+type slot struct {
+	*policy.Policy
+	scope policy.Scope
+}
+
+// policyValues has the policies that are set, as the bodies that would set them.
+type policyValues map[slot][]byte
+
+// anyLimits leave it to the target to apply its own.
+var anyLimits = policy.Limits{MaxPartitions: math.MaxInt32, ClampRetention: true}
+
+// otherKeys are those of a namespace's object that are copied in another way, or say nothing about its policies.
+var otherKeys = []string{"auth_policies", "replication_clusters", "bundles", "properties", "backlog_quota_map", "clusterDispatchRate", "deleted", "migrated"}
+
+func (s slot) String() string {
+	if s.scope == policy.OnTopicGlobally {
+		return s.Name + " (global)"
+	}
+	return s.Name
+}
+
+// route is the policy's path under its holder's, with a suffix and the query that picks this slot.
+func (s slot) route(holder, suffix string) string {
+	query := url.Values{}
+	if s.scope == policy.OnTopicGlobally {
+		query.Set("isGlobal", "true")
+	}
+	if s.Variant != "" {
+		query.Set("backlogQuotaType", s.Variant)
+	}
+	return holder + "/" + s.Path(s.scope) + suffix + "?" + query.Encode()
+}
+
+// put leaves out a value that only says that the policy is not set.
+func (v policyValues) put(s slot, value json.RawMessage) {
+	unset := []string{"", "null", `""`, "{}", "[]", string(s.Read(nil, nil, s.scope, false))}
+	if slices.Contains(unset, string(value)) {
+		return
+	}
+	var text string
+	if s.Text && json.Unmarshal(value, &text) == nil {
+		value = []byte(text)
+	}
+	v[s] = value
+}
+
+// named gives the value that counts among a holder's own, or nil.
+func (v policyValues) named(name string) []byte {
+	for _, scope := range []policy.Scope{policy.OnTopic, policy.OnTopicGlobally, policy.OnNamespace} {
+		if value := v[slot{policy.Named(name), scope}]; value != nil {
+			return value
+		}
+	}
+	return nil
+}
+
+func (s server) policy(ctx context.Context, holder string, at slot) (value json.RawMessage, err error) {
+	if at.Variant == "" {
+		err = s.getIfAny(ctx, at.route(holder, ""), &value)
+		return value, err
+	}
+	var quotas map[string]json.RawMessage
+	err = s.getIfAny(ctx, at.route(holder, "Map"), &quotas)
+	return quotas[at.Variant], err
+}
+
+// namespacePolicies takes most from the namespace's object, since Pulsar's v1 lacks many of their routes.
+func (s server) namespacePolicies(ctx context.Context, name pulsar.Namespace, object map[string]json.RawMessage) (policyValues, error) {
+	values := policyValues{}
+	for _, p := range policy.Table {
+		at, value := slot{p, policy.OnNamespace}, object[p.Key]
+		if p.NamespacePath != "" && (p.Key == "" || isByCluster(value)) {
+			var err error
+			if value, err = s.policy(ctx, adminPath("namespaces", name), at); err != nil {
+				return nil, err
+			}
+		}
+		values.put(at, value)
+	}
+	return values, nil
+}
+
+// isByCluster picks out a rate for each cluster, of which the policy's route gives the server's own.
+func isByCluster(value json.RawMessage) bool {
+	var rates map[string]map[string]any
+	return json.Unmarshal(value, &rates) == nil && len(rates) > 0
+}
+
+func (s server) topicPolicies(ctx context.Context, name pulsar.Topic) (policyValues, error) {
+	values := policyValues{}
+	for _, p := range policy.Table {
+		if p.TopicPath == "" {
+			continue
+		}
+		own, global := slot{p, policy.OnTopic}, slot{p, policy.OnTopicGlobally}
+		for _, at := range []slot{own, global} {
+			value, err := s.policy(ctx, client.TopicPath(name), at)
+			if err != nil {
+				return nil, err
+			}
+			// Some of Pulsar's routes ignore isGlobal, and give the topic's own value again.
+			if !bytes.Equal(value, values[own]) {
+				values.put(at, value)
+			}
+		}
+	}
+	return values, nil
+}
+
+// planPolicies compares values in the form that pulsub stores them in.
+func (r *run) planPolicies(name, path string, source, target policyValues) (steps job) {
+	for _, at := range slices.SortedFunc(maps.Keys(source), func(a, b slot) int { return cmp.Compare(a.String(), b.String()) }) {
+		wanted, copies := r.checkPolicy(name, at, source[at])
+		if !copies {
+			continue
+		}
+		s := step{kind: policies, name: name, what: "policy " + at.String(), method: http.MethodPost, path: at.route(path, ""), body: source[at]}
+		var held policy.Change
+		if target[at] != nil {
+			held, _ = at.Parse(target[at], at.scope, anyLimits) // What this release cannot read counts as another value.
+			held.Value = []byte(cmp.Or(string(held.Value), string(target[at])))
+		}
+		steps = append(steps, r.unlessHeld(s, string(wanted.Value), string(held.Value), target[at] != nil)...)
+	}
+	return steps
+}
+
+func (r *run) checkPolicy(name string, at slot, value []byte) (change policy.Change, copies bool) {
+	if at.Name == policy.TopicClusters || at.Name == "allowedClusters" {
+		r.note(replication, name, "policy %s, %s, is not copied", at, value)
+		return change, false
+	}
+	change, err := at.Parse(value, at.scope, anyLimits)
+	switch {
+	case err != nil && at.StoredOnly != "":
+		r.note(noCounterpart, name, "policy %s: %v", at, err)
+	case err != nil:
+		r.note(unsupported, name, "%s: %v", at, err)
+	}
+	for _, warning := range change.Warnings {
+		if at.Name != "retention" { // It has a check of its own.
+			r.note(noEffect, name, "%s", warning)
+		}
+	}
+	return change, err == nil
+}
+
+// noteUnknownPolicies reports what another release of Pulsar has set, and policy.Table does not know.
+func (r *run) noteUnknownPolicies(n *namespaceMove) {
+	for key, value := range n.source.object {
+		known := slices.Contains(otherKeys, key) || slices.ContainsFunc(policy.Table, func(p *policy.Policy) bool { return p.Key == key })
+		if !known && !slices.Contains([]string{"null", "false", "0", `""`, "{}", "[]"}, string(value)) {
+			r.note(noCounterpart, n.String(), "policy %s", key)
+		}
+	}
+}

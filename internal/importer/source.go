@@ -1,0 +1,246 @@
+package importer
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+// survey is what the source has, beside its counterparts. A target is nil if there is none.
+type survey struct {
+	tenants    []*tenantMove
+	namespaces []*namespaceMove
+	topics     []*topicMove
+}
+
+type tenantMove struct {
+	name           string
+	source, target *tenant
+	namespaces     []*namespaceMove
+}
+
+type namespaceMove struct {
+	name           pulsar.Namespace
+	source, target *namespace
+	topics         []*topicMove
+}
+
+type topicMove struct {
+	name           pulsar.Topic
+	in             *namespaceMove
+	source, target *topic
+	stats          map[int]*partitionStats
+	schema         string
+	// subscriptions are those to copy, and subscribed has the target's by partition index.
+	subscriptions map[string]*subscription
+	subscribed    map[int][]string
+}
+
+type subscription struct {
+	partitions                   []int
+	properties, targetProperties map[string]string
+}
+
+// The names of what Pulsar keeps for itself.
+const (
+	systemTenant       = "pulsar"
+	functionsNamespace = "public/functions"
+	compactionCursor   = "__compaction"
+)
+
+func isSystemTopic(name pulsar.Topic) bool {
+	parent, _ := name.Split()
+	return parent.Local == "__change_events" || strings.HasPrefix(parent.Local, "__transaction_buffer_snapshot") ||
+		strings.HasSuffix(parent.Local, "__transaction_pending_ack")
+}
+
+func isSystemSubscription(name string) bool {
+	return name == compactionCursor || name == "pulsar.dedup" || strings.HasPrefix(name, "pulsar.repl.") || strings.HasPrefix(name, "__system_reader")
+}
+
+func (r *run) surveySource(ctx context.Context) (*survey, error) {
+	var names []string
+	if err := r.source.get(ctx, "/admin/v2/tenants", &names); hasKind(err, pulsar.Forbidden) {
+		return nil, fmt.Errorf("%w; give a super-user's token with --from-token-file", err)
+	} else if err != nil {
+		return nil, err
+	}
+	if err := r.passOver(ctx, brokerDefaults, "unknown", r.source.get(ctx, runtimeConfigPath, &r.sourceConfig)); err != nil {
+		return nil, err
+	}
+	found := &survey{}
+	var err error
+	if found.tenants, err = r.chooseTenants(names); err != nil {
+		return nil, err
+	}
+	if err := each(ctx, r, "reading tenants", found.tenants, r.readTenant); err != nil {
+		return nil, err
+	}
+	for _, t := range found.tenants {
+		found.namespaces = append(found.namespaces, t.namespaces...)
+	}
+	if err := readAll(ctx, r, "reading namespaces", &found.namespaces, r.readNamespace); err != nil {
+		return nil, err
+	}
+	for _, n := range found.namespaces {
+		found.topics = append(found.topics, n.topics...)
+	}
+	return found, readAll(ctx, r, "reading topics", &found.topics, r.readTopic)
+}
+
+// move is something whose reading may fail without ending the run.
+type move interface {
+	fmt.Stringer
+	isRead() bool
+}
+
+func (n *namespaceMove) String() string { return n.name.String() }
+func (n *namespaceMove) isRead() bool   { return n.source != nil }
+func (t *topicMove) String() string     { return t.name.String() }
+func (t *topicMove) isRead() bool       { return t.source != nil }
+
+// readAll reports and drops the moves that cannot be read.
+func readAll[T move](ctx context.Context, r *run, phase string, moves *[]T, read func(context.Context, T) error) error {
+	err := each(ctx, r, phase, *moves, func(ctx context.Context, m T) error { return r.passOver(ctx, unread, m.String(), read(ctx, m)) })
+	*moves = slices.DeleteFunc(*moves, func(m T) bool { return !m.isRead() })
+	return err
+}
+
+func (r *run) copiesAll() bool { return len(r.Tenants)+len(r.Namespaces) == 0 }
+
+func (r *run) chooseTenants(names []string) (chosen []*tenantMove, err error) {
+	wanted := slices.Clone(r.Tenants)
+	for _, namespace := range r.Namespaces {
+		tenant, _, _ := strings.Cut(namespace, "/")
+		wanted = append(wanted, tenant)
+	}
+	for _, name := range wanted {
+		if !slices.Contains(names, name) {
+			return nil, pulsar.Refuse(pulsar.NotFound, "it has no tenant %q", name)
+		}
+	}
+	for _, name := range names {
+		switch {
+		case !r.copiesAll() && !slices.Contains(wanted, name):
+		case name == systemTenant:
+			r.note(system, name, "tenant")
+		default:
+			chosen = append(chosen, &tenantMove{name: name, source: &tenant{}})
+		}
+	}
+	return chosen, nil
+}
+
+func (r *run) readTenant(ctx context.Context, t *tenantMove) error {
+	if err := r.source.get(ctx, tenantPath(t.name), t.source); err != nil {
+		return err
+	}
+	names, err := r.source.namespaceNames(ctx, t.name)
+	if err != nil {
+		return err
+	}
+	for _, wanted := range r.Namespaces {
+		if strings.HasPrefix(wanted, t.name+"/") && !slices.Contains(names, wanted) {
+			return pulsar.Refuse(pulsar.NotFound, "it has no namespace %q", wanted)
+		}
+	}
+	for _, text := range names {
+		switch name, err := ParseNamespace(text); {
+		case !r.copiesAll() && !slices.Contains(r.Tenants, t.name) && !slices.Contains(r.Namespaces, text):
+		case text == functionsNamespace && !slices.Contains(r.Namespaces, text):
+			r.note(system, text, "the namespace of Pulsar Functions; name it with --namespace to copy it")
+		case err != nil:
+			r.note(unread, text, "%v", err)
+		default:
+			t.namespaces = append(t.namespaces, &namespaceMove{name: name})
+		}
+	}
+	return nil
+}
+
+func (r *run) readNamespace(ctx context.Context, n *namespaceMove) error {
+	source, err := r.source.namespace(ctx, n.name)
+	if err != nil {
+		return err
+	}
+	if err := r.noteNonPersistent(ctx, n.name); err != nil {
+		return err
+	}
+	names, err := r.source.topicNames(ctx, n.name)
+	if err != nil {
+		return err
+	}
+	for _, text := range names {
+		switch name, err := pulsar.ParseTopic(text); {
+		case err != nil:
+			r.note(unread, text, "%v", err)
+		case isSystemTopic(name):
+			r.note(system, text, "topic")
+		default:
+			n.topics = append(n.topics, &topicMove{name: name, in: n})
+		}
+	}
+	n.source = source
+	return nil
+}
+
+func (r *run) noteNonPersistent(ctx context.Context, name pulsar.Namespace) error {
+	for _, list := range []string{"", "/partitioned"} {
+		var names []string
+		// Pulsar refuses to list a global namespace that has no cluster yet, which can have no such topics.
+		if err := r.source.getIfAny(ctx, adminPath("non-persistent", name)+list, &names); err != nil && !hasKind(err, pulsar.Precondition) {
+			return err
+		}
+		for _, text := range names {
+			// Pulsar's v1 route lists persistent topics too.
+			if strings.HasPrefix(text, "non-persistent://") {
+				r.note(noCounterpart, text, "non-persistent topic")
+			}
+		}
+	}
+	return nil
+}
+
+func (r *run) readTopic(ctx context.Context, t *topicMove) error {
+	source, err := r.source.topic(ctx, t.name)
+	if err != nil {
+		return err
+	}
+	if t.stats, err = r.source.stats(ctx, t.name, source); err != nil {
+		return err
+	}
+	if t.schema, err = r.source.schemaType(ctx, t.name); err != nil {
+		return err
+	}
+	t.source, t.subscriptions = source, map[string]*subscription{}
+	for _, index := range slices.Sorted(maps.Keys(t.stats)) {
+		for name, stats := range t.stats[index].Subscriptions {
+			r.addSubscription(t, index, name, stats)
+		}
+	}
+	for _, s := range t.subscriptions {
+		// One that is on every partition that Pulsar shows is the whole topic's.
+		if len(s.partitions) == len(t.stats) {
+			s.partitions = source.indexes()
+		}
+	}
+	return nil
+}
+
+func (r *run) addSubscription(t *topicMove, index int, name string, stats subscriptionStats) {
+	switch {
+	case isSystemSubscription(name):
+		r.note(system, t.String(), "subscription %s", name)
+	case stats.Durable != nil && !*stats.Durable:
+		r.note(noCounterpart, t.String(), "subscription %s is not durable, and ends with its client", name)
+	default:
+		if t.subscriptions[name] == nil {
+			t.subscriptions[name] = &subscription{properties: stats.Properties}
+		}
+		t.subscriptions[name].partitions = append(t.subscriptions[name].partitions, index)
+	}
+}
