@@ -102,6 +102,8 @@ func (a *API) addRoutes() {
 		a.addNamespaceRoutes(admin.Group("/namespaces"), f)
 		a.addTopicRoutes(admin.Group("/persistent" + f.namespace))
 		a.addSettingsRoutes(admin, f)
+		a.addNamespaceCommands(admin.Group("/namespaces" + f.namespace))
+		a.addLookupRoutes(admin.Group("/brokers"), f)
 		// Clients ask the other domain too whenever they list.
 		admin.GET("/non-persistent"+f.namespace, a.inNamespace(a.listNothing))
 		admin.GET("/non-persistent"+f.namespace+"/partitioned", a.inNamespace(a.listNothing))

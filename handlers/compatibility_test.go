@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/internal/pulsubtest"
 )
 
@@ -21,7 +22,7 @@ func TestTheCompatibilityPageListsEveryRoute(t *testing.T) {
 		{"A", "/admin", "TENANTS", "A/properties", "NAME", "{tenant}/{cluster}/{namespace}", "TOPICS", "destinations"},
 	}
 	var listed []string
-	for _, row := range regexp.MustCompile("(?m)^\\| (`[^|]+`) \\| ((?:GET|PUT|POST|DELETE)[A-Z, ]*) \\|").FindAllStringSubmatch(string(page), -1) {
+	for _, row := range regexp.MustCompile("(?m)^\\| (`[^|]+`) \\| ((?:GET|PUT|POST|DELETE)[A-Z, ]*) \\|").FindAllStringSubmatch(withPolicies(string(page)), -1) {
 		for path := range strings.SplitSeq(row[1], ", ") {
 			for method := range strings.SplitSeq(row[2], ", ") {
 				for _, family := range families {
@@ -43,4 +44,18 @@ func expandAbbreviations(path string, family []string) string {
 		path = abbreviation.ReplaceAllStringFunc(path, func(short string) string { return meanings[slices.Index(meanings, short)+1] })
 	}
 	return strings.NewReplacer("{", ":", "}", "").Replace(path)
+}
+
+// withPolicies spells out the row that stands for all policies. Their own page is held against the same table.
+func withPolicies(page string) string {
+	var paths []string
+	for _, p := range policy.Table {
+		if p.NamespacePath != "" && p.Variant == "" {
+			paths = append(paths, "`N/"+p.NamespacePath+"`")
+		}
+		if p.TopicPath != "" && p.Variant == "" {
+			paths = append(paths, "`T/"+p.TopicPath+"`")
+		}
+	}
+	return strings.Replace(page, "`N/POLICY`, `T/POLICY`", strings.Join(paths, ", "), 1)
 }

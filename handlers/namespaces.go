@@ -44,11 +44,13 @@ func (a *API) addNamespace(r *request, name pulsar.Namespace, policies store.Pol
 }
 
 func (a *API) deleteNamespace(r *request, name pulsar.Namespace) error {
-	force, err := r.flag("force", false)
-	if err != nil {
+	switch force, err := a.forced(r, pulsar.ErrNamespaceForcedDelete); {
+	case err != nil:
 		return err
+	case force:
+		return r.done(a.Relay.ForceDeleteNamespace(r.ctx, name))
 	}
-	return r.done(a.Directory.DeleteNamespace(r.ctx, name, force))
+	return r.done(a.Directory.DeleteNamespace(r.ctx, name))
 }
 
 func (a *API) getReplication(r *request, name pulsar.Namespace) error {

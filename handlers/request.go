@@ -51,16 +51,21 @@ func (a *API) onTopic(handle func(*request, pulsar.Topic) error) gin.HandlerFunc
 
 func (a *API) onSubscription(handle func(*request, pulsar.Topic, string) error) gin.HandlerFunc {
 	return a.onTopic(func(r *request, topic pulsar.Topic) error {
-		// Pulsar's clients encode the name twice. One that curl encoded once, such as 100%25, is taken as it is.
-		name := r.param("subscription")
-		if twice, err := url.QueryUnescape(name); err == nil {
-			name = twice
-		}
-		if err := pulsar.CheckSubscriptionName(name); err != nil {
+		name, err := r.subscription()
+		if err != nil {
 			return err
 		}
 		return handle(r, topic, name)
 	})
+}
+
+func (r *request) subscription() (string, error) {
+	// Pulsar's clients encode the name twice. One that curl encoded once, such as 100%25, is taken as it is.
+	name := r.param("subscription")
+	if twice, err := url.QueryUnescape(name); err == nil {
+		name = twice
+	}
+	return name, pulsar.CheckSubscriptionName(name)
 }
 
 // param is a path segment, percent-decoded once.

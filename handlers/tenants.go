@@ -41,9 +41,11 @@ func putTenant(put func(context.Context, store.Tenant) error) func(*request) err
 }
 
 func (a *API) deleteTenant(r *request) error {
-	force, err := r.flag("force", false)
-	if err != nil {
+	switch force, err := a.forced(r, pulsar.ErrTenantForcedDelete); {
+	case err != nil:
 		return err
+	case force:
+		return r.done(a.Relay.ForceDeleteTenant(r.ctx, r.param("tenant")))
 	}
-	return r.done(a.Directory.DeleteTenant(r.ctx, r.param("tenant"), force))
+	return r.done(a.Directory.DeleteTenant(r.ctx, r.param("tenant")))
 }

@@ -14,28 +14,26 @@ var unserved = func() []unservedRoute {
 		admin     = `^/admin(/v2|/v3)?`
 		topic     = `^/admin(/v2/persistent(/[^/]+){3}|/persistent(/[^/]+){4})`
 		namespace = `^/admin(/v2/namespaces(/[^/]+){2}|/namespaces(/[^/]+){3})`
-		notYet    = " are not supported yet"
 	)
 	words := func(list string) string { return "/(" + strings.Join(strings.Fields(list), "|") + ")(/|$)" }
 	route := func(pattern, reason string) unservedRoute { return unservedRoute{regexp.MustCompile(pattern), reason} }
 	return []unservedRoute{
-		route(admin+`/non-persistent/|^/(topics|ws(/v2)?/[a-z]+)/non-persistent/`, "Non-persistent topics are not supported: every topic is persistent"),
+		route(admin+`/non-persistent/|^/(topics|ws(/v2)?/[a-z]+|lookup/v2/[a-z]+)/non-persistent/`, "Non-persistent topics are not supported: every topic is persistent"),
 		route(admin+words("schemas"), "Schemas are not supported"),
 		route(admin+words("transactions"), "Transactions are not supported"),
 		route(admin+words("functions sources sinks packages worker worker-stats"), "Functions and connectors are not supported"),
 		route(admin+words("bookies broker-stats resource-quotas resourcegroups"), "Bookies, load reports and resource quotas mean nothing on Google"),
-		route(admin+`/brokers(/|$)|^/lookup/`, "Lookups and the other broker routes"+notYet),
+		route(admin+`/brokers/`, "Replicas own no bundles, have no ZooKeeper, take their settings at the start and stop on SIGTERM"),
 		route(admin+`/clusters/[^/]+/`, "Peers, failure domains and isolation policies mean nothing on Google"),
 		route(topic+words("compaction offload"), "Compaction and offloading are not supported"),
-		route(topic+`/subscription/[^/]+`+words("properties analyzeBacklog replicatedSubscriptionStatus"), "This subscription command is not supported"),
+		route(topic+`/subscription/[^/]+`+words("analyzeBacklog replicatedSubscriptionStatus"), "This subscription command is not supported"),
 		route(topic+words("trim backlog backlogSize createMissedPartitions internal-info"), "This topic command is not supported"),
-		route(topic+words(`properties permissions retention messageTTL backlogQuota backlogQuotaMap deduplicationEnabled
-			deduplicationSnapshotInterval inactiveTopicPolicies maxProducers maxConsumers maxConsumersPerSubscription maxMessageSize
-			maxSubscriptionsPerTopic maxUnackedMessagesOnConsumer maxUnackedMessagesOnSubscription delayedDelivery publishRate subscribeRate
-			dispatchRate subscriptionDispatchRate replicatorDispatchRate [^/]+/dispatchRate compactionThreshold offloadPolicies persistence
-			replication schemaCompatibilityStrategy schemaValidationEnforced subscriptionTypesEnabled entryFilters shadowTopics
-			autoSubscriptionCreation dispatcherPauseOnAckStatePersistent`), "Topic policies, permissions and changes of properties"+notYet),
-		route(namespace+`/[^/]`, "Namespace policies and commands other than replication"+notYet),
+		route(topic+`/[^/]+/dispatchRate$`, "A dispatch rate for one subscription is not supported: set the topic's subscriptionDispatchRate"),
+		route(namespace+words("resourcegroup"), "Resource groups are not supported: set publishRate and dispatchRate"),
+		route(namespace+`/0x[0-9a-fA-F]+_0x`, "Topics are in no bundles: act on the whole namespace"),
+		route(namespace+words("migration scanOffloadedLedgers"), "Migration and offloading are not supported"),
+		route(admin+`/namespaces/(grant|revoke)PermissionsOnTopics$`, "Grants on several topics at once are not supported: grant on each"),
+		route(admin+`/namespaces/[^/]+/antiAffinity/`, "Anti-affinity groups are stored only, and cannot be listed"),
 	}
 }()
 
@@ -61,7 +59,9 @@ func noRoute(r *request) error {
 }
 
 func noMethod(r *request) error {
-	if err := unservedReason(r); err != nil && strings.HasSuffix(r.gin.Request.URL.Path, "/properties") {
+	// These look like a cluster's or a tenant's name to the router.
+	path := r.gin.Request.URL.Path
+	if err := unservedReason(r); err != nil && (strings.HasSuffix(path, "/brokers/shutdown") || strings.HasSuffix(path, "PermissionsOnTopics")) {
 		return err
 	}
 	return pulsar.Refuse(pulsar.NotAllowed, "This route does not take %s, only %s", r.gin.Request.Method, r.gin.Writer.Header().Get("Allow"))

@@ -3,8 +3,10 @@ package directory
 import (
 	"context"
 	"fmt"
+	"hash/crc32"
 	"math"
 	"slices"
+	"strconv"
 
 	"github.com/pulsub/pulsub/internal/catalog"
 	"github.com/pulsub/pulsub/internal/policy"
@@ -25,6 +27,17 @@ func BundleBoundaries(bundles int) []string {
 		boundaries = append(boundaries, fmt.Sprintf("0x%08x", i*((math.MaxUint32+1)/int64(bundles))))
 	}
 	return append(boundaries, "0xffffffff")
+}
+
+// BundleOf is the range that Pulsar would put a topic in.
+func BundleOf(boundaries []string, topic pulsar.Topic) string {
+	hash, upper := uint64(crc32.ChecksumIEEE([]byte(topic.String()))), 1
+	for ; upper < len(boundaries)-1; upper++ {
+		if boundary, err := strconv.ParseUint(boundaries[upper], 0, 32); err == nil && hash < boundary {
+			break
+		}
+	}
+	return boundaries[upper-1] + "_" + boundaries[upper]
 }
 
 func newNamespace(name pulsar.Namespace, policies store.Policies) *store.Namespace {
@@ -96,11 +109,8 @@ func (d *Directory) CreateNamespace(ctx context.Context, name pulsar.Namespace, 
 	})
 }
 
-// DeleteNamespace removes a namespace that has no topic. As in Pulsar by default, force is refused.
-func (d *Directory) DeleteNamespace(ctx context.Context, name pulsar.Namespace, force bool) error {
-	if force {
-		return pulsar.ErrNamespaceForcedDelete
-	}
+// DeleteNamespace removes a namespace that has no topic.
+func (d *Directory) DeleteNamespace(ctx context.Context, name pulsar.Namespace) error {
 	return d.catalog.Write(ctx, func(_ context.Context, tx *store.Tx) error {
 		listing := d.catalog.Listing(name)
 		if listing == nil {

@@ -77,26 +77,42 @@ func (d *Directory) putTenant(ctx context.Context, tenant store.Tenant, check fu
 	})
 }
 
-// DeleteTenant removes a tenant that has no namespace and no worker. As in Pulsar by default, force is refused.
-func (d *Directory) DeleteTenant(ctx context.Context, name string, force bool) error {
-	if force {
-		return pulsar.ErrTenantForcedDelete
-	}
+// DeleteTenant removes a tenant that has no namespace and no worker.
+func (d *Directory) DeleteTenant(ctx context.Context, name string) error {
 	return d.catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
-		if d.catalog.Tenant(name) == nil {
-			return pulsar.ErrTenantNotFoundOnDelete
-		}
-		if len(d.catalog.NamespaceNames(func(n pulsar.Namespace) bool { return n.Tenant == name })) > 0 {
+		if len(d.namespacesOf(name)) > 0 {
 			return pulsar.ErrTenantNotEmpty
 		}
-		workers, _, err := tx.WorkerCounts(ctx, name)
-		if err != nil {
-			return err
+		err := d.checkDeletable(ctx, tx, name)
+		if err == nil {
+			tx.TenantDelete(name)
 		}
-		if workers > 0 {
-			return pulsar.Refuse(pulsar.Conflict, "The tenant still has workers: delete those that GET /pulsub/v1/workers/%s lists first", name)
-		}
-		tx.TenantDelete(name)
-		return nil
+		return err
 	})
+}
+
+// NamespacesToDelete lists a tenant's namespaces, if nothing else keeps it from being deleted.
+func (d *Directory) NamespacesToDelete(ctx context.Context, name string) (namespaces []pulsar.Namespace, err error) {
+	err = d.catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
+		for _, namespace := range d.namespacesOf(name) {
+			namespaces = append(namespaces, store.SplitNamespace(namespace))
+		}
+		return d.checkDeletable(ctx, tx, name)
+	})
+	return namespaces, err
+}
+
+func (d *Directory) namespacesOf(tenant string) []string {
+	return d.catalog.NamespaceNames(func(n pulsar.Namespace) bool { return n.Tenant == tenant })
+}
+
+func (d *Directory) checkDeletable(ctx context.Context, tx *store.Tx, name string) error {
+	if d.catalog.Tenant(name) == nil {
+		return pulsar.ErrTenantNotFoundOnDelete
+	}
+	workers, _, err := tx.WorkerCounts(ctx, name)
+	if err == nil && workers > 0 {
+		err = pulsar.Refuse(pulsar.Conflict, "The tenant still has workers: delete those that GET /pulsub/v1/workers/%s lists first", name)
+	}
+	return err
 }

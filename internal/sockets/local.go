@@ -34,7 +34,7 @@ func (s *Service) openLocal(ctx context.Context, topic pulsar.Topic, spec Consum
 }
 
 func (s *Service) subscribe(ctx context.Context, topic pulsar.Topic, spec ConsumerSpec) (*dispatch.Consumer, error) {
-	wanted := topics.Subscription{Name: spec.Subscription, From: pulsar.Latest, NonDurable: spec.NonDurable}
+	wanted := topics.Subscription{Name: spec.Subscription, From: pulsar.Latest, NonDurable: spec.NonDurable, Implicit: true}
 	if spec.Earliest {
 		wanted.From = pulsar.Earliest
 	}

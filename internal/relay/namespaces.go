@@ -1,0 +1,131 @@
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pulsub/pulsub/internal/client"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/store"
+)
+
+// topicsAtOnce bounds a command on a whole namespace.
+const topicsAtOnce = 8
+
+
+// eachTopic acts on all of a namespace's topics, and reports the first failure. One that fails does not stop the
+// others, and one that is deleted meanwhile is no failure.
+func (r *Relay) eachTopic(ctx context.Context, namespace pulsar.Namespace, act func(*store.Topic) error) error {
+	listing, err := r.topics.Directory.Topics(ctx, namespace)
+	if err != nil {
+		return err
+	}
+	var group errgroup.Group
+	group.SetLimit(topicsAtOnce)
+	for _, topic := range listing.All {
+		group.Go(func() error {
+			err := ctx.Err()
+			if err == nil {
+				err = unlessMissing(act(topic))
+			}
+			if err != nil {
+				return fmt.Errorf("%s: %w", topic.Name, err)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+func unlessMissing(err error) error {
+	if refusal, ok := errors.AsType[*pulsar.Error](err); ok && refusal.Kind == pulsar.NotFound {
+		return nil
+	}
+	return err
+}
+
+// subscriptionsOf lists the names on any of a topic's partitions: all of them, or only the one that is given.
+func subscriptionsOf(topic *store.Topic, only string) map[string]bool {
+	names := map[string]bool{}
+	for _, partition := range topic.Partitions {
+		for _, subscription := range partition.Subscriptions {
+			if only == "" || subscription.Name == only {
+				names[subscription.Name] = true
+			}
+		}
+	}
+	return names
+}
+
+// ClearBacklogs clears one subscription's backlog on every topic of a namespace that has it, or for "" all backlogs.
+func (r *Relay) ClearBacklogs(ctx context.Context, namespace pulsar.Namespace, subscription string) error {
+	return r.eachTopic(ctx, namespace, func(topic *store.Topic) error {
+		for name := range subscriptionsOf(topic, subscription) {
+			err := r.orAtOwner(ctx, r.owner.ClearBacklog(ctx, topic.Name, name), func(ctx context.Context, peer *client.Client) error {
+				return peer.ClearBacklog(ctx, topic.Name, name)
+			})
+			if unlessMissing(err) != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// UnsubscribeAll removes a subscription from every topic of a namespace, except where it has consumers.
+func (r *Relay) UnsubscribeAll(ctx context.Context, namespace pulsar.Namespace, subscription string) error {
+	return r.eachTopic(ctx, namespace, func(topic *store.Topic) error {
+		if len(subscriptionsOf(topic, subscription)) == 0 {
+			return nil
+		}
+		_, err := r.topics.Unsubscribe(ctx, topic.Name, subscription, false)
+		return r.orAtOwner(ctx, err, func(ctx context.Context, peer *client.Client) error {
+			return peer.DeleteSubscription(ctx, topic.Name, subscription)
+		})
+	})
+}
+
+// UnloadAll has every topic of a namespace given up by its owner.
+func (r *Relay) UnloadAll(ctx context.Context, namespace pulsar.Namespace) error {
+	return r.eachTopic(ctx, namespace, func(topic *store.Topic) error {
+		return r.orAtOwner(ctx, r.owner.Unload(ctx, topic.Name), func(ctx context.Context, peer *client.Client) error {
+			return peer.Unload(ctx, topic.Name)
+		})
+	})
+}
+
+// ForceDeleteNamespace removes a namespace's topics, whoever is connected, and then the namespace. After a failure
+// some topics are gone, and a repeat goes on with the rest.
+func (r *Relay) ForceDeleteNamespace(ctx context.Context, namespace pulsar.Namespace) error {
+	err := r.eachTopic(ctx, namespace, func(topic *store.Topic) error {
+		remove := r.topics.Delete
+		if topic.Count > 0 {
+			remove = r.topics.DeletePartitioned
+		}
+		_, err := remove(ctx, topic.Name, true)
+		return r.orAtOwner(ctx, err, func(ctx context.Context, peer *client.Client) error {
+			return peer.ForceDeleteTopic(ctx, topic.Name, topic.Count > 0)
+		})
+	})
+	if unlessMissing(err) != nil {
+		return err
+	}
+	return r.topics.Directory.DeleteNamespace(ctx, namespace)
+}
+
+// ForceDeleteTenant is ForceDeleteNamespace for all of a tenant's, and then removes the tenant. It must have no workers.
+func (r *Relay) ForceDeleteTenant(ctx context.Context, tenant string) error {
+	namespaces, err := r.topics.Directory.NamespacesToDelete(ctx, tenant)
+	if err != nil {
+		return err
+	}
+	for _, namespace := range namespaces {
+		if err := r.ForceDeleteNamespace(ctx, namespace); unlessMissing(err) != nil {
+			return err
+		}
+	}
+	return r.topics.Directory.DeleteTenant(ctx, tenant)
+}
