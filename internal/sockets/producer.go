@@ -45,7 +45,8 @@ type producer struct {
 	spec     ProducerSpec
 	attached *owner.Producer
 	sequence int64
-	bytes    *semaphore.Weighted
+	// frames and bytes bound what is pending.
+	frames, bytes *semaphore.Weighted
 	// unanswered has the sends whose result the client has yet to get, and unsettled those that hold bytes.
 	unanswered, unsettled chan *send
 }
@@ -53,13 +54,13 @@ type producer struct {
 // send is one frame on its way.
 type send struct {
 	context *scalar
-	// deadline is zero for none.
-	deadline time.Time
+	// expired is closed at the timeout, from when a message that is still queued will not be stored.
+	expired <-chan struct{}
 	// settled is closed once result is set.
 	settled chan struct{}
 	result  resultFrame
 	// settle waits for the outcome, and frees what the send holds.
-	settle func() resultFrame
+	settle func()
 }
 
 // OpenProducer connects a producer, and creates its topic if that is missing.
@@ -74,8 +75,9 @@ func (s *Service) OpenProducer(ctx context.Context, spec ProducerSpec) (Session,
 		return nil, err
 	}
 	return &producer{
-		Service: s, spec: spec, attached: attached, sequence: spec.FirstSequenceID, bytes: semaphore.NewWeighted(maxProducerBytes),
-		unanswered: make(chan *send, spec.MaxPending-1), unsettled: make(chan *send, spec.MaxPending),
+		Service: s, spec: spec, attached: attached, sequence: spec.FirstSequenceID,
+		frames: semaphore.NewWeighted(int64(spec.MaxPending)), bytes: semaphore.NewWeighted(maxProducerBytes),
+		unanswered: make(chan *send, spec.MaxPending), unsettled: make(chan *send, spec.MaxPending),
 	}, nil
 }
 
@@ -94,8 +96,7 @@ func (p *producer) Serve(ctx context.Context, conn *Conn) {
 	var tasks sync.WaitGroup
 	tasks.Go(func() {
 		for s := range p.unsettled {
-			s.result = s.settle()
-			close(s.settled)
+			s.settle()
 		}
 	})
 	tasks.Go(func() {
@@ -115,8 +116,8 @@ func (p *producer) Serve(ctx context.Context, conn *Conn) {
 
 // hear blocks while the producer is at its bounds, which slows the client down.
 func (p *producer) hear(ctx context.Context, _ *Conn, frame []byte) error {
-	if ctx.Err() != nil {
-		return ctx.Err()
+	if err := p.frames.Acquire(ctx, 1); err != nil {
+		return err
 	}
 	s := &send{settled: make(chan struct{})}
 	if refusal, err := p.start(ctx, s, frame); err != nil {
@@ -126,7 +127,8 @@ func (p *producer) hear(ctx context.Context, _ *Conn, frame []byte) error {
 		s.settle()
 		return err
 	}
-	return put(ctx, p.unanswered, s)
+	p.unanswered <- s
+	return nil
 }
 
 // start queues a frame's message, or tells which result refuses it.
@@ -169,16 +171,23 @@ func (p *producer) queue(ctx context.Context, s *send, message *pulsar.Message, 
 		return err
 	}
 	p.sequence++
-	s.deadline, _ = sending.Deadline()
-	s.settle = func() resultFrame {
-		defer release()
-		result := wait()[0]
-		if result.Err != nil {
-			return resultFrame{Result: resultNotStored, ErrorMsg: result.Err.Error()}
-		}
-		return resultFrame{Result: resultOK, MessageID: translate.EncodeID(result.ID)}
+	s.expired = sending.Done()
+	s.settle = func() {
+		s.result = resultOf(sending, wait()[0])
+		close(s.settled)
+		release() // It closes expired too, so it comes last.
 	}
 	return nil
+}
+
+func resultOf(sending context.Context, outcome owner.Result) resultFrame {
+	switch {
+	case outcome.Err == nil:
+		return resultFrame{Result: resultOK, MessageID: translate.EncodeID(outcome.ID)}
+	case sending.Err() != nil:
+		outcome.Err = errSendTimeout
+	}
+	return resultFrame{Result: resultNotStored, ErrorMsg: outcome.Err.Error()}
 }
 
 // sendContext ends at the send timeout, and outlives the socket.
@@ -206,12 +215,17 @@ func (p *producer) reserve(socket, sending context.Context, size int64) error {
 	return nil
 }
 
-// speak writes the results in order. When the socket is ending it goes on for a moment, since a client
+// speak writes the results in order. When the server stops it goes on for a moment, since a client
 // has to send again whatever it got no result for.
 func (p *producer) speak(ctx context.Context, conn *Conn) error {
 	lingering, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(CloseGrace/2, stop) })()
+	defer context.AfterFunc(ctx, func() {
+		if errors.Is(context.Cause(ctx), ErrMoved) {
+			pause(lingering, CloseGrace/2)
+		}
+		stop()
+	})()
 	for {
 		var s *send
 		select {
@@ -230,25 +244,21 @@ func (p *producer) speak(ctx context.Context, conn *Conn) error {
 		if err := conn.send(ctx, result); err != nil {
 			return err
 		}
+		p.frames.Release(1)
 	}
 }
 
+// await lets the outcome win over a timeout that has passed too.
 func (s *send) await(ctx context.Context) (resultFrame, error) {
-	var expired <-chan time.Time
 	select {
-	case <-s.settled: // The outcome wins over a timeout that has passed too.
-		return s.result, nil
-	default:
-	}
-	if !s.deadline.IsZero() {
-		expired = time.After(time.Until(s.deadline))
+	case <-s.settled:
+	case <-s.expired:
+	case <-ctx.Done():
 	}
 	select {
 	case <-s.settled:
 		return s.result, nil
-	case <-expired:
-		return resultFrame{Result: resultNotStored, ErrorMsg: errSendTimeout.Error()}, nil
-	case <-ctx.Done():
-		return resultFrame{}, ctx.Err()
+	default:
+		return resultFrame{Result: resultNotStored, ErrorMsg: errSendTimeout.Error()}, ctx.Err()
 	}
 }

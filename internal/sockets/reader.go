@@ -3,6 +3,7 @@ package sockets
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -98,19 +99,19 @@ func (r *reader) next(ctx context.Context) ([]dispatch.Delivery, error) {
 		return r.attached.Next(ctx, room)
 	}
 	// Asking for no message still tells when the topic goes.
-	waiting, stop := context.WithCancel(ctx)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	gone := make(chan error, 1)
-	go func() {
-		_, err := r.attached.Next(waiting, 0)
+	watching.Go(func() {
+		_, err := r.attached.Next(ctx, 0)
 		gone <- err
-	}()
+	})
 	select {
 	case err := <-gone:
 		return nil, err
 	case <-r.answered:
-		stop()
-		<-gone
 		return nil, nil
 	}
 }

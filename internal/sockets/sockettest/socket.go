@@ -67,7 +67,8 @@ func Try(t testing.TB, url string, header http.Header) (*Socket, Handshake) {
 	go s.read(frames)
 	t.Cleanup(func() {
 		_ = conn.CloseNow()
-		for range frames { //nolint:revive // This waits for the reader.
+		for open := true; open; {
+			_, open = <-frames
 		}
 	})
 	return s, handshake
