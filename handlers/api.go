@@ -167,6 +167,7 @@ func (a *API) addTopicRoutes(namespace *gin.RouterGroup) {
 	topic.PUT("/partitions", a.onTopic(a.createPartitioned))
 	topic.POST("/partitions", a.onTopic(a.growTopic))
 	topic.DELETE("/partitions", a.onTopic(deleteTopic(a.Topics.DeletePartitioned)))
+	topic.POST("/createMissedPartitions", a.onTopic(a.createMissedPartitions))
 	topic.GET("/properties", a.onTopic(a.getProperties))
 	topic.GET("/stats", a.onTopic(a.stats(owner.Report{})))
 	topic.GET("/internalStats", a.onTopic(a.stats(owner.Report{Internal: true})))

@@ -11,7 +11,5 @@ func TestRecordedScenarios(t *testing.T) {
 	t.Parallel()
 	const recorded = "../testdata/conformance/"
 	scenario.Run(t, pulsubtest.Start(t).URL, scenario.Options{Cluster: "standalone"},
-		recorded+"topics", recorded+"publish",
-		// The rest of admin/ needs cursor commands and policies.
-		recorded+"admin/clusters.scenario", recorded+"admin/subscriptions.scenario", recorded+"admin/tenants.scenario")
+		recorded+"topics", recorded+"publish", recorded+"admin")
 }

@@ -61,6 +61,10 @@ func (a *API) growTopic(r *request, topic pulsar.Topic) error {
 	return r.changed(a.Topics.Grow(r.ctx, topic, int(metadata.Partitions)))
 }
 
+func (a *API) createMissedPartitions(r *request, topic pulsar.Topic) error {
+	return r.changed(a.Topics.CreateMissedPartitions(r.ctx, topic))
+}
+
 func (a *API) createTopic(r *request, topic pulsar.Topic) error {
 	properties, err := r.properties()
 	if err != nil {

@@ -27,7 +27,7 @@ var unserved = func() []unservedRoute {
 		route(admin+`/clusters/[^/]+/`, "Peers, failure domains and isolation policies mean nothing on Google"),
 		route(topic+words("compaction offload"), "Compaction and offloading are not supported"),
 		route(topic+`/subscription/[^/]+`+words("analyzeBacklog replicatedSubscriptionStatus"), "This subscription command is not supported"),
-		route(topic+words("trim backlog backlogSize createMissedPartitions internal-info"), "This topic command is not supported"),
+		route(topic+words("trim backlog backlogSize internal-info"), "This topic command is not supported"),
 		route(topic+`/[^/]+/dispatchRate$`, "A dispatch rate for one subscription is not supported: set the topic's subscriptionDispatchRate"),
 		route(namespace+words("resourcegroup"), "Resource groups are not supported: set publishRate and dispatchRate"),
 		route(namespace+`/0x[0-9a-fA-F]+_0x`, "Topics are in no bundles: act on the whole namespace"),

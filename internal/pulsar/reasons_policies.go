@@ -38,3 +38,8 @@ func BadQuorums(ensemble, write, ack int) error {
 
 // TopicNotFoundOnLookup answers the lookup of a topic that is missing, and may not be created.
 func TopicNotFoundOnLookup(topic Topic) error { return Refuse(NotFound, "Topic not found %s", topic) }
+
+// NoPartitionsToCreate answers createMissedPartitions for a name that is no partitioned topic's.
+func NoPartitionsToCreate(topic Topic) error {
+	return Refuse(NotFound, "Topic %s does not exist", topic)
+}
