@@ -93,6 +93,10 @@ func (s *Supervisor) running(ctx context.Context, name Name) (*run, error) {
 	if r := s.current(name); r != nil {
 		return r, nil
 	}
+	// A worker that has failed may take a while to close, and its callers need not wait for that.
+	if row := s.liveRow(name); row != nil && row.Failed {
+		return nil, checkRuns(row)
+	}
 	unlock, err := s.changing.Lock(ctx, name)
 	if err != nil {
 		return nil, err
