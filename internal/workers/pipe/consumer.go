@@ -2,7 +2,6 @@ package pipe
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -12,10 +11,10 @@ import (
 )
 
 const (
-	// MaxBatchMessages and MaxBatchBytes end a Receive, whatever its limit. They count physical messages.
-	// The poll, or the logical message, that crosses one is still part of the batch.
+	// MaxBatchMessages ends a Receive, whatever its limit. It counts physical messages.
 	MaxBatchMessages = 10_000
-	MaxBatchBytes    = 16 << 20
+	// MaxBatchBytes ends one too. The poll, or the logical message, that crosses it is still part of the batch.
+	MaxBatchBytes = 16 << 20
 	// MaxRuns bounds the calls of Receive and Stream that are in progress.
 	MaxRuns = 100
 	// MaxHeld bounds the messages that are received and unsettled. Beyond it a Receive is refused.
@@ -169,22 +168,18 @@ func (c *Consumer) ReceiveWithin(ctx context.Context, most int, wait time.Durati
 // Stream is Receive without a bound on the run's size: handle gets the messages of each poll as they come,
 // and they stay leased for as long as it takes. Under transactional they are acknowledged if it returns nil.
 // If it fails or panics they are released, and the run ends with that. Under never they stay out until
-// their deadline or Close, and a limit of S ends the run when its first messages come round again.
+// their deadline or Close. With a limit of S as well, they stay leased until the run ends, so that it
+// gives each once; it fails beyond MaxHeld.
 func (c *Consumer) Stream(ctx context.Context, handle func([]Message) error) error {
 	return c.inRun(ctx, func(ctx context.Context, r *run) error {
-		var first []string
+		r.keeps = c.spec.Acknowledge == spec.Never && c.spec.Limit == spec.Unlimited
 		for !r.ended {
+			if r.keeps && r.arrived >= MaxHeld {
+				return pulsar.Refuse(pulsar.TooLarge, "The run has stopped at %d unacknowledged messages, which is the limit: acknowledge them to read on", r.arrived)
+			}
 			messages, err := r.next(ctx)
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
-			}
-			if c.spec.Acknowledge == spec.Never && c.spec.Limit == spec.Unlimited {
-				if slices.ContainsFunc(messages, func(m Message) bool { return m.Redeliveries > 0 && slices.Contains(first, m.ID) }) {
-					return nil
-				}
-				for i := 0; i < len(messages) && len(first) < c.spec.PollCount; i++ {
-					first = append(first, messages[i].ID)
-				}
 			}
 			if err == nil && len(messages) > 0 {
 				err = r.process(messages, handle)

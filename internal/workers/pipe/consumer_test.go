@@ -136,6 +136,19 @@ func TestNeverAcknowledgesNothing(t *testing.T) {
 	})
 }
 
+func TestListingUnderNeverGivesEachMessageOnce(t *testing.T) {
+	onBothKinds(t, func(t *testing.T, r *rig) {
+		r.fill(keyed(5, 1))
+		var got []string
+		require.NoError(t, r.consumer("orders", `"limit":"S"`).Stream(r.ctx, func(messages []pipe.Message) error {
+			got = append(got, payloads(messages)...)
+			return nil
+		}))
+		assert.Equal(t, numbers(5), got)
+		assert.Equal(t, got, payloads(r.drain("orders", 5)))
+	})
+}
+
 func TestLogicalMessagesEndAtCountOrSize(t *testing.T) {
 	onBothKinds(t, func(t *testing.T, r *rig) {
 		r.fill(text("a", "b", "c", "long one", "d", "e"))

@@ -34,7 +34,9 @@ type run struct {
 	// arrived counts physical messages, and lastArrival is when the timeout began.
 	arrived                   int
 	firstArrival, lastArrival time.Time
-	// known is set for a run that holds its messages until it ends, and has their ids.
+	// keeps says that the run holds its messages until it ends.
+	keeps bool
+	// known is set for a run that makes one batch, and has the ids in it.
 	known map[string]*lease
 	// holdsKeys says that the subscription may be holding back messages behind those that the run has.
 	holdsKeys bool
@@ -60,7 +62,7 @@ func (r *run) narrow(most int, wait time.Duration) {
 
 // gather gives all the messages of the run that fit in a batch.
 func (r *run) gather(ctx context.Context) (all []Message, err error) {
-	r.known = map[string]*lease{}
+	r.keeps, r.known = true, map[string]*lease{}
 	bytes := 0
 	defer func() { r.gatheredBytes.Add(-int64(bytes)) }()
 	for !r.ended {
@@ -129,7 +131,7 @@ func (r *run) patience() (wait time.Duration, isLast bool) {
 	switch {
 	case r.spec.Limit == spec.NoWait, r.spec.Limit == spec.Unlimited && r.arrived > 0:
 		return 0, true
-	case r.holdsKeys && (r.known != nil || len(r.framer.parts) > 0):
+	case r.holdsKeys && (r.keeps || len(r.framer.parts) > 0):
 		return 0, true // The wait could be for a message that comes only once the run has ended.
 	case !r.bounded:
 		return longestWait, false
@@ -147,7 +149,7 @@ func (r *run) poll(ctx context.Context, wait time.Duration) ([]Message, error) {
 	if r.known != nil && len(r.framer.parts) == 0 {
 		needed = min(needed, max(1, MaxBatchMessages-r.arrived))
 	}
-	holds := r.spec.Limit != spec.NoWait && (r.known != nil || r.spec.LogicalMessageMode) && r.source.holdsBackKeys()
+	holds := r.spec.Limit != spec.NoWait && (r.keeps || r.spec.LogicalMessageMode) && r.source.holdsBackKeys()
 	count := needed
 	if !holds || !r.keyed.Load() {
 		count = min(needed, r.spec.PollCount)
@@ -227,10 +229,10 @@ func (r *run) process(messages []Message, handle func([]Message) error) error {
 		return err
 	}
 	r.lastArrival = time.Now()
-	switch r.spec.Acknowledge {
-	case spec.Immediate:
+	switch {
+	case r.keeps, r.spec.Acknowledge == spec.Immediate:
 		return nil
-	case spec.Transactional:
+	case r.spec.Acknowledge == spec.Transactional:
 		return r.ack(leasesOf(own))
 	}
 	if err := r.handOut(own); err != nil {
