@@ -62,6 +62,31 @@ func (d *deduplicator) takes(producer string, message *pulsar.Message) bool {
 	return true
 }
 
+// PendingSequence waits for what is in flight, and gives a producer's highest sequence id that was still
+// queued, or -1. All its others are then in Postgres, or have failed.
+func (l *Log) PendingSequence(ctx context.Context, producer string) (int64, error) {
+	highest := int64(-1)
+	l.mu.Lock()
+	for _, a := range l.writer.queue {
+		for _, message := range a.messages {
+			if a.client.Name == producer && message.SequenceID != nil {
+				highest = max(highest, *message.SequenceID)
+			}
+		}
+	}
+	flight := l.writer.flight
+	l.mu.Unlock()
+	if flight == nil {
+		return highest, nil
+	}
+	select {
+	case <-flight:
+		return highest, nil
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
+}
+
 // published keeps what the batch raised, and returns it for the commit.
 func (d *deduplicator) published() []store.Sequence {
 	if d == nil {
