@@ -60,7 +60,7 @@ func (f *feed) describe(now time.Time) *stats.Subscription {
 		BlockedSubscriptionOnUnackedMsgs:   f.isBlocked() || (f.stream != nil && f.queued()+f.ahead == 0 && f.leased.reached(f.stream.window)),
 		Type:                               "None", IsDurable: !f.stored.NonDurable, Durable: !f.stored.NonDurable,
 		Consumers:              f.describeConsumers(now),
-		SubscriptionProperties: f.stored.Properties,
+		SubscriptionProperties: map[string]string{},
 	}
 	described.MsgBacklog, described.BacklogSize = f.cursor.Backlog(f.log.End())
 	for _, m := range f.delayed {
@@ -75,9 +75,6 @@ func (f *feed) describe(now time.Time) *stats.Subscription {
 	}
 	if f.active != nil {
 		described.ActiveConsumerName = f.active.options.Client.Name
-	}
-	if described.SubscriptionProperties == nil {
-		described.SubscriptionProperties = map[string]string{}
 	}
 	return described
 }

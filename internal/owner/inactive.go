@@ -7,6 +7,9 @@ import (
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
+// reconnectGrace keeps a restart or an outage, during which no consumer could connect, from expiring subscriptions.
+const reconnectGrace = 10 * time.Minute
+
 // Lapse is a topic, or one of its subscriptions, that a policy says to delete for want of use.
 type Lapse struct {
 	Topic pulsar.Topic
@@ -37,7 +40,7 @@ func (t *Topic) Lapsed(now time.Time) (lapses []Lapse) {
 	if t.isInactive(now, v) {
 		return []Lapse{{Topic: v.meta.Name}}
 	}
-	if expiry := t.Policies().SubscriptionExpiry; expiry > 0 {
+	if expiry := t.Policies().SubscriptionExpiry; expiry > 0 && now.Sub(t.loadedAt) > min(expiry, reconnectGrace) {
 		for name, s := range v.subscriptions {
 			if activeAt, _ := v.activityOf(s); now.Sub(activeAt) > expiry {
 				lapses = append(lapses, Lapse{Topic: v.meta.Name, Subscription: name})

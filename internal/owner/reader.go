@@ -152,7 +152,7 @@ func (r *Reader) read(ctx context.Context, log *ledger.Log, most int) ([]dispatc
 	return deliveries, nil
 }
 
-// AtEnd tells whether Next has returned every message that was committed before the call.
+// AtEnd tells whether all of the reader's partitions are terminated, and Next has returned all their messages.
 func (r *Reader) AtEnd() bool {
 	v := r.topic.view.Load()
 	r.mu.Lock()
@@ -162,7 +162,7 @@ func (r *Reader) AtEnd() bool {
 		if at := r.places[p.log]; at != nil {
 			next = max(next, at.next)
 		}
-		if pulsar.Overlap(r.index, index) && next < p.log.End().Offset {
+		if pulsar.Overlap(r.index, index) && (!p.log.IsTerminated() || next < p.log.End().Offset) {
 			return false
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -165,6 +166,7 @@ func (t *Topic) describe(ctx context.Context, now time.Time, v *view, p *partiti
 		if s == nil {
 			return nil, ledger.ErrClosed
 		}
+		maps.Copy(s.SubscriptionProperties, stored.Properties)
 		topic.AddSubscription(now, stored.Name, s)
 	}
 	for _, r := range t.clients.readersOf(p.meta.Index) {

@@ -18,10 +18,11 @@ const releaseTimeout = time.Second
 
 // Topic is a plain or partitioned topic that this replica owns.
 type Topic struct {
-	Lease   store.Lease
-	owner   *Owner
-	replica int64
-	env     dispatch.Env
+	Lease    store.Lease
+	owner    *Owner
+	replica  int64
+	loadedAt time.Time
+	env      dispatch.Env
 
 	// following serialises changes of the view, and closing.
 	following sync.Mutex
@@ -54,7 +55,7 @@ type partition struct {
 }
 
 func newTopic(o *Owner, meta *store.Topic, replica int64, lease store.Lease, reached backend.Backend) *Topic {
-	t := &Topic{Lease: lease, owner: o, replica: replica, unloaded: make(chan struct{})}
+	t := &Topic{Lease: lease, owner: o, replica: replica, loadedAt: time.Now(), unloaded: make(chan struct{})}
 	t.policies.Store(&resolved{Effective: o.Catalog.Policies(meta)})
 	logger := o.Logger.With("topic", meta.Name.String())
 	writer := o.journal.Writer(lease, func(err error) {

@@ -38,6 +38,7 @@ type source interface {
 	Permit(messages int)
 	Ack(id pulsar.MessageID)
 	Nack(id pulsar.MessageID)
+	AtEnd() bool
 	// unsubscribe disconnects, and deletes the subscription unless another consumer is connected.
 	unsubscribe(ctx context.Context) error
 	Close()
@@ -80,7 +81,7 @@ func (c *consumer) hear(ctx context.Context, conn *Conn, frame []byte) error {
 	}
 	switch given.Type {
 	case typeIsEnd:
-		return conn.send(ctx, notTerminated)
+		return conn.send(ctx, endFrame{!c.unsubscribed.Load() && c.AtEnd()})
 	case typePermit:
 		messages, err := given.PermitMessages.Int64()
 		if err != nil {

@@ -43,9 +43,10 @@ func badFrame(err error) error {
 	return pulsar.Refuse(pulsar.Invalid, "The frame is not valid: %v", err)
 }
 
-// notTerminated answers isEndOfTopic. Pulsar says true only on a terminated topic, also to a reader that
-// has read everything, and pulsub terminates none.
-var notTerminated = map[string]bool{"endOfTopic": false}
+// endFrame answers isEndOfTopic: whether the topic is terminated, and all of it has been delivered.
+type endFrame struct {
+	EndOfTopic bool `json:"endOfTopic"`
+}
 
 // deliveryFrame is a message for a consumer or a reader.
 type deliveryFrame struct {

@@ -71,6 +71,12 @@ func (m *merger) forget(from source) {
 	}
 }
 
+func (m *merger) isEmpty() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return len(m.waiting) == 0
+}
+
 // fail makes next fail.
 func (m *merger) fail(err error) {
 	m.mu.Lock()

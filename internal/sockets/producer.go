@@ -32,7 +32,8 @@ type ProducerSpec struct {
 	// Route says where each message goes, and who sends it. It has no messages.
 	Route owner.Publication
 	// Named is whether the client chose its name, which no other producer may then have.
-	Named           bool
+	Named bool
+	// FirstSequenceID is zero to go on from what deduplication remembers of the name, if anything.
 	FirstSequenceID int64
 	// SendTimeout is zero for none.
 	SendTimeout time.Duration
@@ -73,6 +74,14 @@ func (s *Service) OpenProducer(ctx context.Context, spec ProducerSpec) (Session,
 	})
 	if err != nil {
 		return nil, err
+	}
+	if spec.Named && spec.FirstSequenceID == 0 {
+		last, err := attached.LastSequenceID(ctx)
+		if err != nil {
+			attached.Close()
+			return nil, err
+		}
+		spec.FirstSequenceID = last + 1
 	}
 	return &producer{
 		Service: s, spec: spec, attached: attached, sequence: spec.FirstSequenceID,

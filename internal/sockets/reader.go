@@ -61,7 +61,7 @@ func (r *reader) hear(ctx context.Context, conn *Conn, frame []byte) error {
 	case err != nil:
 		return err
 	case given.Type == typeIsEnd:
-		return conn.send(ctx, notTerminated)
+		return conn.send(ctx, endFrame{r.attached.AtEnd()})
 	case r.unanswered.Load() > 0:
 		r.unanswered.Add(-1)
 		signal(r.answered)

@@ -36,7 +36,7 @@ type remote struct {
 	drop  context.CancelFunc
 	// arrived has room for all that is permitted, so that reading never waits.
 	arrived  chan delivery
-	answered chan struct{}
+	answered chan bool
 	// ended is closed once failure is set.
 	ended   chan struct{}
 	failure error
@@ -54,7 +54,7 @@ func (s *Service) openRemote(ctx context.Context, ownerURL string, topic pulsar.
 	socket.SetReadLimit(maxDeliveryFrame)
 	r := &remote{
 		topic: topic, socket: socket, alive: alive, drop: drop,
-		arrived: make(chan delivery, readAhead), answered: make(chan struct{}, 1), ended: make(chan struct{}),
+		arrived: make(chan delivery, readAhead), answered: make(chan bool, 1), ended: make(chan struct{}),
 	}
 	go func() {
 		defer close(r.ended)
@@ -90,12 +90,17 @@ func consumerPath(topic pulsar.Topic, spec ConsumerSpec) string {
 
 func (r *remote) read() error {
 	for {
-		var frame deliveryFrame
+		var frame struct {
+			deliveryFrame
+			endFrame
+		}
 		if err := wsjson.Read(r.alive, r.socket, &frame); err != nil {
 			return err
 		}
 		if frame.MessageID == "" {
-			signal(r.answered)
+			if err := put(r.alive, r.answered, frame.EndOfTopic); err != nil {
+				return err
+			}
 			continue
 		}
 		d, err := frame.delivery()
@@ -154,6 +159,16 @@ func (r *remote) Ack(id pulsar.MessageID) { r.tell(command{MessageID: translate.
 
 func (r *remote) Nack(id pulsar.MessageID) {
 	r.tell(command{Type: typeNack, MessageID: translate.EncodeID(id)})
+}
+
+func (r *remote) AtEnd() bool {
+	r.tell(command{Type: typeIsEnd})
+	select {
+	case atEnd := <-r.answered:
+		return atEnd && len(r.arrived) == 0
+	case <-r.ended:
+		return false
+	}
 }
 
 // unsubscribe has no reply of its own. But commands are handled in order, and a failed one ends the socket.

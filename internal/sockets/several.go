@@ -183,6 +183,11 @@ func (s *several) unsubscribe(ctx context.Context) error {
 	return leaves.Wait()
 }
 
+func (s *several) AtEnd() bool {
+	sources := slices.Collect(maps.Values(s.sources()))
+	return len(sources) > 0 && !slices.ContainsFunc(sources, func(from source) bool { return !from.AtEnd() }) && s.isEmpty()
+}
+
 func (s *several) Close() {
 	s.stop()
 	s.scanning.Wait()

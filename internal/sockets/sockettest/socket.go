@@ -22,6 +22,7 @@ const (
 
 // Frame has the fields of every frame that a server sends.
 type Frame struct {
+	EndOfTopic                bool
 	Result, ErrorMsg, Context string
 	MessageID, Key            string
 	Payload                   []byte
