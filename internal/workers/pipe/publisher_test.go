@@ -248,18 +248,20 @@ func TestStreamOfSendsKeepsItsOrderAndCloseFlushesIt(t *testing.T) {
 }
 
 func TestCloseOutOfTimeFailsWhatIsUnfinished(t *testing.T) {
-	r := start(t, onGoogle)
-	reached, _ := r.stall("Publish")
-	p := r.publisher(`"publishTimeoutSeconds":-1`)
-	pending, err := p.Send(r.ctx, keyed(900, 2))
-	require.NoError(t, err)
-	r.await(reached)
-	ended, end := context.WithCancel(r.ctx)
-	end()
-	require.NoError(t, p.Close(ended))
-	for _, result := range pending.Wait() {
-		require.ErrorContains(t, result.Err, "stopping")
-	}
+	onBothKinds(t, func(t *testing.T, r *rig) {
+		reached, resume := r.stall("Publish")
+		defer resume()
+		p := r.publisher(`"publishTimeoutSeconds":-1`)
+		pending, err := p.Send(r.ctx, keyed(900, 2))
+		require.NoError(t, err)
+		r.await(reached)
+		ended, end := context.WithCancel(r.ctx)
+		end()
+		require.NoError(t, p.Close(ended))
+		for _, result := range pending.Wait() {
+			require.ErrorContains(t, result.Err, "stopping")
+		}
+	})
 }
 
 // buggy panics on every publish, and on every poll but the first.
