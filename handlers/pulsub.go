@@ -39,6 +39,5 @@ func (a *API) resources(r *request) error {
 	if err != nil {
 		return err
 	}
-	partitions, err := a.Topics.Resources(r.ctx, topic)
-	return r.json(map[string]any{"partitions": partitions}, err)
+	return r.json(a.Topics.Resources(r.ctx, topic))
 }

@@ -99,7 +99,8 @@ func (a *API) getProperties(r *request, topic pulsar.Topic) error {
 	return r.json(properties, err)
 }
 
-// stats needs none of Pulsar's options that buy precision: backlogs, their sizes and their ages are always exact.
+// stats needs none of Pulsar's options that buy precision: backlogs, their sizes and their ages are always exact,
+// but for those of direct subscriptions, which no option improves.
 func (a *API) stats(route owner.Report) func(*request, pulsar.Topic) error {
 	return func(r *request, topic pulsar.Topic) error {
 		report := route
@@ -110,6 +111,10 @@ func (a *API) stats(route owner.Report) func(*request, pulsar.Topic) error {
 		if err := errors.Join(errs[:]...); err != nil {
 			return err
 		}
-		return r.rendered(a.Owner.Stats(r.ctx, topic, report))
+		rendered, err := a.Owner.Stats(r.ctx, topic, report)
+		if rendered.BacklogAge != "" {
+			r.gin.Header("X-Pulsub-Backlog-Age", rendered.BacklogAge)
+		}
+		return r.rendered(rendered.JSON, err)
 	}
 }

@@ -57,6 +57,8 @@ CREATE TABLE topics (
     placement       json NOT NULL,
     properties      json NOT NULL,
     policies        json NOT NULL DEFAULT '{}',
+    -- Its ingest, and which of its Google resources have been found missing.
+    backing         jsonb NOT NULL DEFAULT '{}',
     -- The catalog version that last changed the topic, its partitions or its subscriptions.
     revision        bigint NOT NULL,
     created_at      timestamptz NOT NULL DEFAULT now(),

@@ -69,6 +69,7 @@ type Topic struct {
 	Placement  Placement
 	Properties map[string]string
 	Policies   TopicPolicies
+	Backing    Backing
 	Revision   int64
 	CreatedAt  time.Time
 	// Partitions are in order of index. One that was deleted on its own is missing.

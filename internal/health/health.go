@@ -28,13 +28,17 @@ type Checker struct {
 	owner    *owner.Owner
 	pings    *batch.Runner[struct{}]
 	stopping atomic.Bool
+
+	audits    *batch.Runner[struct{}]
+	auditDue  time.Time
+	endAudits context.CancelFunc
 }
 
 // New makes a checker.
 func New(c *catalog.Catalog, o *owner.Owner, backends *clusters.Backends) *Checker {
 	var pingedAt time.Time
 	var outcome error
-	return &Checker{catalog: c, owner: o, pings: batch.NewRunner(func(*struct{}) error {
+	checker := &Checker{catalog: c, owner: o, pings: batch.NewRunner(func(*struct{}) error {
 		if time.Since(pingedAt) >= pingEvery {
 			ctx, cancel := context.WithTimeout(context.Background(), pingTimeout)
 			defer cancel()
@@ -45,10 +49,21 @@ func New(c *catalog.Catalog, o *owner.Owner, backends *clusters.Backends) *Check
 		}
 		return outcome
 	})}
+	var life context.Context
+	life, checker.endAudits = context.WithCancel(context.Background())
+	checker.audits = batch.NewRunner(func(*struct{}) error {
+		checker.auditIfDue(life)
+		return nil
+	})
+	return checker
 }
 
 // Stop makes every probe fail from now on, so that a load balancer turns away.
-func (c *Checker) Stop() { c.stopping.Store(true) }
+func (c *Checker) Stop() {
+	c.stopping.Store(true)
+	c.endAudits()
+	c.audits.Drain()
+}
 
 // Ready needs Postgres. It leaves the backend out: without that, a replica still serves lists and statistics.
 func (c *Checker) Ready(ctx context.Context) error {
@@ -61,10 +76,13 @@ func (c *Checker) Ready(ctx context.Context) error {
 	return c.catalog.Sync(ctx)
 }
 
-// Healthy also needs the backend of every configured cluster.
+// Healthy also needs the backend of every configured cluster, and every topic's resources there.
 func (c *Checker) Healthy(ctx context.Context) error {
 	if err := c.Ready(ctx); err != nil {
 		return err
 	}
-	return c.pings.Add(nil).Wait(ctx)
+	if err := c.pings.Add(nil).Wait(ctx); err != nil {
+		return err
+	}
+	return c.checkResources(ctx)
 }

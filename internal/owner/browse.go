@@ -30,7 +30,7 @@ func (t *Topic) readRange(ctx context.Context, log *ledger.Log, from, to int64) 
 	if meta.Placement.OrderPerKey {
 		return nil, errNoRangeReads
 	}
-	source := rangeread.Source{Log: log, Name: meta.Name.Partition(log.Index), Placement: meta.Placement, Backend: t.env.Backend}
+	source := rangeread.Source{Log: log, Name: meta.Name.Partition(log.Index), Placement: meta.Placement, Backend: t.shared}
 	return t.owner.ranges.Read(ctx, source, from, to, readBytes)
 }
 

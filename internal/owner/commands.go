@@ -51,6 +51,9 @@ func (c command) hasBacklog() bool {
 
 func (t *Topic) commandOn(partitions []*store.Partition, subscription string) (command, error) {
 	v := t.view.Load()
+	if v.direct[subscription] != nil {
+		return command{}, pulsar.ReadDirectly(subscription)
+	}
 	c := command{topic: t, name: subscription, subscription: v.subscriptions[subscription]}
 	for _, p := range partitions {
 		if _, has := c.subscription.Standing(p.Index); has && v.partitions[p.Index] != nil {
@@ -66,6 +69,13 @@ func (t *Topic) commandOn(partitions []*store.Partition, subscription string) (c
 // command runs act while nothing else moves the topic's cursors or trims its ledgers. onParent, if not nil,
 // refuses a partitioned topic's own name.
 func (o *Owner) command(ctx context.Context, name pulsar.Topic, subscription string, onParent error, act func(command) error) error {
+	return o.commandOrSeek(ctx, name, subscription, onParent, nil, act)
+}
+
+// commandOrSeek also serves a direct subscription, by a seek to where seekTo says.
+func (o *Owner) commandOrSeek(ctx context.Context, name pulsar.Topic, subscription string, onParent error,
+	seekTo func(*ledger.Log) (int64, error), act func(command) error,
+) error {
 	find := func() (catalog.Target, error) {
 		target, err := o.single(ctx, name, onParent)()
 		if err == nil {
@@ -75,6 +85,9 @@ func (o *Owner) command(ctx context.Context, name pulsar.Topic, subscription str
 	}
 	return o.onTopic(ctx, find, func(topic *Topic, target catalog.Target) error {
 		return topic.exclusively(ctx, func() error {
+			if v := topic.view.Load(); v.direct[subscription] != nil && seekTo != nil {
+				return v.seekDirect(ctx, subscription, target.Partitions, seekTo)
+			}
 			c, err := topic.commandOn(target.Partitions, subscription)
 			if err != nil {
 				return err
@@ -107,7 +120,7 @@ func toEnd(log *ledger.Log) (int64, error) { return log.End().Offset, nil }
 
 // ClearBacklog skips all that a subscription has not acknowledged.
 func (o *Owner) ClearBacklog(ctx context.Context, name pulsar.Topic, subscription string) error {
-	return o.command(ctx, name, subscription, nil, func(c command) error { return c.advance(ctx, dispatch.Skipped, toEnd) })
+	return o.commandOrSeek(ctx, name, subscription, nil, toEnd, func(c command) error { return c.advance(ctx, dispatch.Skipped, toEnd) })
 }
 
 // Skip passes over the first unacknowledged messages. Skipping more than there are leaves later ones alone.
@@ -144,6 +157,11 @@ func (c command) expireOlder(ctx context.Context, now time.Time, age time.Durati
 // ExpireAllOlder is ExpireOlder for every subscription. It is a Conflict if there are some, and none has a backlog.
 func (o *Owner) ExpireAllOlder(ctx context.Context, name pulsar.Topic, age time.Duration) error {
 	return o.onTopic(ctx, o.resolver(ctx, name), func(topic *Topic, target catalog.Target) error {
+		for subscription := range topic.view.Load().direct {
+			if target.CheckSubscription(subscription) == nil {
+				return pulsar.ReadDirectly(subscription)
+			}
+		}
 		var idle string
 		var issued bool
 		err := topic.exclusively(ctx, func() error {
@@ -186,19 +204,17 @@ func (o *Owner) ExpireBefore(ctx context.Context, name pulsar.Topic, subscriptio
 
 // ResetToTime delivers next the first retained message that was published at or after a time.
 func (o *Owner) ResetToTime(ctx context.Context, name pulsar.Topic, subscription string, to time.Time) error {
-	return o.command(ctx, name, subscription, nil, func(c command) error {
-		return c.reset(ctx, func(log *ledger.Log) (int64, error) {
-			point, err := log.FirstSince(ctx, to)
-			return point.Offset, err
-		})
-	})
+	offsetIn := func(log *ledger.Log) (int64, error) {
+		point, err := log.FirstSince(ctx, to)
+		return point.Offset, err
+	}
+	return o.commandOrSeek(ctx, name, subscription, nil, offsetIn, func(c command) error { return c.reset(ctx, offsetIn) })
 }
 
 // ResetToPosition delivers next the first retained message at or after a position.
 func (o *Owner) ResetToPosition(ctx context.Context, name pulsar.Topic, subscription string, to pulsar.Position) error {
-	return o.command(ctx, name, subscription, pulsar.ErrResetAtOnParent, func(c command) error {
-		return c.reset(ctx, func(log *ledger.Log) (int64, error) { return log.OffsetFrom(to), nil })
-	})
+	offsetIn := func(log *ledger.Log) (int64, error) { return log.OffsetFrom(to), nil }
+	return o.commandOrSeek(ctx, name, subscription, pulsar.ErrResetAtOnParent, offsetIn, func(c command) error { return c.reset(ctx, offsetIn) })
 }
 
 func (c command) reset(ctx context.Context, offsetIn func(*ledger.Log) (int64, error)) error {
@@ -245,6 +261,13 @@ func (t *Topic) dropAll(ctx context.Context, why dispatch.Why, partitions []*sto
 		err := t.eachSubscription(partitions, func(c command) error {
 			return c.advance(ctx, why, func(log *ledger.Log) (int64, error) { return ends[log].Offset, nil })
 		})
+		v := t.view.Load()
+		for name := range v.direct {
+			// What the backend has lost needs no seek.
+			if err == nil && why != dispatch.Expired {
+				err = v.seekDirect(ctx, name, partitions, func(log *ledger.Log) (int64, error) { return ends[log].Offset, nil })
+			}
+		}
 		for log, end := range ends {
 			if err == nil {
 				err = t.trimTo(ctx, log, end)

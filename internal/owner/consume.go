@@ -50,7 +50,11 @@ func (o *Owner) onSubscription(ctx context.Context, name pulsar.Topic, subscript
 		return target, err
 	}
 	return o.onTopic(ctx, find, func(topic *Topic, target catalog.Target) error {
-		s := topic.view.Load().subscriptions[subscription]
+		v := topic.view.Load()
+		if v.direct[subscription] != nil {
+			return pulsar.ReadDirectly(subscription)
+		}
+		s := v.subscriptions[subscription]
 		if s == nil {
 			return dispatch.ErrGone
 		}

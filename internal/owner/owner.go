@@ -43,7 +43,9 @@ type Config struct {
 	// Retention is how long the backend keeps acknowledged messages.
 	Retention time.Duration
 	Timing    dispatch.Timing
-	Logger    *slog.Logger
+	// SampleLife is the age at which a direct subscription's sample is no longer shown: ten minutes if zero.
+	SampleLife time.Duration
+	Logger     *slog.Logger
 }
 
 // ElsewhereError says that another replica owns the topic, and has to serve the request.
@@ -84,6 +86,7 @@ func Start(ctx context.Context, config Config) (*Owner, error) {
 	o.loops.Go(func() { o.housekeep(ctx) })
 	o.loops.Go(func() { o.enforcePolicies(ctx) })
 	o.loops.Go(func() { o.adopt(ctx) })
+	o.loops.Go(func() { o.sampleBacklogs(ctx) })
 	return o, nil
 }
 

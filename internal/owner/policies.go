@@ -162,7 +162,7 @@ func (o *Owner) enforcePolicies(ctx context.Context) {
 	}
 }
 
-// adopt keeps loaded, on some replica, the topics whose policies act with the clock.
+// adopt keeps loaded, on some replica, the topics that ingest, or whose policies act with the clock.
 func (o *Owner) adopt(ctx context.Context) {
 	notBefore := map[int64]time.Time{}
 	for sleep(ctx, adoptEvery) {
@@ -184,6 +184,9 @@ func (o *Owner) adopt(ctx context.Context) {
 }
 
 func (o *Owner) needsOwner(meta *store.Topic) bool {
+	if hasIngest(meta) {
+		return true
+	}
 	if topic := o.loadedTopic(meta.ID); topic != nil {
 		return topic.Policies().NeedsOwner()
 	}

@@ -115,7 +115,7 @@ func (t *Topic) expireAtLimit(ctx context.Context, now time.Time, v *view, p *pa
 				"subscription", name, "partition", p.meta.Index, "messages", expired)
 		}
 	}
-	return nil
+	return v.expireDirect(p.meta.Index, kept)
 }
 
 // needed is the first point that a subscription has yet to acknowledge.
@@ -124,6 +124,11 @@ func (v *view) needed(p *partition) store.Point {
 	for _, s := range v.subscriptions {
 		if standing, ok := s.Standing(p.meta.Index); ok && standing.Mark.Offset < needed.Offset {
 			needed = standing.Mark
+		}
+	}
+	for _, s := range v.directIn(p.meta.Index) {
+		if mark := s.Mark(); mark.Offset < needed.Offset {
+			needed = mark
 		}
 	}
 	return needed
@@ -173,9 +178,10 @@ func (t *Topic) trimTo(ctx context.Context, log *ledger.Log, start store.Point) 
 	}
 	errs := []error{log.Trim(ctx, start)}
 	t.following.Lock()
-	subscriptions := t.view.Load().subscriptions
+	v := t.view.Load()
 	t.following.Unlock()
-	for _, s := range subscriptions {
+	errs = append(errs, v.expireDirect(log.Index, log.Start()))
+	for _, s := range v.subscriptions {
 		_, err := s.Advance(ctx, dispatch.Skipped, dispatch.Move{Partition: log.Index, Offset: log.Start().Offset})
 		errs = append(errs, err)
 	}

@@ -30,8 +30,16 @@ type Report struct {
 	ExcludeConsumers      bool
 }
 
+// Rendered is a report as JSON.
+type Rendered struct {
+	JSON []byte
+	// BacklogAge is the age in seconds of the oldest sample behind a direct subscription's backlog, or "unknown"
+	// while one has none. It is empty if all backlogs are exact.
+	BacklogAge string
+}
+
 // Stats renders a report as JSON. It shows every publish and commit that was answered before the call.
-func (o *Owner) Stats(ctx context.Context, name pulsar.Topic, report Report) (rendered []byte, err error) {
+func (o *Owner) Stats(ctx context.Context, name pulsar.Topic, report Report) (rendered Rendered, err error) {
 	find := func() (catalog.Target, error) {
 		target, err := o.Catalog.Find(ctx, name)
 		if err != nil {
@@ -40,7 +48,12 @@ func (o *Owner) Stats(ctx context.Context, name pulsar.Topic, report Report) (re
 		return target, report.check(target)
 	}
 	err = o.onTopic(ctx, find, func(topic *Topic, target catalog.Target) (err error) {
-		rendered, err = topic.reports.get(reportKey{report, target.Index}, func() (any, error) { return topic.report(ctx, report, target.Index) })
+		if !report.Internal {
+			if rendered.BacklogAge, err = topic.backlogAge(target.Index); err != nil {
+				return err
+			}
+		}
+		rendered.JSON, err = topic.reports.get(reportKey{report, target.Index}, func() (any, error) { return topic.report(ctx, report, target.Index) })
 		return err
 	})
 	return rendered, err
@@ -130,7 +143,8 @@ func (t *Topic) report(ctx context.Context, report Report, index int) (any, erro
 			whole.Partitions[v.meta.Name.Partition(p.Index).String()] = described
 		}
 	}
-	if whole.Topic = stats.Sum(t.emptyStats(v.meta), all); !report.Partitioned {
+	whole.Topic = stats.Sum(t.emptyStats(v.meta), all)
+	if t.describeBacking(v, pulsar.NoPartition, whole.Topic); !report.Partitioned {
 		return whole.Topic, nil
 	}
 	return whole, nil
@@ -158,8 +172,9 @@ func (t *Topic) describe(ctx context.Context, now time.Time, v *view, p *partiti
 	topic := t.emptyStats(v.meta)
 	topic.MsgOutCounter, topic.BytesOutCounter = p.retired.Offset, p.retired.Bytes
 	topic.Subscriptions = map[string]*stats.Subscription{}
+	t.describeBacking(v, p.meta.Index, &topic)
 	for _, stored := range p.meta.Subscriptions {
-		s, err := v.subscriptions[stored.Name].Describe(ctx, now, p.meta.Index)
+		s, err := v.describeSubscription(ctx, now, p, stored)
 		if err != nil {
 			return nil, err
 		}
@@ -184,10 +199,19 @@ func (t *Topic) describe(ctx context.Context, now time.Time, v *view, p *partiti
 	return &topic, nil
 }
 
+func (v *view) describeSubscription(ctx context.Context, now time.Time, p *partition, stored *store.Subscription) (*stats.Subscription, error) {
+	if s := v.direct[stored.Name][p.meta.Index]; s != nil {
+		return s.Describe(ctx, stored)
+	}
+	return v.subscriptions[stored.Name].Describe(ctx, now, p.meta.Index)
+}
+
 func (v *view) internals(p *partition) *stats.Internal {
 	internal := p.log.Internals()
 	for _, stored := range p.meta.Subscriptions {
-		if cursor := v.subscriptions[stored.Name].DescribeCursor(p.meta.Index); cursor != nil {
+		if s := v.direct[stored.Name][p.meta.Index]; s != nil {
+			internal.Cursors[stored.Name] = s.DescribeCursor()
+		} else if cursor := v.subscriptions[stored.Name].DescribeCursor(p.meta.Index); cursor != nil {
 			if internal.Cursors[stored.Name] = cursor; cursor.WaitingReadOp {
 				internal.WaitingCursorsCount++
 			}

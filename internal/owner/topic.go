@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/direct"
 	"github.com/pulsub/pulsub/internal/dispatch"
+	"github.com/pulsub/pulsub/internal/ingest"
 	"github.com/pulsub/pulsub/internal/ledger"
 	"github.com/pulsub/pulsub/store"
 )
@@ -23,6 +25,9 @@ type Topic struct {
 	replica  int64
 	loadedAt time.Time
 	env      dispatch.Env
+	// shared is the backend as all topics of its project have it. env's also reports missing resources.
+	shared backend.Backend
+	pump   atomic.Pointer[ingest.Pump]
 
 	// following serialises changes of the view, and closing.
 	following sync.Mutex
@@ -45,6 +50,8 @@ type view struct {
 	meta          *store.Topic
 	partitions    map[int]*partition
 	subscriptions map[string]*dispatch.Subscription
+	// direct has the other kind, by name and partition.
+	direct map[string]map[int]*direct.Subscription
 }
 
 type partition struct {
@@ -55,7 +62,7 @@ type partition struct {
 }
 
 func newTopic(o *Owner, meta *store.Topic, replica int64, lease store.Lease, reached backend.Backend) *Topic {
-	t := &Topic{Lease: lease, owner: o, replica: replica, loadedAt: time.Now(), unloaded: make(chan struct{})}
+	t := &Topic{Lease: lease, owner: o, replica: replica, shared: reached, loadedAt: time.Now(), unloaded: make(chan struct{})}
 	t.policies.Store(&resolved{Effective: o.Catalog.Policies(meta)})
 	logger := o.Logger.With("topic", meta.Name.String())
 	writer := o.journal.Writer(lease, func(err error) {
@@ -64,7 +71,7 @@ func newTopic(o *Owner, meta *store.Topic, replica int64, lease store.Lease, rea
 	})
 	t.env = dispatch.Env{
 		Env: ledger.Env{
-			Store: o.Store, Journal: writer, Backend: reached, Changed: t.reports.outdate, Committed: o.ranges.Remember,
+			Store: o.Store, Journal: writer, Backend: o.Auditor().Watch(reached, meta.ID), Changed: t.reports.outdate, Committed: o.ranges.Remember,
 			Effective: t.Policies, Gate: t.checkQuotas, OrderPerKey: meta.Placement.OrderPerKey,
 		},
 		Timing: o.Timing, Logger: logger,
@@ -144,7 +151,9 @@ func (t *Topic) followParts(ctx context.Context, meta *store.Topic) error {
 	}
 	t.closeRemoved(old, next)
 	err = t.attachAdded(next, cursors)
+	t.followDirect(old, next, cursors)
 	t.view.Store(next)
+	t.followIngest(meta.Backing.Ingest)
 	t.reports.outdate()
 	t.clients.wakeReaders()
 	if err != nil {
@@ -197,7 +206,7 @@ func (t *Topic) closeRemoved(old, next *view) {
 	partitions, subscriptions := ids(next.meta)
 	for index, p := range old.partitions {
 		for _, s := range p.meta.Subscriptions {
-			if subscriptions[s.ID] {
+			if subscriptions[s.ID] || isDirect(s) {
 				continue
 			}
 			delivered, left := old.subscriptions[s.Name].Detach(index)
@@ -220,7 +229,7 @@ func (t *Topic) attachAdded(next *view, cursors map[int64]*store.CursorState) er
 	for _, p := range next.meta.Partitions {
 		for _, s := range p.Subscriptions {
 			state := cursors[s.ID]
-			if state == nil {
+			if state == nil || isDirect(s) {
 				continue
 			}
 			if next.subscriptions[s.Name] == nil {
@@ -252,6 +261,7 @@ func (t *Topic) close() {
 	t.closed = true
 	t.following.Unlock()
 	t.clients.dismiss()
+	t.followIngest(store.Ingest{})
 	last := t.view.Load()
 	var subscriptions sync.WaitGroup
 	for _, s := range last.subscriptions {

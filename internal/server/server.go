@@ -43,6 +43,7 @@ type Options struct {
 	Logger         *slog.Logger
 	Timing         dispatch.Timing
 	ReconcileEvery time.Duration
+	SampleLife     time.Duration
 }
 
 // Server is a running replica.
@@ -117,7 +118,7 @@ func (s *Server) start(ctx context.Context, o Options) (err error) {
 
 	s.Owner, err = owner.Start(ctx, owner.Config{
 		Store: db, Catalog: metadata, Backends: backends, URL: advertisedURL(o.AdvertiseURL, listener.Addr()),
-		Retention: o.Retention, Timing: cmp.Or(o.Timing, dispatch.DefaultTiming), Logger: o.Logger,
+		Retention: o.Retention, SampleLife: o.SampleLife, Timing: cmp.Or(o.Timing, dispatch.DefaultTiming), Logger: o.Logger,
 	})
 	if err != nil {
 		return err

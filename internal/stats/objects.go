@@ -68,6 +68,11 @@ type Topic struct {
 	Replication         struct{}                 `json:"replication"`
 	DeduplicationStatus string                   `json:"deduplicationStatus"`
 	OwnerBroker         string                   `json:"ownerBroker"`
+
+	// These are pulsub's own: the Google resources that were removed behind its back, and the ingested
+	// messages that could not be stored since the topic was loaded.
+	MissingResources     []string `json:"missingResources,omitempty"`
+	IngestDroppedCounter int64    `json:"ingestDroppedCounter,omitempty"`
 }
 
 // Partitioned answers GET …/partitioned-stats.

@@ -31,7 +31,11 @@ type change struct {
 	count         int
 	partitions    []int
 	subscriptions []*subscription
+	addIngest     bool
+	// edit, if set, alters the properties when ingest is added or removed.
+	edit func(map[string]string)
 
+	removeIngest        bool
 	removeTopic         bool
 	removePartitions    []*store.Partition
 	removeSubscriptions []placedSubscription
@@ -50,7 +54,7 @@ type placedSubscription struct {
 	*store.Subscription
 }
 
-func (c *change) adds() bool { return len(c.partitions)+len(c.subscriptions) > 0 }
+func (c *change) adds() bool { return c.addIngest || len(c.partitions)+len(c.subscriptions) > 0 }
 
 // Outcome tells more about a change that succeeded.
 type Outcome struct {
@@ -207,6 +211,9 @@ func (s *Service) insert(ctx context.Context, tx *store.Tx, c *change, made reso
 		subscriptions[i].Resource = made.subscription(sub.Partition, sub.Name)
 	}
 	tx.SubscriptionsInsert(id, subscriptions)
+	if c.addIngest {
+		return s.commitIngest(tx, c, id, made.ingest())
+	}
 	return nil
 }
 
@@ -217,6 +224,9 @@ func (s *Service) createsParents(namespace pulsar.Namespace) bool {
 // remove commits a delete with its tombstone.
 func (s *Service) remove(ctx context.Context, c *change, replica int64) (tombstones []*store.Tombstone, err error) {
 	resources := store.Resources{Placement: c.topic.Placement}
+	if c.removeTopic || c.removeIngest {
+		resources.List = c.topic.Backing.Ingest.Resources()
+	}
 	var partitionIDs, subscriptionIDs []int64
 	doomed := slices.Clone(c.removeSubscriptions)
 	for _, p := range c.removePartitions {
@@ -236,13 +246,15 @@ func (s *Service) remove(ctx context.Context, c *change, replica int64) (tombsto
 		switch {
 		case c.removeTopic:
 			tx.TopicDelete(c.topic.ID)
+		case c.removeIngest:
+			err = s.commitIngest(tx, c, c.topic.ID, store.Ingest{})
 		case len(partitionIDs) > 0:
 			tx.PartitionDelete(c.topic.ID, partitionIDs[0])
 		default:
 			tx.SubscriptionsDelete(c.topic.ID, subscriptionIDs)
 		}
 		tombstones = append(tombstones, tx.TombstoneInsert(resources, partitionIDs))
-		return nil
+		return err
 	})
 	return tombstones, err
 }

@@ -57,15 +57,13 @@ func (s *Service) planTopic(target catalog.Target, count int, properties map[str
 	if err := policy.CheckProperties(policy.Topic, properties); err != nil {
 		return nil, err
 	}
-	if policy.Ingest.IsOn(properties) {
-		return nil, pulsar.Refuse(pulsar.Unsupported, "Ingest topics are not supported in this release")
-	}
 	topic := &store.Topic{Name: target.Name, Count: count, Properties: properties, Placement: s.Backends.Place(s.Directory.ClusterOf(namespace))}
 	topic.Placement.OrderPerKey = policy.OrderPerKey.IsOn(properties, s.inherited(target.Name).Properties)
+	c := &change{topic: topic, partitions: missingPartitions(topic, count), addIngest: policy.Ingest.IsOn(properties)}
 	if count == 0 {
-		return &change{topic: topic, partitions: []int{pulsar.NoPartition}}, nil
+		c.partitions = []int{pulsar.NoPartition}
 	}
-	return &change{topic: topic, partitions: missingPartitions(topic, count)}, nil
+	return c, nil
 }
 
 func missingPartitions(topic *store.Topic, count int) (missing []int) {

@@ -7,18 +7,31 @@ import (
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
-// CreateMissedPartitions brings back the partitions that were deleted on their own, with the subscriptions of the others.
+// CreateMissedPartitions restores the resources that were removed behind pulsub's back. It then brings back the
+// partitions that were deleted on their own, with the subscriptions of the others. As in Pulsar it does not know
+// a plain topic, unless that needs repair.
 func (s *Service) CreateMissedPartitions(ctx context.Context, name pulsar.Topic) (Outcome, error) {
-	return s.run(ctx, name, func(_ context.Context, target catalog.Target) (*change, error) {
-		if !target.IsPartitioned() {
+	return s.run(ctx, name, func(ctx context.Context, target catalog.Target) (*change, error) {
+		if target.Topic == nil || target.Index != pulsar.NoPartition {
 			return nil, pulsar.NoPartitionsToCreate(name)
 		}
-		c := &change{topic: target.Topic, partitions: missingPartitions(target.Topic, target.Topic.Count)}
+		restored, err := s.repair(ctx, target.Topic)
+		if err != nil {
+			return nil, err
+		}
+		if !target.IsPartitioned() && !restored {
+			return nil, pulsar.NoPartitionsToCreate(name)
+		}
+		topic, err := s.reread(ctx, target.Topic)
+		if err != nil {
+			return nil, err
+		}
+		c := &change{topic: topic, partitions: missingPartitions(topic, topic.Count)}
 		if !c.adds() {
 			return nil, nil //nolint:nilnil // Nothing to do.
 		}
 		copied := map[string]bool{}
-		for _, partition := range target.Partitions {
+		for _, partition := range topic.Partitions {
 			for _, model := range partition.Subscriptions {
 				if copied[model.Name] {
 					continue

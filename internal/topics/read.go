@@ -8,6 +8,7 @@ import (
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/stats"
+	"github.com/pulsub/pulsub/store"
 )
 
 // Metadata gives a name's partition count, which is 0 for a plain topic and for one partition. With
@@ -66,8 +67,15 @@ type PartitionResources struct {
 	Subscriptions map[string]string `json:"subscriptions"`
 }
 
+// Resources are the backend's own names for what stands behind a Pulsar name.
+type Resources struct {
+	Partitions []PartitionResources `json:"partitions"`
+	// Ingest is the whole topic's, if it has one.
+	Ingest store.Ingest `json:"ingest,omitzero"`
+}
+
 // Resources tells what stands behind a name. It makes no call to the backend.
-func (s *Service) Resources(ctx context.Context, name pulsar.Topic) ([]PartitionResources, error) {
+func (s *Service) Resources(ctx context.Context, name pulsar.Topic) (*Resources, error) {
 	target, err := s.Catalog.Resolve(ctx, name)
 	if err != nil {
 		return nil, err
@@ -83,5 +91,9 @@ func (s *Service) Resources(ctx context.Context, name pulsar.Topic) ([]Partition
 			all[i].Subscriptions[subscription.Name] = reached.SubscriptionPath(subscription.Resource)
 		}
 	}
-	return all, nil
+	resources := &Resources{Partitions: all}
+	if ingest := target.Topic.Backing.Ingest; ingest != (store.Ingest{}) {
+		resources.Ingest = store.Ingest{Topic: reached.TopicPath(ingest.Topic), Subscription: reached.SubscriptionPath(ingest.Subscription)}
+	}
+	return resources, nil
 }

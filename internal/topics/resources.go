@@ -49,6 +49,11 @@ func (s *Service) nameResources(c *change, inherited store.Resources) (wanted, u
 	for _, sub := range c.subscriptions {
 		want(role{sub.Partition, sub.Name}, func(name string) string { return translate.SubscriptionID(installation, name, sub.Name, incarnation) })
 	}
+	if c.addIngest {
+		name := c.topic.Name.String() + ".ingest"
+		want(ingestTopicRole, func(string) string { return translate.TopicID(installation, name, incarnation) })
+		want(ingestSubscriptionRole, func(string) string { return translate.SubscriptionID(installation, name, "pulsub", incarnation) })
+	}
 	for _, resource := range inherited.List {
 		if !kept[resource.ID] {
 			unwanted.List = append(unwanted.List, resource)
@@ -100,6 +105,9 @@ func (s *Service) makeResources(ctx context.Context, c *change, ids resourceIDs)
 			}
 			return sub.start(ctx, reached, id)
 		})
+	}
+	if err == nil && c.addIngest {
+		err = makeIngest(ctx, reached, ids.ingest())
 	}
 	if err != nil {
 		return fmt.Errorf("nothing was changed: %w", err)

@@ -105,22 +105,17 @@ func (s *Service) Revoke(ctx context.Context, name pulsar.Topic, role string) er
 	})
 }
 
-// EditProperties has change alter a copy of a topic's properties, and stores that.
-func (s *Service) EditProperties(ctx context.Context, name pulsar.Topic, change func(map[string]string)) error {
-	return s.editWhole(ctx, name, errOnPartition, func(topic *store.Topic) error {
-		before, after := topic.Properties, map[string]string{}
-		maps.Copy(after, before)
-		if change(after); before != nil || len(after) > 0 {
-			topic.Properties = after
-		}
-		if err := policy.CheckProperties(policy.Topic, after); err != nil {
-			return err
-		}
-		if err := policy.Ingest.CheckFixed(policy.Ingest.IsOn(before), before, after); err != nil {
-			return err
-		}
-		return policy.OrderPerKey.CheckFixed(topic.Placement.OrderPerKey, before, after)
-	})
+// editProperties replaces a topic's properties by a copy that edit has altered.
+func editProperties(topic *store.Topic, edit func(map[string]string)) error {
+	before, after := topic.Properties, map[string]string{}
+	maps.Copy(after, before)
+	if edit(after); before != nil || len(after) > 0 {
+		topic.Properties = after
+	}
+	if err := policy.CheckProperties(policy.Topic, after); err != nil {
+		return err
+	}
+	return policy.OrderPerKey.CheckFixed(topic.Placement.OrderPerKey, before, after)
 }
 
 // SubscriptionProperties are those in the first of a name's partitions that has the subscription. They are never nil.

@@ -57,10 +57,10 @@ func (s *Service) Subscribe(ctx context.Context, name pulsar.Topic, given Subscr
 	}
 	return s.run(ctx, name, func(_ context.Context, target catalog.Target) (*change, error) {
 		wanted := given
-		if !wanted.NonDurable {
-			wanted.Properties = withKind(given.Properties, s.inherited(name).Properties)
-		}
 		c, indexes, err := s.planSubscribed(target)
+		if err == nil {
+			wanted.Properties, err = s.settleKind(target, given)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -74,9 +74,6 @@ func (s *Service) Subscribe(ctx context.Context, name pulsar.Topic, given Subscr
 		}
 		if !c.adds() {
 			return nil, pulsar.ErrSubscriptionExists
-		}
-		if policy.Direct.IsOn(wanted.Properties) {
-			return nil, pulsar.Refuse(pulsar.Unsupported, "Direct subscriptions are not supported in this release")
 		}
 		if err := s.checkSubscribing(c, name, wanted); err != nil {
 			return nil, err

@@ -1,0 +1,51 @@
+package audit
+
+import (
+	"context"
+	"errors"
+
+	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+// Watch gives a topic's backend which, before it passes on that a resource was not found, has that recorded.
+func (a Auditor) Watch(reached backend.Backend, topicID int64) backend.Backend {
+	return &watched{Backend: reached, auditor: a, topicID: topicID}
+}
+
+type watched struct {
+	backend.Backend
+	auditor Auditor
+	topicID int64
+}
+
+func (w *watched) note(ctx context.Context, resource string, err error) error {
+	if !errors.Is(err, backend.ErrNotFound) {
+		return err
+	}
+	if topic := w.auditor.Catalog.TopicByID(w.topicID); topic != nil {
+		if err := w.auditor.Suspect(ctx, topic, func(id string) bool { return id == resource }); err != nil {
+			w.auditor.Logger.Debug("recording a missing resource failed; its next use tries again", "topic", topic.Name.String(), "error", err)
+		}
+	}
+	return err
+}
+
+func (w *watched) Publish(ctx context.Context, topic string, entries []pulsar.Entry) error {
+	return w.note(ctx, topic, w.Backend.Publish(ctx, topic, entries))
+}
+
+func (w *watched) Open(ctx context.Context, topic, subscription string, window backend.Window) (backend.Stream, error) {
+	stream, err := w.Backend.Open(ctx, topic, subscription, window)
+	if err != nil {
+		return nil, w.note(ctx, subscription, err)
+	}
+	return streamFunc(func() ([]backend.Delivery, error) {
+		deliveries, err := stream.Receive()
+		return deliveries, w.note(ctx, subscription, err)
+	}), nil
+}
+
+type streamFunc func() ([]backend.Delivery, error)
+
+func (f streamFunc) Receive() ([]backend.Delivery, error) { return f() }

@@ -1,0 +1,75 @@
+package store
+
+import (
+	"time"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+// IngestPartition stands for the partition in a Resource that serves a topic's ingest, and
+// IngestSubscription for the subscription.
+const (
+	IngestPartition    = pulsar.NoPartition - 1
+	IngestSubscription = "ingest"
+)
+
+// Backing is what is known of a topic's resources, beyond those of its partitions. It is a stored format.
+type Backing struct {
+	Ingest Ingest `json:"ingest,omitzero"`
+	// Missing says, by id, when a resource was found to be gone. An entry stays until its repair has finished.
+	Missing map[string]time.Time `json:"missing,omitempty"`
+}
+
+// Ingest names the backend's topic that Google's own publishers write to, and pulsub's subscription to it.
+type Ingest struct {
+	Topic        string `json:"topic"`
+	Subscription string `json:"subscription"`
+}
+
+// Resources are none for a topic without ingest.
+func (i Ingest) Resources() []Resource {
+	if i == (Ingest{}) {
+		return nil
+	}
+	return []Resource{{ID: i.Topic, Partition: IngestPartition}, {ID: i.Subscription, Partition: IngestPartition, Subscription: IngestSubscription}}
+}
+
+// Resources lists all that the topic has at its backend, each topic before its subscriptions.
+func (t *Topic) Resources() []Resource {
+	all := t.Backing.Ingest.Resources()
+	for _, p := range t.Partitions {
+		all = append(all, Resource{ID: p.Resource, Partition: p.Index})
+		for _, s := range p.Subscriptions {
+			all = append(all, Resource{ID: s.Resource, Partition: p.Index, Subscription: s.Name})
+		}
+	}
+	return all
+}
+
+// IsMissing tells whether a resource awaits repair.
+func (t *Topic) IsMissing(id string) bool { return !t.Backing.Missing[id].IsZero() }
+
+// MissingResources await repair. One that has since been deleted through pulsub is not among them.
+func (t *Topic) MissingResources() (missing []Resource) {
+	if len(t.Backing.Missing) == 0 {
+		return nil
+	}
+	for _, resource := range t.Resources() {
+		if t.IsMissing(resource.ID) {
+			missing = append(missing, resource)
+		}
+	}
+	return missing
+}
+
+// TopicSetIngest gives a topic its ingest, or with the zero value takes it away.
+func (tx *Tx) TopicSetIngest(topicID int64, ingest Ingest) {
+	tx.touched.Topics = append(tx.touched.Topics, topicID)
+	tx.batch.Queue(`UPDATE topics SET backing = jsonb_set(backing, '{ingest}', $2) WHERE id = $1`, topicID, asJSON(ingest))
+}
+
+// TopicSetMissing replaces the record of what is missing.
+func (tx *Tx) TopicSetMissing(topicID int64, missing map[string]time.Time) {
+	tx.touched.Topics = append(tx.touched.Topics, topicID)
+	tx.batch.Queue(`UPDATE topics SET backing = jsonb_set(backing, '{missing}', $2) WHERE id = $1`, topicID, asJSON(missing))
+}
