@@ -45,7 +45,7 @@ func (f *feed) watchGap(now time.Time) {
 
 // readAgain seeks the backend back.
 func (f *feed) readAgain() {
-	margin := SeekMargin << min(f.gap.attempts, maxBackoff)
+	margin := f.sub.env.Timing.seekMargin() << min(f.gap.attempts, maxBackoff)
 	f.gap.attempts++
 	f.sub.env.Logger.Warn("a committed message has not arrived; reading it again",
 		"resource", f.stored.Resource, "position", f.log.PositionAt(f.frontier).String(), "attempt", f.gap.attempts)
@@ -61,8 +61,9 @@ func (f *feed) passOver(m *message) {
 // leapIfBehind seeks the backend forward, over a large backlog that was skipped or has expired.
 func (f *feed) leapIfBehind() {
 	if f.gap.passed >= leapAfter && !f.gap.reading && len(f.foreign) == 0 {
+		margin := f.sub.env.Timing.seekMargin()
 		f.gap.passed = 0
-		f.seek(SeekMargin, f.gap.passedAt.Add(SeekMargin))
+		f.seek(margin, f.gap.passedAt.Add(margin))
 	}
 }
 

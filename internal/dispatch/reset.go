@@ -103,7 +103,7 @@ func (f *feed) rewind(ctx context.Context, offset int64) (store.Point, error) {
 	if err != nil || published.IsZero() {
 		return mark, err
 	}
-	return mark, f.sub.env.Backend.Seek(ctx, f.stored.Resource, published.Add(-SeekMargin))
+	return mark, f.sub.env.Backend.Seek(ctx, f.stored.Resource, published.Add(-f.sub.env.Timing.seekMargin()))
 }
 
 func (f *feed) isAcking() bool {

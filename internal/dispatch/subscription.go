@@ -31,7 +31,11 @@ type Timing struct {
 	ParkAfter time.Duration
 	// Idle is how long streams stay open, and a consumer shows, after the last request.
 	Idle time.Duration
+	// SeekMargin, unless zero, stands in for the constant.
+	SeekMargin time.Duration
 }
+
+func (t Timing) seekMargin() time.Duration { return cmp.Or(t.SeekMargin, SeekMargin) }
 
 // DefaultTiming suits Google, where a new stream can take seconds to start.
 var DefaultTiming = Timing{
