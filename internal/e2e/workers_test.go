@@ -169,7 +169,7 @@ func TestTheWorkersPageSessionRuns(t *testing.T) {
 	server := proctest.Start(t)
 	session := strings.ReplaceAll(shellBlock(t, "docs/workers.md", "curl"), "http://127.0.0.1:8080", server.URL)
 
-	output, err := exec.CommandContext(t.Context(), "bash", "-eu", "-c", session).CombinedOutput() //nolint:gosec // The page is ours.
+	output, err := exec.CommandContext(t.Context(), "bash", "-eu", "-c", session).CombinedOutput()
 
 	require.NoError(t, err, "%s", output)
 	require.NotContains(t, string(output), `"reason"`)

@@ -15,6 +15,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/pulsub/pulsub/internal/keylock"
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -26,6 +28,8 @@ const (
 	MaxWorkers = 1000
 
 	sweepEvery = time.Second
+	// sweepWidth is how many leases a sweep takes at once: half of the store's smallest pool.
+	sweepWidth = 4
 	// reportEvery keeps the stored counters under a second old.
 	reportEvery = 500 * time.Millisecond
 	// watchEvery is how long a worker may outlive its replica's session.
@@ -239,30 +243,34 @@ func (s *Supervisor) sweep(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var errs []error
+	var jobs errgroup.Group
+	jobs.SetLimit(sweepWidth)
 	for _, r := range s.locals() {
 		if r.hasEnded() {
-			errs = append(errs, s.unlessBusy(r.row.WorkerName, func() error { return s.retire(ctx, r) }))
+			s.unlessBusy(&jobs, r.row.WorkerName, func() error { return s.retire(ctx, r) })
 		}
 	}
 	for _, name := range names {
 		if s.local(name) == nil {
-			errs = append(errs, s.unlessBusy(name, func() error {
+			s.unlessBusy(&jobs, name, func() error {
 				_, err := s.adopt(ctx, name)
 				return err
-			}))
+			})
 		}
 	}
-	return errors.Join(errs...)
+	return jobs.Wait()
 }
 
-func (s *Supervisor) unlessBusy(name Name, act func() error) error {
-	unlock, free := s.changing.TryLock(name)
-	if !free {
-		return nil
-	}
-	defer unlock()
-	return act()
+// unlessBusy starts a job that holds changing. A worker that a command has is left to that.
+func (s *Supervisor) unlessBusy(jobs *errgroup.Group, name Name, job func() error) {
+	jobs.Go(func() error {
+		unlock, free := s.changing.TryLock(name)
+		if !free {
+			return nil
+		}
+		defer unlock()
+		return job()
+	})
 }
 
 // storeReports writes the reports that have changed, and ends the runs whose write is fenced off.
