@@ -15,22 +15,24 @@ const (
 	admissionWait = time.Second
 	// requestOverhead stands for a request's goroutine and buffers, so that tiny ones are bounded too.
 	requestOverhead = 16 << 10
+	// trustedLength is the most that is set aside on a Content-Length's word alone.
+	trustedLength = 256 << 10
 )
 
 var errTooManyPending = pulsar.Refuse(pulsar.Unavailable, "Too many messages are waiting to be stored, so none of these was: retry later")
 
-// admit bounds the memory of all publishes in progress. A body counts before it is read, or if its length
-// is not known, as it is read.
-func (a *API) admit(r *request) (release func(), err error) {
-	body := &admittedBody{ReadCloser: r.gin.Request.Body, ctx: r.ctx, budget: a.pending}
-	length := max(r.gin.Request.ContentLength, int64(len(r.body)))
-	if err := body.reserve(min(length, MaxPublishBody) + requestOverhead); err != nil {
-		return nil, err
+// admit bounds the memory of all publishes in progress, until their requests have been answered or passed on.
+// A small body counts before it is read. A large one counts as it is read, so that a stalled upload holds little.
+func (a *API) admit(r *request) error {
+	if r.admitted != nil {
+		return nil
 	}
-	if r.gin.Request.ContentLength < 0 && !r.bodyRead {
-		r.gin.Request.Body = body
+	r.admitted = &admittedBody{ReadCloser: r.gin.Request.Body, ctx: r.ctx, budget: a.pending}
+	if length := r.gin.Request.ContentLength; length >= 0 && length <= trustedLength {
+		return r.admitted.reserve(length + requestOverhead)
 	}
-	return func() { a.pending.Release(body.reserved) }, nil
+	r.gin.Request.Body = r.admitted
+	return r.admitted.reserve(requestOverhead)
 }
 
 type admittedBody struct {
@@ -46,6 +48,12 @@ func (b *admittedBody) Read(into []byte) (int, error) {
 		return 0, refused
 	}
 	return n, err
+}
+
+func (b *admittedBody) release() {
+	if b != nil {
+		b.budget.Release(b.reserved)
+	}
 }
 
 func (b *admittedBody) reserve(bytes int64) error {

@@ -23,9 +23,7 @@ const (
 	MaxAdminBody = 1 << 20
 	// MaxPublishBody holds Google's largest message in base64.
 	MaxPublishBody = 16 << 20
-	// maxPropertiesBytes bounds the properties of a topic or subscription, which every replica keeps in memory.
-	maxPropertiesBytes = 16 << 10
-	bodyTimeout        = time.Minute
+	bodyTimeout    = time.Minute
 )
 
 // read gives the body as UTF-8 without surrounding space, whatever its content type says.
@@ -59,7 +57,7 @@ func (r *request) readRaw(limit int64) error {
 		_ = connection.SetReadDeadline(time.Now().Add(bodyTimeout))
 		defer func() { _ = connection.SetReadDeadline(time.Time{}) }()
 	}
-	buffer := bytes.NewBuffer(make([]byte, 0, max(length, 0)+bytes.MinRead))
+	buffer := bytes.NewBuffer(make([]byte, 0, min(max(length, 0), trustedLength)+bytes.MinRead))
 	if _, err := buffer.ReadFrom(io.LimitReader(r.gin.Request.Body, limit+1)); errors.Is(err, errTooManyPending) {
 		return err
 	} else if err != nil {
@@ -170,18 +168,6 @@ func (m stringMap) strings() (map[string]string, error) {
 		converted[name] = string(value)
 	}
 	return converted, nil
-}
-
-// properties are those of a topic or a subscription.
-func (m stringMap) properties() (map[string]string, error) {
-	size := 0
-	for name, value := range m {
-		size += len(name) + len(value)
-	}
-	if size > maxPropertiesBytes {
-		return nil, pulsar.Refuse(pulsar.TooLarge, "The properties have %d bytes; the limit is %d", size, maxPropertiesBytes)
-	}
-	return m.strings()
 }
 
 // shorten keeps a reason readable whatever the request held.

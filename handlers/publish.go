@@ -31,11 +31,9 @@ type publishReply struct {
 // publish is Pulsar's REST producer. As there, a message that fails has its error under a 200. But if an
 // outage failed all of them the reply is a 503, on which clients and load balancers retry.
 func (a *API) publish(r *request, topic pulsar.Topic) error {
-	release, err := a.admit(r)
-	if err != nil {
+	if err := a.admit(r); err != nil {
 		return err
 	}
-	defer release()
 	publication, err := r.publication(topic)
 	if err != nil {
 		return err

@@ -48,6 +48,7 @@ func statusOf(err error) int {
 func (a *API) serve(handle func(*request) error) gin.HandlerFunc {
 	return func(c *gin.Context) {
 		r := &request{gin: c, ctx: c.Request.Context()}
+		defer func() { r.admitted.release() }()
 		began := time.Now()
 		err := a.handleOrForward(r, handle)
 		if err != nil && !c.Writer.Written() {

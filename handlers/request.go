@@ -22,6 +22,7 @@ type request struct {
 	// body is kept once it is read, since the request may have to go on to another replica.
 	body     []byte
 	bodyRead bool
+	admitted *admittedBody
 }
 
 func (a *API) inNamespace(handle func(*request, pulsar.Namespace) error) gin.HandlerFunc {

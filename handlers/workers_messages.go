@@ -14,11 +14,9 @@ import (
 
 // feedWorker takes the REST producer's body. A message that fails has its error under a 200, in its place.
 func (a *API) feedWorker(r *request, name workers.Name) error {
-	release, err := a.admit(r)
-	if err != nil {
+	if err := a.admit(r); err != nil {
 		return err
 	}
-	defer release()
 	inputs, err := r.workerInputs()
 	if err != nil {
 		return err

@@ -113,7 +113,10 @@ func (s *Store) IntentsIdle(ctx context.Context, replica int64, age time.Duratio
 	return list(ctx, s, "list idle intents", pgx.RowTo[string], `SELECT topic FROM intents WHERE `+intentIsIdle, replica, age)
 }
 
-const intentIsIdle = `updated_at <= now() - $2::interval AND (replica_id IS NULL OR replica_id = $1 OR NOT replica_is_live(replica_id))`
+// An intent that was in progress over an hour ago may come from a backup, and name the topics of a change that
+// went on to commit and take messages. It is left for a retry of its change to take over.
+const intentIsIdle = `updated_at <= now() - $2::interval AND (replica_id IS NULL OR replica_id = $1
+	OR (updated_at > now() - interval '1 hour' AND NOT replica_is_live(replica_id)))`
 
 // IntentAbandon turns an intent that IntentsIdle would list into a tombstone.
 func (s *Store) IntentAbandon(ctx context.Context, replica int64, age time.Duration, topic pulsar.Topic) error {

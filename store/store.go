@@ -25,6 +25,17 @@ const (
 	minPoolSize = 8
 )
 
+// sessionSettings are statements, since poolers refuse most start-up parameters.
+const sessionSettings = `
+	SET search_path = ` + schema + `;
+	SET jit = off;
+	-- The locking in this package counts on each statement seeing the latest commits.
+	SET default_transaction_isolation = 'read committed';
+	-- A replica that is paused inside a transaction must not hold up the others.
+	SET idle_in_transaction_session_timeout = '8s';
+	-- What is acknowledged must be durable, whatever the database's default.
+	SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`
+
 // ErrUnavailable marks a failure to reach Postgres. A write that fails so may have been committed.
 var ErrUnavailable = errors.New("the database is unavailable")
 
@@ -64,16 +75,10 @@ func parseURL(url string) (*pgxpool.Config, error) {
 	if config.ConnConfig.ConnectTimeout == 0 {
 		config.ConnConfig.ConnectTimeout = connectTimeout
 	}
-	params := config.ConnConfig.RuntimeParams
-	params["search_path"] = schema
-	// The locking in this package counts on each statement seeing the latest commits.
-	params["default_transaction_isolation"] = "read committed"
-	// A replica that is paused inside a transaction must not hold up the others.
-	params["idle_in_transaction_session_timeout"] = "8s"
-	params["jit"] = "off"
-	if params["application_name"] == "" {
+	if params := config.ConnConfig.RuntimeParams; params["application_name"] == "" {
 		params["application_name"] = "pulsub"
 	}
+	config.ConnConfig.AfterConnect = func(ctx context.Context, conn *pgconn.PgConn) error { return conn.Exec(ctx, sessionSettings).Close() }
 	return config, nil
 }
 

@@ -50,6 +50,21 @@ func (t *Topic) Lapsed(now time.Time) (lapses []Lapse) {
 	return lapses
 }
 
+// UsedSince tells whether a subscription has had a consumer since a time. A nil Topic has had none.
+func (t *Topic) UsedSince(subscription string, since time.Time) bool {
+	if t == nil {
+		return false
+	}
+	v := t.view.Load()
+	s := v.subscriptions[subscription]
+	if s == nil {
+		return false
+	}
+	s.NoteActivity(time.Now())
+	activeAt, _ := v.activityOf(s)
+	return activeAt.After(since)
+}
+
 func (v *view) activityOf(s *dispatch.Subscription) (activeAt time.Time, backlog int64) {
 	for index := range v.partitions {
 		if standing, ok := s.Standing(index); ok {

@@ -128,7 +128,12 @@ func (o *Owner) Load(ctx context.Context, meta *store.Topic) (*Topic, error) {
 	if err != nil {
 		return nil, err
 	}
-	if topic := o.loadedTopic(meta.ID); topic != nil && topic.serves(replica, meta) {
+	if topic := o.loadedTopic(meta.ID); topic == nil {
+		// Asking first spares the owner's commits the lock that a refused attempt would take.
+		if err := o.checkUnowned(ctx, meta, replica); err != nil {
+			return nil, err
+		}
+	} else if topic.serves(replica, meta) {
 		topic.touch()
 		topic.followPolicies(ctx)
 		return topic, nil
@@ -176,10 +181,6 @@ func (o *Owner) checkUnowned(ctx context.Context, meta *store.Topic, replica int
 }
 
 func (o *Owner) acquire(ctx context.Context, meta *store.Topic, replica int64) (*Topic, error) {
-	// Asking first spares the owner's commits the lock that a refused attempt would take.
-	if err := o.checkUnowned(ctx, meta, replica); err != nil {
-		return nil, err
-	}
 	reached, err := o.Backends.At(meta.Placement)
 	if err != nil {
 		return nil, err

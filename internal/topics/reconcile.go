@@ -57,7 +57,8 @@ func (s *Service) abandonIntents(ctx context.Context) error {
 
 // removeNonDurable deletes the non-durable subscriptions whose consumers went without doing so.
 func (s *Service) removeNonDurable(ctx context.Context) error {
-	found, err := s.Store.SubscriptionsNonDurable(ctx, max(retryRounds*s.ReconcileEvery, time.Second))
+	unused := max(retryRounds*s.ReconcileEvery, time.Second)
+	found, err := s.Store.SubscriptionsNonDurable(ctx, unused)
 	if len(found) == 0 {
 		return err
 	}
@@ -67,7 +68,10 @@ func (s *Service) removeNonDurable(ctx context.Context) error {
 		if topic == nil {
 			continue
 		}
-		_, err := s.unsubscribe(ctx, topic.Name, subscription.Name, func(found *store.Subscription) bool { return found.NonDurable }, false)
+		owned, err := s.Owner.IfLoaded(ctx, topic)
+		if err == nil && !owned.UsedSince(subscription.Name, time.Now().Add(-unused)) {
+			_, err = s.unsubscribe(ctx, topic.Name, subscription.Name, func(found *store.Subscription) bool { return found.NonDurable }, false)
+		}
 		_, refused := errors.AsType[*pulsar.Error](err)
 		if _, elsewhere := errors.AsType[*owner.ElsewhereError](err); !refused && !elsewhere {
 			errs = append(errs, err)

@@ -7,6 +7,7 @@ package pubsub
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -32,6 +33,7 @@ type (
 type Backend struct {
 	project  string // projects/{id}
 	labels   map[string]string
+	clientID string
 	isGoogle bool
 	log      *slog.Logger
 
@@ -71,6 +73,7 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 	}
 	b := &Backend{
 		project:   "projects/" + config.Project,
+		clientID:  rand.Text(),
 		labels:    translate.Labels(config.Installation),
 		isGoogle:  config.isGoogle(),
 		log:       cmp.Or(config.Logger, slog.Default()),

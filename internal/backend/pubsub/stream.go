@@ -71,7 +71,9 @@ func (b *Backend) Open(ctx context.Context, topic, subscription string, window b
 		StreamAckDeadlineSeconds: lease,
 		MaxOutstandingMessages:   int64(window.Messages),
 		MaxOutstandingBytes:      int64(window.Bytes),
-		ProtocolVersion:          pingProtocol,
+		// Google hands a key's outstanding messages on to the next stream of the same client.
+		ClientId:        b.clientID,
+		ProtocolVersion: pingProtocol,
 	}
 	b.recreating.RLock()
 	defer b.recreating.RUnlock()
