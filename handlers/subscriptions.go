@@ -39,7 +39,7 @@ func (r *request) startingPoint() (topics.Subscription, error) {
 		wanted.From, err = given.at(given.Excluded)
 	}
 	if err == nil {
-		wanted.Properties, err = given.Properties.properties()
+		wanted.Properties, err = given.Properties.strings()
 	}
 	return wanted, err
 }

@@ -42,7 +42,7 @@ func (a *API) createPartitioned(r *request, topic pulsar.Topic) error {
 	if err != nil {
 		return err
 	}
-	properties, err := metadata.Properties.properties()
+	properties, err := metadata.Properties.strings()
 	if err != nil {
 		return err
 	}

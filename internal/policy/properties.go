@@ -30,7 +30,7 @@ type Choice struct {
 	holders     []Holder
 }
 
-// The choices of a topic or a subscription are fixed when it is created, but for Ingest.
+// A topic's order and a subscription's kind are fixed when it is created. but for Ingest.
 var (
 	OrderPerKey = Choice{Property: "pulsub.ordering", Default: "partition", On: "key", holders: []Holder{Topic, Namespace}}
 	Direct      = Choice{Property: "pulsub.kind", Default: "managed", On: "direct", holders: []Holder{Subscription, Namespace}}

@@ -49,7 +49,7 @@ func (c *consumer) bury(ctx context.Context, batch []delivery) (failure error) {
 }
 
 func (c *consumer) publishLetters(ctx context.Context, batch []delivery) ([]owner.Result, error) {
-	if err := c.ensureTopic(ctx, c.spec.DeadLetters); err != nil {
+	if err := c.Relay.AutoCreateTopic(ctx, c.spec.DeadLetters); err != nil {
 		return nil, err
 	}
 	publication := &owner.Publication{Topic: c.spec.DeadLetters, Client: c.spec.Client}

@@ -66,7 +66,7 @@ type send struct {
 
 // OpenProducer connects a producer, and creates its topic if that is missing.
 func (s *Service) OpenProducer(ctx context.Context, spec ProducerSpec) (Session, error) {
-	if err := s.ensureTopic(ctx, spec.Route.Topic); err != nil {
+	if err := s.Relay.AutoCreateTopic(ctx, spec.Route.Topic); err != nil {
 		return nil, err
 	}
 	attached, err := despiteLeavers(ctx, func() (*owner.Producer, error) {
@@ -88,14 +88,6 @@ func (s *Service) OpenProducer(ctx context.Context, spec ProducerSpec) (Session,
 		frames: semaphore.NewWeighted(int64(spec.MaxPending)), bytes: semaphore.NewWeighted(maxProducerBytes),
 		unanswered: make(chan *send, spec.MaxPending), unsettled: make(chan *send, spec.MaxPending),
 	}, nil
-}
-
-// ensureTopic looks first, since a create takes the topic's lock even if it then finds nothing to do.
-func (s *Service) ensureTopic(ctx context.Context, topic pulsar.Topic) error {
-	if err := s.Relay.Exists(ctx, topic, ""); !isRefusal(err, pulsar.NotFound) {
-		return err
-	}
-	return s.Relay.EnsureTopic(ctx, topic)
 }
 
 func (p *producer) Close() { p.attached.Close() }

@@ -37,7 +37,7 @@ type reader struct {
 
 // OpenReader connects a reader, and as Pulsar does, creates its topic if that is missing.
 func (s *Service) OpenReader(ctx context.Context, spec ReaderSpec) (Session, error) {
-	if err := s.ensureTopic(ctx, spec.Topic); err != nil {
+	if err := s.Relay.AutoCreateTopic(ctx, spec.Topic); err != nil {
 		return nil, err
 	}
 	from := spec.After
