@@ -2,6 +2,7 @@
 package e2e_test
 
 import (
+	"fmt"
 	"os"
 	"testing"
 
@@ -9,4 +10,14 @@ import (
 	"github.com/pulsub/pulsub/internal/proctest"
 )
 
-func TestMain(m *testing.M) { os.Exit(proctest.Main(m, pgtest.Main)) }
+// stopShared stops what several tests have shared, if they started anything.
+var stopShared = func() error { return nil }
+
+func TestMain(m *testing.M) {
+	code := proctest.Main(m, pgtest.Main)
+	if err := stopShared(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		code = max(code, 1)
+	}
+	os.Exit(code)
+}

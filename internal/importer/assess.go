@@ -98,7 +98,7 @@ func (r *run) assessTopic(t *topicMove) {
 	}
 	for subscription := range t.subscriptions {
 		if count := backlogs[subscription]; count > 0 {
-			r.note(backlog, name, "subscription %s has %d entries", subscription, count)
+			r.note(backlog, name, "subscription %s has a backlog of %d", subscription, count)
 		}
 	}
 }

@@ -48,7 +48,7 @@ func TestBlockersStopAnImportUnlessIgnored(t *testing.T) {
 		"transactions":   {ordersName + ": has had transactions"},
 		"clients":        {ordersName + ": producer at /10.0.0.1:5000, Pulsar-Java-v4.0.7"},
 		"retention":      {"shop/sales: 40.0 days"},
-		"backlog":        {ordersName + ": subscription billing has 7 entries"},
+		"backlog":        {ordersName + ": subscription billing has a backlog of 7"},
 		"replication":    {"shop/sales: replicated to [east west]"},
 		"idle-deletion":  {"shop/sales: subscriptionExpirationTime is 5 minutes"},
 		"no-counterpart": {ordersName + ": subscription reader-1 is not durable, and ends with its client", "shop/sales: policy from_the_future"},

@@ -45,12 +45,16 @@ func retry(ctx context.Context, call func() error) error {
 // server reads the source or the target.
 type server struct{ *client.Reader }
 
-// get leaves into alone if the reply is empty.
+// get decodes JSON, except into a *[]byte. It leaves into alone if the reply is empty.
 func (s server) get(ctx context.Context, path string, into any) error {
 	err := retry(ctx, func() error {
 		body, err := s.Get(ctx, path)
 		if err != nil || len(body) == 0 {
 			return err
+		}
+		if raw, wantsRaw := into.(*[]byte); wantsRaw {
+			*raw = body
+			return nil
 		}
 		return json.Unmarshal(body, into)
 	})

@@ -97,7 +97,8 @@ func TestARepeatOnlyAdds(t *testing.T) {
 	}...)
 	set(t, r.source, [][3]string{
 		{"POST", orders + "/partitions", "3"}, {"PUT", orders + "/subscription/late", ""},
-		{"PUT", orders + "/properties", `{"tier":"1"}`}, {"PUT", orders + "/subscription/billing/properties", `{"owner":"b","new":"x"}`},
+		{"PUT", orders + "/properties", `{"tier":"1"}`}, {"DELETE", orders + "/subscription/billing", ""},
+		{"PUT", orders + "/subscription/billing", `{"properties":{"owner":"b","new":"x"}}`},
 	}...)
 	r.target.Publish("/admin"+orders, "sent before the repeat")
 	before := len(r.target.PubSub.SubscriptionNames())

@@ -86,11 +86,7 @@ func Run(ctx context.Context, options Options) (*Report, error) {
 // meetTarget makes sure that the target is pulsub, so that swapped flags cannot write to Pulsar.
 func (r *run) meetTarget(ctx context.Context) error {
 	var version []byte
-	err := retry(ctx, func() (err error) {
-		version, err = r.target.Get(ctx, "/admin/v2/brokers/version")
-		return err
-	})
-	if err != nil {
+	if err := r.target.get(ctx, "/admin/v2/brokers/version", &version); err != nil {
 		return err
 	}
 	if !strings.Contains(string(version), "-pulsub-") {

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/pulsub/pulsub/internal/client"
 	"github.com/pulsub/pulsub/internal/policy"
@@ -47,20 +48,12 @@ func (s slot) route(holder, suffix string) string {
 	if s.Variant != "" {
 		query.Set("backlogQuotaType", s.Variant)
 	}
-	return holder + "/" + s.Path(s.scope) + suffix + "?" + query.Encode()
+	return strings.TrimSuffix(holder+"/"+s.Path(s.scope)+suffix+"?"+query.Encode(), "?")
 }
 
-// put leaves out a value that only says that the policy is not set.
-func (v policyValues) put(s slot, value json.RawMessage) {
-	unset := []string{"", "null", `""`, "{}", "[]", string(s.Read(nil, nil, s.scope, false))}
-	if slices.Contains(unset, string(value)) {
-		return
-	}
-	var text string
-	if s.Text && json.Unmarshal(value, &text) == nil {
-		value = []byte(text)
-	}
-	v[s] = value
+// isSet is false of the values by which a server says that the policy is not set.
+func (s slot) isSet(value []byte) bool {
+	return !slices.Contains([]string{"", "null", `""`, "{}", "[]", string(s.Read(nil, nil, s.scope, false))}, string(value))
 }
 
 // named gives the value that counts among a holder's own, or nil.
@@ -73,7 +66,7 @@ func (v policyValues) named(name string) []byte {
 	return nil
 }
 
-func (s server) policy(ctx context.Context, holder string, at slot) (value json.RawMessage, err error) {
+func (s server) policy(ctx context.Context, holder string, at slot) (value []byte, err error) {
 	if at.Variant == "" {
 		err = s.getIfAny(ctx, at.route(holder, ""), &value)
 		return value, err
@@ -87,20 +80,27 @@ func (s server) policy(ctx context.Context, holder string, at slot) (value json.
 func (s server) namespacePolicies(ctx context.Context, name pulsar.Namespace, object map[string]json.RawMessage) (policyValues, error) {
 	values := policyValues{}
 	for _, p := range policy.Table {
-		at, value := slot{p, policy.OnNamespace}, object[p.Key]
-		if p.NamespacePath != "" && (p.Key == "" || isByCluster(value)) {
+		if p.NamespacePath == "" {
+			continue
+		}
+		at, value := slot{p, policy.OnNamespace}, []byte(object[p.Key])
+		// Pulsar keeps some of those that pulsub only stores, such as antiAffinity, outside the object.
+		if p.Key == "" || p.Text || isByCluster(value) || (p.StoredOnly != "" && !at.isSet(value)) {
 			var err error
-			if value, err = s.policy(ctx, adminPath("namespaces", name), at); err != nil {
+			// Pulsar refuses this of a global namespace that has no cluster yet.
+			if value, err = s.policy(ctx, adminPath("namespaces", name), at); err != nil && !hasKind(err, pulsar.Precondition) {
 				return nil, err
 			}
 		}
-		values.put(at, value)
+		if at.isSet(value) {
+			values[at] = value
+		}
 	}
 	return values, nil
 }
 
 // isByCluster picks out a rate for each cluster, of which the policy's route gives the server's own.
-func isByCluster(value json.RawMessage) bool {
+func isByCluster(value []byte) bool {
 	var rates map[string]map[string]any
 	return json.Unmarshal(value, &rates) == nil && len(rates) > 0
 }
@@ -118,8 +118,8 @@ func (s server) topicPolicies(ctx context.Context, name pulsar.Topic) (policyVal
 				return nil, err
 			}
 			// Some of Pulsar's routes ignore isGlobal, and give the topic's own value again.
-			if !bytes.Equal(value, values[own]) {
-				values.put(at, value)
+			if at.isSet(value) && !bytes.Equal(value, values[own]) {
+				values[at] = value
 			}
 		}
 	}
@@ -134,12 +134,11 @@ func (r *run) planPolicies(name, path string, source, target policyValues) (step
 			continue
 		}
 		s := step{kind: policies, name: name, what: "policy " + at.String(), method: http.MethodPost, path: at.route(path, ""), body: source[at]}
-		var held policy.Change
-		if target[at] != nil {
-			held, _ = at.Parse(target[at], at.scope, anyLimits) // What this release cannot read counts as another value.
-			held.Value = []byte(cmp.Or(string(held.Value), string(target[at])))
+		held := target[at]
+		if parsed, err := at.Parse(held, at.scope, anyLimits); err == nil {
+			held = parsed.Value
 		}
-		steps = append(steps, r.unlessHeld(s, string(wanted.Value), string(held.Value), target[at] != nil)...)
+		steps = append(steps, r.unlessHeld(s, string(wanted.Value), string(held), held != nil)...)
 	}
 	return steps
 }

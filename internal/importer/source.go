@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 
+	"github.com/pulsub/pulsub/internal/client"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -216,7 +218,7 @@ func (r *run) readTopic(ctx context.Context, t *topicMove) error {
 	if t.schema, err = r.source.schemaType(ctx, t.name); err != nil {
 		return err
 	}
-	t.source, t.subscriptions = source, map[string]*subscription{}
+	t.subscriptions = map[string]*subscription{}
 	for _, index := range slices.Sorted(maps.Keys(t.stats)) {
 		for name, stats := range t.stats[index].Subscriptions {
 			r.addSubscription(t, index, name, stats)
@@ -226,6 +228,29 @@ func (r *run) readTopic(ctx context.Context, t *topicMove) error {
 		// One that is on every partition that Pulsar shows is the whole topic's.
 		if len(s.partitions) == len(t.stats) {
 			s.partitions = source.indexes()
+		}
+	}
+	if err := r.noteOwnRates(ctx, t); err != nil {
+		return err
+	}
+	t.source = source
+	return nil
+}
+
+// noteOwnRates reports the one policy that Pulsar can set on a single subscription.
+func (r *run) noteOwnRates(ctx context.Context, t *topicMove) error {
+	if t.name.Namespace.IsV1() {
+		return nil
+	}
+	for name := range t.subscriptions {
+		var rate []byte
+		// A name with an odd character can make a path that the web server will not take.
+		err := r.source.getIfAny(ctx, client.TopicPath(t.name)+"/"+url.PathEscape(name)+"/dispatchRate", &rate)
+		if err != nil && !hasKind(err, pulsar.Invalid) {
+			return err
+		}
+		if len(rate) > 0 {
+			r.note(noCounterpart, t.String(), "the dispatch rate of subscription %s", name)
 		}
 	}
 	return nil
