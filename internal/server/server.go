@@ -49,10 +49,11 @@ type Options struct {
 // Server is a running replica.
 type Server struct {
 	// URL is where the API listens.
-	URL   string
-	Local *Local
-	Owner *owner.Owner
-	API   *handlers.API
+	URL    string
+	Local  *Local
+	Owner  *owner.Owner
+	Topics *topics.Service
+	API    *handlers.API
 	// Failed gets the error if the server stops serving by itself.
 	Failed <-chan error
 
@@ -130,6 +131,7 @@ func (s *Server) start(ctx context.Context, o Options) (err error) {
 		MaxPartitions: o.MaxPartitions, CreateV1Parents: o.CreateV1Parents, Retention: o.Retention,
 		ReconcileEvery: cmp.Or(o.ReconcileEvery, reconcileEvery), Logger: o.Logger,
 	})
+	s.Topics = changes
 	s.onStop(changes.Close)
 
 	anywhere := relay.New(s.Owner, changes)
