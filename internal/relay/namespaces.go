@@ -15,7 +15,6 @@ import (
 // topicsAtOnce bounds a command on a whole namespace.
 const topicsAtOnce = 8
 
-
 // eachTopic acts on all of a namespace's topics, and reports the first failure. One that fails does not stop the
 // others, and one that is deleted meanwhile is no failure.
 func (r *Relay) eachTopic(ctx context.Context, namespace pulsar.Namespace, act func(*store.Topic) error) error {
