@@ -15,6 +15,7 @@ type Budget struct {
 	// messages and bytes are what has been spent and not yet earned back, as of at.
 	messages, bytes float64
 	at              time.Time
+	rate            policy.Rate
 }
 
 // Allows tells whether one more message may pass now. Up to a period's worth can pass at once.
@@ -40,6 +41,10 @@ func (b *Budget) Spend(rate policy.Rate, size int) {
 }
 
 func (b *Budget) earn(now time.Time, rate policy.Rate) {
+	if rate != b.rate {
+		// A second's debt at a high rate would take a low one hours to repay.
+		b.messages, b.bytes, b.rate = 0, 0, rate
+	}
 	periods := now.Sub(b.at).Seconds() / max(rate.Period, time.Second).Seconds()
 	repay := func(debt float64, perPeriod int64) float64 {
 		if perPeriod <= 0 {
