@@ -45,6 +45,8 @@ type feed struct {
 	dispatched pace.Budget
 	// paused is set during a reset.
 	paused bool
+	// orderedUntil, unless zero, is where a replay under order per key ends.
+	orderedUntil int64
 	// activeAt is when the feed last had a consumer, and activeStoredAt what Postgres was last told of that.
 	activeAt, activeStoredAt time.Time
 
@@ -134,7 +136,7 @@ func (f *feed) place(m *message) {
 		f.absorb(known, m)
 	case f.cursor.IsAcked(offset):
 		f.passOver(m)
-	case f.sub.env.OrderPerKey:
+	case !f.waitsForEarlier():
 		// Keys overtake each other without bound, so nothing waits for an earlier offset.
 		m.offset, f.held[offset], f.gap.since = offset, m, time.Time{}
 		f.enqueue(m)
@@ -175,9 +177,11 @@ func (f *feed) advance() {
 		f.frontier = f.cursor.NextUnacked(f.frontier)
 		m := f.held[f.frontier]
 		if m == nil {
+			f.relaxOrder()
 			return
 		}
-		if f.clearAhead(m); !f.sub.env.OrderPerKey {
+		if m.ahead || !f.sub.env.OrderPerKey {
+			f.clearAhead(m)
 			f.enqueue(m)
 		}
 		f.frontier++

@@ -27,12 +27,13 @@ type gap struct {
 }
 
 func (f *feed) watchGap(now time.Time) {
-	patience := f.sub.env.Timing.GapPatience
-	if f.ahead == 0 {
-		patience = f.sub.env.Timing.SilencePatience
+	// Under order per key, a later message is no sign that an earlier one is lost.
+	overtaken, patience := f.ahead > 0 && !f.sub.env.OrderPerKey, f.sub.env.Timing.SilencePatience
+	if overtaken {
+		patience = f.sub.env.Timing.GapPatience
 	}
 	// While it waits for acknowledgements, the backend may rightly send nothing.
-	withheld := f.ahead == 0 && f.leased.messages > len(f.early)
+	withheld := !overtaken && f.leased.messages > len(f.early)+f.ahead
 	switch {
 	case withheld || f.gap.reading || f.stream.failure != nil || f.frontier >= f.log.End().Offset:
 		f.gap.since = time.Time{}
@@ -99,7 +100,7 @@ func (f *feed) afterSeek(streaming context.Context, err error) {
 		return
 	}
 	// Later messages that fill the window would keep the missing one out. They come again after it.
-	if !f.leased.reached(f.stream.window) {
+	if !f.isHalfFull() {
 		return
 	}
 	var ids []string

@@ -84,6 +84,9 @@ func (s *Subscription) resume(feeds []*feed) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, f := range feeds {
+		if s.env.OrderPerKey {
+			f.orderedUntil = f.log.End().Offset
+		}
 		if f.paused = false; s.streaming != nil && slices.Contains(s.feeds, f) {
 			f.startStream()
 		}

@@ -142,5 +142,11 @@ func (f *feed) waitForRoom(ctx context.Context, reader *stream) error {
 
 // expecting tells whether committed messages are missing that the window has room for.
 func (f *feed) expecting() bool {
-	return f.frontier < f.log.End().Offset && (f.stream == nil || !f.leased.reached(f.stream.window))
+	return f.frontier < f.log.End().Offset && !f.isHalfFull()
+}
+
+// isHalfFull tells whether the backend may have stopped sending. It counts attributes too, so its window
+// closes before ours.
+func (f *feed) isHalfFull() bool {
+	return f.stream != nil && f.leased.reached(tally{messages: f.stream.window.messages / 2, bytes: f.stream.window.bytes / 2})
 }

@@ -1,0 +1,102 @@
+package handlers_test
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"testing"
+	"time"
+
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"github.com/stretchr/testify/require"
+
+	"github.com/pulsub/pulsub/internal/pulsubtest"
+	"github.com/pulsub/pulsub/internal/sockets/sockettest"
+)
+
+// startOrderedPerKey publishes count messages of twelve keys, in ten requests.
+func startOrderedPerKey(t *testing.T, srv *pulsubtest.Server, count int) (topic, subscription string, sent []pulsubtest.Message) {
+	t.Helper()
+	topic = pulsubtest.Namespace + "/orders"
+	srv.Expect(204, "PUT", topic+"/partitions", `{"partitions":1,"properties":{"pulsub.ordering":"key"}}`)
+	srv.Expect(204, "PUT", topic+"/subscription/s", nil)
+	for i, payload := range pulsubtest.Numbered("m", count) {
+		sent = append(sent, pulsubtest.Message{Payload: payload, Key: fmt.Sprint("key", i%12)})
+	}
+	for i := range 10 {
+		srv.PublishMessages(topic, sent[i*count/10:(i+1)*count/10]...)
+	}
+	return topic, topic + "/subscription/s", sent
+}
+
+func requireOrderPerKey(t *testing.T, sent, got []pulsubtest.Message) {
+	t.Helper()
+	owed := map[string][]string{}
+	for _, m := range sent {
+		owed[m.Key] = append(owed[m.Key], m.Payload)
+	}
+	require.Len(t, got, len(sent))
+	for _, m := range got {
+		require.Equal(t, owed[m.Key][0], m.Payload, m.Key)
+		owed[m.Key] = owed[m.Key][1:]
+	}
+}
+
+func TestEachKeyKeepsItsOrderWhenGoogleIsAwkward(t *testing.T) {
+	t.Parallel()
+	srv := pulsubtest.Start(t)
+	srv.PubSub.Faults().Set(awkwardGoogle)
+	var orderingKeys sync.Map
+	srv.PubSub.Faults().Intercept("Publish", func(_ context.Context, request any) error {
+		if publish, ok := request.(*pubsubpb.PublishRequest); ok {
+			orderingKeys.Store(publish.GetMessages()[0].GetOrderingKey(), true)
+		}
+		return nil
+	})
+	topic, subscription, sent := startOrderedPerKey(t, srv, 240)
+	distinct := 0
+	for range orderingKeys.Range {
+		distinct++
+	}
+	require.Greater(t, distinct, 6)
+
+	got := srv.Consume(subscription, 50)
+	srv.Settle("rollback", subscription, srv.Receive(subscription, "max=20&wait=30").Receipt)
+	got = append(got, srv.Consume(subscription, 50)...)
+	srv.Receive(subscription, "max=20&wait=30")
+	srv.Restart()
+	requireOrderPerKey(t, sent, append(got, srv.Consume(subscription, 140)...))
+	requireDrained(t, srv, topic, "s")
+}
+
+func TestEachKeyKeepsItsOrderAfterALateSeek(t *testing.T) {
+	t.Parallel()
+	// A partition's window is 10,000 messages.
+	for _, count := range []int{200, 12_000} {
+		t.Run(fmt.Sprint(count), func(t *testing.T) {
+			t.Parallel()
+			srv := pulsubtest.Start(t)
+			topic, subscription, sent := startOrderedPerKey(t, srv, count)
+			srv.Consume(subscription, count-50)
+			switches := awkwardGoogle
+			switches.Duplicates, switches.LateSeeks = 0, time.Minute
+			srv.PubSub.Faults().Set(switches)
+			srv.Expect(204, "POST", subscription+"/resetcursor/0", nil)
+			requireOrderPerKey(t, sent, srv.Consume(subscription, count))
+			requireDrained(t, srv, topic, "s")
+		})
+	}
+}
+
+func TestATopicOrderedPerKeyRefusesReadsByPosition(t *testing.T) {
+	t.Parallel()
+	srv := pulsubtest.Start(t)
+	srv.Expect(204, "PUT", "/admin/v2/namespaces/public/default/property/pulsub.ordering/key", nil)
+	topic := srv.CreateTopic("orders", 0, "s")
+	id := pulsubtest.ParseID(t, srv.Publish(topic, "a")[0])
+	for _, path := range []string{"/subscription/s/position/1", "/examinemessage", fmt.Sprintf("/ledger/%d/entry/0", id.Ledger)} {
+		require.Contains(t, srv.Expect(412, "GET", topic+path, nil).Reason(), "ordered per key")
+	}
+	_, refusal := sockettest.Try(t, socketAt(srv, "reader", topic, ""), nil)
+	require.Equal(t, 412, refusal.Status, refusal.Body)
+}
