@@ -43,3 +43,9 @@ func (s *Store) SequencesForget(ctx context.Context, before time.Time) error {
 		DELETE FROM producer_sequences WHERE ctid = ANY(ARRAY(SELECT ctid FROM producer_sequences WHERE updated_at < $1 FOR UPDATE SKIP LOCKED))`, before)
 	return err
 }
+
+// SequencesDrop deletes a partition's, up to a time. That bound keeps a deposed owner from deleting its successor's.
+func (s *Store) SequencesDrop(ctx context.Context, partitionID int64, until time.Time) error {
+	_, err := s.exec(ctx, "drop sequence ids", `DELETE FROM producer_sequences WHERE partition_id = $1 AND updated_at <= $2`, partitionID, until)
+	return err
+}

@@ -50,9 +50,11 @@ func (m *model) check(t *rapid.T, c *cursor.Cursor) {
 		require.Equal(t, acked, c.IsAcked(int64(offset)))
 		require.Equal(t, int64(m.nextUnacked(offset)), c.NextUnacked(int64(offset)))
 		if !acked {
+			require.Equal(t, int64(offset), c.NthUnacked(want.Offset))
 			want.Offset, want.Bytes = want.Offset+1, want.Bytes+m.sizes[offset]
 		}
 	}
+	require.EqualValues(t, len(m.acked)+3, c.NthUnacked(want.Offset+3))
 	got.Offset, got.Bytes = c.Backlog(m.pointAt(len(m.sizes)))
 	require.Equal(t, want, got)
 }

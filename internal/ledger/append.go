@@ -93,6 +93,8 @@ type writer struct {
 	// tail runs ahead of the log's by the batches that are being committed.
 	tail      store.Segment
 	sequences sequences
+	// forgotten says that Postgres has no sequence id of the partition.
+	forgotten bool
 	stopped   sync.WaitGroup
 }
 
@@ -150,13 +152,12 @@ func (l *Log) Close() {
 }
 
 func (l *Log) write(ctx context.Context) {
-	for {
-		b, running := l.takeBatch(l.checkGate(ctx))
-		switch {
-		case !running:
-			return
-		case b == nil:
+	for l.goesOn() {
+		b, held := l.takeBatch(l.checkGate(ctx))
+		if held {
 			time.Sleep(holdPoll)
+		}
+		if b == nil {
 			continue
 		}
 		err := l.send(ctx, b)
@@ -175,6 +176,18 @@ func (l *Log) write(ctx context.Context) {
 	}
 }
 
+// goesOn stops the writer if the queue is empty. It comes before the gate, so that a request that
+// follows another's acknowledgement is not judged by an answer from before it.
+func (l *Log) goesOn() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	w := &l.writer
+	if w.running = len(w.queue) > 0; !w.running {
+		w.cancel()
+	}
+	return w.running
+}
+
 func (l *Log) checkGate(ctx context.Context) (hold bool, err error) {
 	if l.env.Gate == nil {
 		return false, nil
@@ -182,8 +195,8 @@ func (l *Log) checkGate(ctx context.Context) (hold bool, err error) {
 	return l.env.Gate(ctx, l)
 }
 
-// takeBatch gives no batch while a quota or the rate holds the queue back. With an empty queue the writer stops.
-func (l *Log) takeBatch(hold bool, closedGate error) (b *batch, running bool) {
+// takeBatch gives no batch while a quota or the rate holds the queue back.
+func (l *Log) takeBatch(hold bool, closedGate error) (b *batch, held bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	w := &l.writer
@@ -192,8 +205,6 @@ func (l *Log) takeBatch(hold bool, closedGate error) (b *batch, running bool) {
 		return (closedGate != nil && !hold) || a.ctx.Err() != nil || (now.Sub(a.queuedAt) > queueTime && (a.sent == 0 || hold))
 	})
 	if len(w.queue) == 0 {
-		w.running = false
-		w.cancel()
 		return nil, false
 	}
 	if closedGate != nil {
@@ -206,7 +217,7 @@ func (l *Log) takeBatch(hold bool, closedGate error) (b *batch, running bool) {
 	}
 	b = &batch{parts: parts, previous: w.flight, done: make(chan struct{})}
 	w.flight = b.done
-	return b, true
+	return b, false
 }
 
 func (l *Log) takeParts() (parts []part) {

@@ -38,7 +38,7 @@ func (l *Log) send(ctx context.Context, b *batch) error {
 	}
 	// Times never fall within a partition, whatever the clocks do, so that they can be searched.
 	now := time.UnixMilli(max(time.Now().UnixMilli(), l.writer.tail.LastTime))
-	unique, err := l.newDeduplicator(ctx, now)
+	unique, err := l.newDeduplicator(ctx, b, now)
 	if err != nil {
 		return err
 	}

@@ -30,10 +30,11 @@ type deduplicator struct {
 	now           time.Time
 }
 
-func (l *Log) newDeduplicator(ctx context.Context, now time.Time) (*deduplicator, error) {
+func (l *Log) newDeduplicator(ctx context.Context, b *batch, now time.Time) (*deduplicator, error) {
 	if !l.env.Policies().Deduplication {
-		return nil, nil //nolint:nilnil // See the type.
+		return nil, l.forgetSequences(ctx, b, now)
 	}
+	l.writer.forgotten = false
 	if l.writer.sequences == nil {
 		stored, err := l.env.Store.Sequences(ctx, l.id, now.Add(-SequenceLife), maxSequences)
 		if err != nil {
@@ -45,6 +46,23 @@ func (l *Log) newDeduplicator(ctx context.Context, now time.Time) (*deduplicator
 		}
 	}
 	return &deduplicator{known: l.writer.sequences, raised: sequences{}, partitionID: l.id, now: now}, nil
+}
+
+// forgetSequences is for a batch without deduplication. Its producers may have begun again from 0, and
+// would lose messages to their old ids once deduplication is back.
+func (l *Log) forgetSequences(ctx context.Context, b *batch, now time.Time) error {
+	isNumbered := func(p part) bool {
+		return slices.ContainsFunc(p.messages, func(m *pulsar.Message) bool { return m.SequenceID != nil })
+	}
+	if l.writer.forgotten || !slices.ContainsFunc(b.parts, isNumbered) {
+		return nil
+	}
+	if b.previous != nil {
+		<-b.previous // It may still be storing some.
+	}
+	err := l.env.Store.SequencesDrop(ctx, l.id, now)
+	l.writer.sequences, l.writer.forgotten = nil, err == nil
+	return err
 }
 
 func (d *deduplicator) takes(producer string, message *pulsar.Message) bool {

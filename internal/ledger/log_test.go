@@ -65,7 +65,7 @@ func (h history) pointAt(offset int) store.Point {
 	return h.records[offset].before
 }
 
-// check looks up some of the messages from start on: by offset, by position and by time.
+// check looks up some of the messages from start on: by offset, by position, by time and by size.
 func (h history) check(t *rapid.T, l *Log, start int) {
 	require.Equal(t, []store.Point{h.pointAt(start), h.end}, []store.Point{l.Start(), l.End()})
 	for i := 0; i < 5 && start < len(h.records); i++ {
@@ -88,6 +88,12 @@ func (h history) check(t *rapid.T, l *Log, start int) {
 		point, err = l.FirstSince(t.Context(), time.UnixMilli(since))
 		require.NoError(t, err)
 		require.Equal(t, h.pointAt(max(start, sort.Search(len(h.records), func(i int) bool { return h.records[i].millis >= since }))), point)
+
+		within := max(h.end.Bytes-r.before.Bytes+rapid.Int64Range(-1, 1).Draw(t, "spare bytes"), 0)
+		point, err = l.FirstWithin(t.Context(), within)
+		require.NoError(t, err)
+		fits := func(i int) bool { return h.end.Bytes-h.records[i].before.Bytes <= within }
+		require.Equal(t, h.pointAt(max(start, sort.Search(len(h.records), fits))), point)
 	}
 }
 

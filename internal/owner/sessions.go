@@ -57,8 +57,18 @@ func (p *Producer) LastSequenceID(ctx context.Context) (int64, error) {
 	if !p.topic.Policies().Deduplication {
 		return -1, nil
 	}
-	partitions, _ := ids(p.topic.view.Load().meta)
-	return p.topic.env.Store.SequenceHighest(ctx, slices.Collect(maps.Keys(partitions)), p.client.Name)
+	// An earlier connection's messages may still be on their way to Postgres.
+	v, highest := p.topic.view.Load(), int64(-1)
+	for _, partition := range v.partitions {
+		pending, err := partition.log.PendingSequence(ctx, p.client.Name)
+		if err != nil {
+			return 0, err
+		}
+		highest = max(highest, pending)
+	}
+	partitions, _ := ids(v.meta)
+	stored, err := p.topic.env.Store.SequenceHighest(ctx, slices.Collect(maps.Keys(partitions)), p.client.Name)
+	return max(highest, stored), err
 }
 
 // Send queues messages behind those of the calls before it, and does not block. It ignores the publication's
