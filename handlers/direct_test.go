@@ -112,6 +112,9 @@ func TestASampleFromBeforeAResetDoesNotCount(t *testing.T) {
 
 	r.Expect(204, "POST", r.topic+"/subscription/d/resetcursor", map[string]any{"ledgerId": id.Ledger, "entryId": id.Entry})
 	require.Equal(t, []string{"b"}, r.google.take(r.path, 1))
+	r.Expect(204, "PUT", r.topic+"/subscription/late",
+		map[string]any{"ledgerId": id.Ledger, "entryId": id.Entry, "properties": map[string]string{"pulsub.kind": "direct"}})
+	require.Equal(t, []string{"b"}, r.google.take(r.Resources("orders")[0].Subscriptions["late"], 1))
 }
 
 func TestClearingADirectBacklogSeeksAndAFailedSeekClearsNothing(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/catalog"
 	"github.com/pulsub/pulsub/internal/dispatch"
+	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/store"
 	"github.com/pulsub/pulsub/translate"
 )
@@ -127,7 +128,11 @@ func (sub *subscription) start(ctx context.Context, reached backend.Backend, id 
 	if err != nil || published.IsZero() {
 		return err
 	}
-	return reached.Seek(ctx, id, published.Add(-dispatch.SeekMargin))
+	margin := dispatch.SeekMargin
+	if policy.Direct.IsOn(sub.Properties) {
+		margin = reached.Timing().ClockSkew // Nothing would hide a wide margin from its readers.
+	}
+	return reached.Seek(ctx, id, published.Add(-margin))
 }
 
 // removeResources removes subscriptions first, which would otherwise outlive their topics.
