@@ -153,3 +153,20 @@ func TestAnAuditMistakesNoCreateOrDeleteForALoss(t *testing.T) {
 	srv.Expect(200, "GET", healthRoute, nil)
 	require.Empty(t, srv.Stats(topic).MissingResources)
 }
+
+func TestALostIngestTopicComesBackUnderItsName(t *testing.T) {
+	t.Parallel()
+	srv := pulsubtest.Start(t)
+	google := newGoogleClient(t, srv)
+	topic := srv.CreateTopic("orders", 2, "s")
+	srv.Expect(204, "PUT", topic+"/properties", ingestOn)
+	ingest := srv.IngestTopic("orders")
+	google.deleteTopic(ingest)
+	pulsubtest.Eventually(t, "health fails", func() bool { return srv.Do("GET", healthRoute, nil).Status == 503 })
+	require.Contains(t, srv.Stats(topic).MissingResources, ingest)
+
+	srv.Expect(204, "POST", topic+"/createMissedPartitions", nil)
+	google.publish(ingest, &pubsub.Message{Data: []byte("again")})
+	require.Equal(t, []string{"again"}, pulsubtest.Payloads(srv.Consume(topic+"/subscription/s", 1)))
+	srv.Expect(200, "GET", healthRoute, nil)
+}
