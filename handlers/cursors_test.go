@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsub/pulsub/internal/local/google/faults"
@@ -221,44 +223,51 @@ func TestCursorCommandsWorkOnBothFamiliesThroughAnotherReplica(t *testing.T) {
 	}
 }
 
-// BenchmarkCursorCommands shows that no command's cost follows the size of the backlog.
-func BenchmarkCursorCommands(b *testing.B) {
-	srv := pulsubtest.Start(b)
-	for _, backlog := range []int{1000, 1_000_000} {
-		topic := srv.CreateTopic(fmt.Sprint("backlog-", backlog), 0, "s")
-		subscription := topic + "/subscription/s"
-		var places []string
-		for range backlog / 1000 {
-			places = append(places, positionOf(b, srv.Publish(topic, pulsubtest.Numbered("m", 1000)...)[0]))
-		}
-		rewind := func() { srv.Expect(204, "POST", subscription+"/resetcursor", "earliest") }
-		for _, command := range []struct {
-			name string
-			run  func(b *testing.B, turn int)
-		}{
-			{"stats", func(b *testing.B, _ int) {
-				b.StopTimer()
-				srv.Publish(topic, "m") // Otherwise the reply is the one rendered before.
-				srv.Expect(204, "POST", subscription+"/skip/1", nil)
-				b.StartTimer()
-				srv.Expect(200, "GET", topic+"/stats", nil)
-			}},
-			{"skip", func(b *testing.B, turn int) {
-				b.StopTimer()
-				rewind()
-				b.StartTimer()
-				srv.Expect(204, "POST", fmt.Sprint(subscription, "/skip/", backlog/2+turn*7919%(backlog/2)), nil)
-			}},
-			{"reset", func(_ *testing.B, turn int) {
-				srv.Expect(204, "POST", subscription+"/resetcursor", places[turn*7919%len(places)])
-			}},
-		} {
-			b.Run(fmt.Sprintf("%s/backlog=%d", command.name, backlog), func(b *testing.B) {
-				rewind()
-				for turn := 0; b.Loop(); turn++ {
-					command.run(b, turn)
-				}
-			})
+func TestCommandsThatRaceWithTrafficLeaveTheCursorExact(t *testing.T) {
+	t.Parallel()
+	srv := pulsubtest.Start(t)
+	topic := srv.CreateTopic("orders", 2, "s")
+	subscription := topic + "/subscription/s"
+	srv.PubSub.Faults().Set(awkwardGoogle)
+	// A place that a race leaks from this limit would be missed at the end.
+	srv.Expect(204, "POST", "/admin/v2/namespaces/public/default/maxUnackedMessagesPerSubscription", 5)
+	const rounds = 25
+	try := func(path string, body any, statuses ...int) string {
+		reply, err := srv.Try(t.Context(), "POST", path, body)
+		assert.NoError(t, err)
+		assert.Contains(t, statuses, reply.Status, "%s: %s", path, reply.Body)
+		return reply.Body
+	}
+	settle := func(verb string) func() {
+		return func() {
+			var batch pulsubtest.Batch
+			assert.NoError(t, json.Unmarshal([]byte(try(subscription+"/receive?max=3&wait=0.02", nil, 200)), &batch))
+			try(subscription+"/"+verb, map[string]string{"receipt": batch.Receipt}, 204, 409)
 		}
 	}
+	var racers sync.WaitGroup
+	for _, step := range []func(){
+		settle("commit"), settle("rollback"),
+		func() { try(topic+"/messages", publishBody("a", "b", "c", "d"), 200) },
+		func() { try(topic+"-partition-0/subscription/s/skip/2", nil, 204) },
+		func() { try(subscription+"/resetcursor/0", nil, 204); settle("commit")() },
+	} {
+		racers.Go(func() {
+			for range rounds {
+				step()
+			}
+		})
+	}
+	racers.Wait()
+
+	srv.Consume(subscription, int(backlogOfS(srv.Client, topic)))
+	requireDrained(t, srv, topic, "s")
+	srv.Expect(204, "POST", subscription+"/resetcursor/0", nil)
+	require.EqualValues(t, 4*rounds, backlogOfS(srv.Client, topic))
+	socket := sockettest.Dial(t, socketAt(srv, "consumer", topic, "/s?subscriptionType=Shared"))
+	for range 2 * 5 {
+		socket.Next()
+	}
+	socket.Quiet()
+	require.Zero(t, srv.Rows("parked_messages"))
 }

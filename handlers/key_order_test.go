@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsub/pulsub/internal/pulsubtest"
+	"github.com/pulsub/pulsub/internal/server"
 	"github.com/pulsub/pulsub/internal/sockets/sockettest"
 )
 
@@ -99,4 +100,24 @@ func TestATopicOrderedPerKeyRefusesReadsByPosition(t *testing.T) {
 	}
 	_, refusal := sockettest.Try(t, socketAt(srv, "reader", topic, ""), nil)
 	require.Equal(t, 412, refusal.Status, refusal.Body)
+}
+
+func TestAHoleIsReadAgainWhileOtherKeysAreInUse(t *testing.T) {
+	t.Parallel()
+	srv := pulsubtest.Start(t, func(o *server.Options) { o.Timing.SilencePatience, o.Timing.ParkAfter = 10*time.Millisecond, time.Hour })
+	_, subscription, sent := startOrderedPerKey(t, srv, 10)
+	_, thief := behindPulsub(t, srv)
+	path := srv.Resources("orders")[0].Subscriptions["s"]
+	pulled, err := thief.Pull(t.Context(), &pubsubpb.PullRequest{Subscription: path, MaxMessages: 1})
+	require.NoError(t, err)
+	_, err = thief.Acknowledge(t.Context(), &pubsubpb.AcknowledgeRequest{Subscription: path, AckIds: []string{pulled.GetReceivedMessages()[0].GetAckId()}})
+	require.NoError(t, err)
+
+	// Nothing is committed, so the subscription never falls silent with empty hands.
+	var got []pulsubtest.Message
+	pulsubtest.Eventually(t, "all have come", func() bool {
+		got = append(got, srv.Receive(subscription, "deadline=600").Messages...)
+		return len(got) >= len(sent)
+	})
+	require.ElementsMatch(t, pulsubtest.Payloads(sent), pulsubtest.Payloads(got))
 }

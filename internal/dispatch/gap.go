@@ -13,6 +13,8 @@ const (
 	maxBackoff = 6
 	// leapAfter is how many arrivals are dropped before it is worth asking whether a seek would be quicker.
 	leapAfter = 1000
+	// stuckPatience is in SilencePatience: five minutes, well after what holds up a key has been parked.
+	stuckPatience = 60
 )
 
 // gap is a feed's wait for a committed message that has not come. Calls to the backend cannot be fenced,
@@ -24,6 +26,9 @@ type gap struct {
 	// passed counts the arrivals that the cursor had left behind, and passedAt is when the last was published.
 	passed   int
 	passedAt time.Time
+	// stuckAt is the frontier, and stuckSince when it got there.
+	stuckAt    int64
+	stuckSince time.Time
 }
 
 func (f *feed) watchGap(now time.Time) {
@@ -35,13 +40,28 @@ func (f *feed) watchGap(now time.Time) {
 	// While it waits for acknowledgements, the backend may rightly send nothing.
 	withheld := !overtaken && f.leased.messages > len(f.early)+f.ahead
 	switch {
-	case withheld || f.gap.reading || f.stream.failure != nil || f.frontier >= f.log.End().Offset:
+	case f.gap.reading || f.stream.failure != nil || f.frontier >= f.log.End().Offset:
+		f.gap.since, f.gap.stuckSince = time.Time{}, time.Time{}
+	case f.isStuck(now):
+		f.readAgain()
+	case withheld:
 		f.gap.since = time.Time{}
 	case f.gap.since.IsZero():
 		f.gap.since = now
 	case now.Sub(f.gap.since) > patience<<min(f.gap.attempts, maxBackoff):
 		f.readAgain()
 	}
+}
+
+// isStuck finds a hole under order per key, where the other keys' traffic may never fall silent.
+func (f *feed) isStuck(now time.Time) bool {
+	if !f.sub.env.OrderPerKey {
+		return false
+	}
+	if f.gap.stuckSince.IsZero() || f.gap.stuckAt != f.frontier || f.isHalfFull() {
+		f.gap.stuckAt, f.gap.stuckSince = f.frontier, now
+	}
+	return now.Sub(f.gap.stuckSince) > (stuckPatience*f.sub.env.Timing.SilencePatience)<<min(f.gap.attempts, maxBackoff)
 }
 
 // readAgain seeks the backend back.

@@ -55,7 +55,7 @@ func (f *feed) startStream() {
 		ctx: ctx, stop: stop, room: make(chan struct{}, 1),
 		window: tally{messages: min(max(bytes/bytesPerMessage, minWindowMessages), maxWindowMessages), bytes: bytes},
 	}
-	f.stream, f.gap.since, f.extendedAt = reader, time.Time{}, time.Now()
+	f.stream, f.gap.since, f.gap.stuckSince, f.extendedAt = reader, time.Time{}, time.Time{}, time.Now()
 	f.log.Watch(f, f.ledgerChanged)
 	f.sub.tasks.Go(func() { f.read(ctx, reader) })
 }
