@@ -138,10 +138,10 @@ func (t *Topic) checkMessages(p *Publication) error {
 	return nil
 }
 
-// checkRoomForConsumer applies the limit on a partition's consumers, over all of its subscriptions.
+// checkRoomForConsumer applies the limit on a partition's consumers, over all of its subscriptions. For a reader, s is nil.
 func (t *Topic) checkRoomForConsumer(partition int, s *dispatch.Subscription, client pulsar.Client) error {
 	limit := t.Policies().MaxConsumers
-	if limit <= 0 || s.IsAttached(client) {
+	if limit <= 0 || (s != nil && s.IsAttached(client)) {
 		return nil
 	}
 	connected := len(t.clients.readersOf(partition))

@@ -122,9 +122,11 @@ func (v *view) route(p *Publication, namedIndex int, message *pulsar.Message, tu
 		return p.Hashing.Hash(message.Key) % v.meta.Count
 	case len(v.meta.Partitions) == 0:
 		return 0
-	case deduplicated && message.SequenceID != nil && !p.SinglePartition:
-		// A repeat is only known in the partition that has the original.
-		return int(uint64(*message.SequenceID) % uint64(v.meta.Count)) //nolint:gosec // Any bits will do, and the result is small.
+	// A repeat is only known in the partition that has the original.
+	case deduplicated && p.SinglePartition:
+		return p.Hashing.Hash(p.Client.Name) % v.meta.Count
+	case deduplicated && message.SequenceID != nil:
+		return int(uint64(*message.SequenceID) % uint64(v.meta.Count))
 	}
 	return v.meta.Partitions[turn()%uint64(len(v.meta.Partitions))].Index
 }

@@ -47,6 +47,9 @@ func (o *Owner) OpenReader(ctx context.Context, name pulsar.Topic, client pulsar
 		if target.Topic.Placement.OrderPerKey {
 			return errNoRangeReads
 		}
+		if err := topic.checkRoomForConsumer(target.Index, nil, client); err != nil {
+			return err
+		}
 		r = &Reader{
 			topic: topic, index: target.Index, client: client, name: "reader-" + strconv.FormatInt(ledger.NewID(0), 16),
 			since: time.Now(), news: make(chan struct{}, 1), places: map[*ledger.Log]*place{},
