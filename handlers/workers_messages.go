@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -38,6 +39,11 @@ func (r *request) workerInputs() ([]pipe.Input, error) {
 		return nil, pulsar.Refuse(pulsar.Invalid, "A worker takes hashingScheme from its spec: leave it out of the request")
 	}
 	if len(given.producerName) > 0 {
+		// Deduplication would take one producer's messages for repeats of another's, and drop them.
+		if slices.ContainsFunc(given.messages, func(m pipe.Input) bool { return m.SequenceID != nil }) {
+			return nil, pulsar.Refuse(pulsar.Invalid, "A worker publishes under its own name, so sequence ids cannot count for a producerName: "+
+				"leave one of them out, or publish to the topic itself")
+		}
 		r.warn("producerName has no effect: a worker publishes under its own name")
 	}
 	return given.messages, nil

@@ -232,3 +232,14 @@ func TestALogicalMessageIsPublishedAsItsPartsOrNotAtAll(t *testing.T) {
 		require.Equal(t, "a bc", strings.Join(w.readPayloads("orders", 2), " "))
 	})
 }
+
+func TestAWorkerRefusesSequenceIDsOfAnotherProducer(t *testing.T) {
+	w := newWorkerRig(t, false)
+	w.create("orders")
+	w.putPublisher(nil)
+	refused := w.Expect(http.StatusBadRequest, http.MethodPost, workerPath+"/messages",
+		settings{"producerName": "other", "messages": []settings{{"payload": "refused", "sequenceId": 1}}})
+	require.Contains(t, refused.Reason(), "producerName")
+	w.feed(settings{"payload": "own", "sequenceId": 1})
+	require.Equal(t, []string{"own"}, w.readPayloads("orders", 1))
+}

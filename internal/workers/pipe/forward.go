@@ -48,6 +48,8 @@ func (c *Consumer) Forward(ctx context.Context) error {
 		case undelivered:
 			c.note("Messages were released", err)
 			rest = c.backoff(c.spec.RetryAttempts)
+		case isRefusal(err, pulsar.Conflict):
+			// Other consumers leave no place, for now. After a handover one may be this worker's own last run.
 		case !relay.Retryable(err):
 			return err
 		}

@@ -127,6 +127,11 @@ func safely(act func() error) (err error) {
 	return act()
 }
 
+func isRefusal(err error, kind pulsar.Kind) bool {
+	refusal, ok := errors.AsType[*pulsar.Error](err)
+	return ok && refusal.Kind == kind
+}
+
 // pause tells whether ctx outlasted the wait.
 func pause(ctx context.Context, wait time.Duration) bool {
 	return ctx.Err() == nil && gax.Sleep(ctx, wait) == nil

@@ -2,6 +2,7 @@ package pipe
 
 import (
 	"context"
+	"slices"
 
 	"golang.org/x/sync/errgroup"
 
@@ -25,7 +26,7 @@ type sink interface {
 	// check refuses a message that the topic could not store.
 	check(m *pulsar.Message) error
 	// publish makes one attempt at checked messages. They are stored in order within each key,
-	// and none after a failed one of its key.
+	// and none after a failed one of its key, unless that is refused for good and the spec sets failures aside.
 	publish(ctx context.Context, messages []*pulsar.Message) []outcome
 }
 
@@ -100,6 +101,9 @@ func (s *pulsarSink) publish(ctx context.Context, messages []*pulsar.Message) []
 	results, err := s.env.Topics.Publish(ctx, &owner.Publication{
 		Topic: s.topic, Hashing: s.spec.HashingScheme, Client: s.env.Client, Messages: messages,
 	})
+	if len(messages) > 1 && isAboutOneMessage(err) {
+		return s.publishHalves(ctx, messages)
+	}
 	outcomes := make([]outcome, len(messages))
 	for i := range outcomes {
 		switch {
@@ -112,6 +116,30 @@ func (s *pulsarSink) publish(ctx context.Context, messages []*pulsar.Message) []
 		}
 	}
 	return outcomes
+}
+
+// isAboutOneMessage tells a refusal, such as that of maxMessageSize, by which one message fails its whole call.
+func isAboutOneMessage(err error) bool {
+	return isRefusal(err, pulsar.TooLarge) || isRefusal(err, pulsar.Invalid)
+}
+
+// publishHalves narrows such a refusal down to its messages. Only the topic's owner knows its policies.
+func (s *pulsarSink) publishHalves(ctx context.Context, messages []*pulsar.Message) []outcome {
+	half := len(messages) / 2
+	outcomes := s.publish(ctx, messages[:half])
+	for _, o := range outcomes {
+		err := o.err
+		if isAboutOneMessage(err) {
+			if s.spec.SetsFailuresAside() {
+				continue
+			}
+			err = errHalted
+		}
+		if err != nil {
+			return append(outcomes, slices.Repeat([]outcome{{err: err}}, len(messages)-half)...)
+		}
+	}
+	return append(outcomes, s.publish(ctx, messages[half:])...)
 }
 
 type googleSink struct{ topic *native.Topic }

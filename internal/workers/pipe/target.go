@@ -57,7 +57,10 @@ func (t topicTarget) takes(messages []Message) int {
 func (t topicTarget) deliver(ctx context.Context, messages []Message) []outcome {
 	plain := make([]*pulsar.Message, len(messages))
 	for i := range messages {
-		plain[i] = &messages[i].Message
+		// A sequence id counts for its own producer. Under the worker's name, deduplication would take
+		// new messages for repeats, and they would be acknowledged without being stored.
+		unnumbered := messages[i].Message
+		unnumbered.SequenceID, plain[i] = nil, &unnumbered
 		if err := t.check(plain[i]); err != nil {
 			return slices.Repeat([]outcome{{err: err}}, len(messages))
 		}

@@ -96,6 +96,11 @@ func IsPulsar(topic string) bool { return strings.HasPrefix(topic, "persistent:/
 // HasTarget tells whether a consume worker delivers by itself, and not to callers of receive.
 func (s *Spec) HasTarget() bool { return s.TargetTopic != "" || s.Webhook != "" }
 
+// SetsFailuresAside tells whether the worker goes on past a message that cannot be published.
+func (s *Spec) SetsFailuresAside() bool {
+	return (s.Kind == Publish && !s.FailOnError) || s.DeadLetterTopic != ""
+}
+
 // RetryDelay is the wait before a retry.
 func (s *Spec) RetryDelay() time.Duration { return time.Duration(s.RetryDelayMs) * time.Millisecond }
 
