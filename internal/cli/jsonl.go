@@ -63,7 +63,9 @@ func explainJSON(err error) error {
 
 func (l *jsonLine) input() (input pipe.Input, err error) {
 	input.Encoding = l.Encoding
-	if l.SequenceID != "" {
+	// A delivered message has its first producer's number. Under another name, deduplication would drop
+	// the messages of several producers, or partitions, as repeats of each other.
+	if l.SequenceID != "" && l.MessageID == nil {
 		// Tools that know only floats write 7.0.
 		id, err := strconv.ParseInt(strings.TrimSuffix(string(l.SequenceID), ".0"), 10, 64)
 		if err != nil {

@@ -48,12 +48,15 @@ func TestCLIProducesWhatItConsumedAsJSONLines(t *testing.T) {
 			require.NoError(t, json.Unmarshal([]byte(line), &message))
 			delete(message, "messageId")
 			delete(message, "publishTime")
+			delete(message, "sequenceId")
 			all = append(all, message)
 		}
 		return all
 	}
 	require.Equal(t, contents(s.read("first")), contents(copied))
 	require.Equal(t, "2023-11-14T22:13:20.123Z", contents(copied)[0]["eventTime"])
+	require.Contains(t, s.read("first"), `"sequenceId":7`)
+	require.NotContains(t, copied, "sequenceId", "deduplication would hold it against the new producer")
 	require.Equal(t, "utf-8", contents(copied)[0]["encoding"])
 	require.Equal(t, "/wA=", contents(copied)[1]["payloadBase64"])
 }
