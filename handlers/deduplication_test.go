@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsub/pulsub/internal/pulsubtest"
+	"github.com/pulsub/pulsub/internal/sockets/sockettest"
 )
 
 // sequenced makes a request whose payloads are the producer's name and each sequence id.
@@ -95,4 +96,22 @@ func TestDeduplicationHoldsOverPartitionsFailuresAndRestarts(t *testing.T) {
 	require.Equal(t, []int{1, 2, 3, 4, 5}, duplicatesAmong(t, srv.Client, topic, "p", 1, 2, 3, 4, 5, 6))
 	require.ElementsMatch(t, strings.Fields("p0 p1 p2 p3 p4 p5 p6"), pulsubtest.Payloads(srv.Consume(topic+"/subscription/s", 7)))
 	requireDrained(t, srv, topic, "s")
+}
+
+func TestDeduplicationKeepsASocketOnOnePartition(t *testing.T) {
+	t.Parallel()
+	srv := pulsubtest.Start(t)
+	topic := srv.CreateTopic("orders", 4, "s")
+	srv.Expect(204, "POST", "/admin/v2/namespaces/public/default/deduplication", "true")
+	sent := pulsubtest.Numbered("m", 5)
+	// Each connection repeats all of the earlier ones' messages, and adds one.
+	for count := range sent {
+		producer := sockettest.Dial(t, socketAt(srv, "producer", topic, "?producerName=p&initialSequenceId=0"))
+		for _, payload := range sent[:count+1] {
+			producer.Publish(payload, "")
+		}
+		producer.Close()
+	}
+	require.EqualValues(t, len(sent), backlogOfS(srv.Client, topic))
+	require.Equal(t, sent, pulsubtest.Payloads(srv.Consume(topic+"/subscription/s", len(sent))))
 }

@@ -194,6 +194,7 @@ func TestLimitsAct(t *testing.T) {
 			g.set("maxConsumersPerTopic", "1")
 			first := g.dial("consumer", shared)
 			g.requireRefused("consumer", "/other", "Topic reached max consumers limit")
+			g.requireRefused("reader", "", "Topic reached max consumers limit")
 			require.Contains(t, g.Expect(409, "POST", g.subscription+"/receive", nil).Reason(), "max consumers limit")
 			first.Close()
 			g.dial("consumer", "/other")
@@ -321,8 +322,8 @@ func TestRetentionByTimeTrimsOnlyWhatIsAcknowledged(t *testing.T) {
 		g.take(2)
 		kept[g] = nil
 	}
-	for _, days := range []time.Duration{4, 6} {
-		require.NoError(t, srv.Owner.ApplyRetention(t.Context(), time.Now().Add(days*24*time.Hour)))
+	for _, days := range []int{4, 6} {
+		require.NoError(t, srv.Owner.ApplyRetention(t.Context(), time.Now().AddDate(0, 0, days)))
 		for g := range kept {
 			kept[g] = append(kept[g], g.Internals(g.topic).NumberOfEntries)
 		}

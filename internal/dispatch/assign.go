@@ -160,7 +160,7 @@ func (f *feed) consumerOf(m *message) (chosen *Consumer) {
 	}
 	var best uint64
 	for _, c := range f.group {
-		if score := maphash.Comparable(keySeed, [2]uint64{uint64(m.keyHash), c.seed}); chosen == nil || score > best { //nolint:gosec // Only its bits count.
+		if score := maphash.Comparable(keySeed, [2]uint64{uint64(m.keyHash), c.seed}); chosen == nil || score > best {
 			chosen, best = c, score
 		}
 	}

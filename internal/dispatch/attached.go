@@ -95,7 +95,7 @@ func (s *Subscription) Subscribe(partition int, options Options) (*Consumer, err
 	}
 	c := &Consumer{
 		sub: s, options: options, partition: partition, shown: s.show(options.Client, partition),
-		seed: uint64(ledger.NewID(0)), news: make(chan struct{}, 1), out: map[pulsar.MessageID]*message{}, //nolint:gosec // It is positive.
+		seed: uint64(ledger.NewID(0)), news: make(chan struct{}, 1), out: map[pulsar.MessageID]*message{},
 	}
 	c.shown.attached = append(c.shown.attached, c)
 	s.attached = append(s.attached, c)

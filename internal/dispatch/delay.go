@@ -12,7 +12,7 @@ type delayed []*message
 func (d *delayed) Len() int           { return len(*d) }
 func (d *delayed) Less(i, j int) bool { return (*d)[i].dueAt.Before((*d)[j].dueAt) }
 func (d *delayed) Swap(i, j int)      { (*d)[i], (*d)[j] = (*d)[j], (*d)[i] }
-func (d *delayed) Push(m any)         { *d = append(*d, m.(*message)) } //nolint:forcetypeassert // Only delay pushes.
+func (d *delayed) Push(m any)         { *d = append(*d, m.(*message)) } //nolint:errcheck,forcetypeassert // Only delay pushes.
 
 func (d *delayed) Pop() any {
 	last := len(*d) - 1

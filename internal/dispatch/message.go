@@ -50,8 +50,8 @@ func arrived(f *feed, d *backend.Delivery) *message {
 	if d.HasKey {
 		// Parked messages keep this hash, so it is a stored format.
 		hash := fnv.New64a()
-		_, _ = hash.Write([]byte(d.Key))       // It never fails.
-		m.keyHash = int64(hash.Sum64()>>1) | 1 //nolint:gosec // The shift makes it fit.
+		_, _ = hash.Write([]byte(d.Key)) // It never fails.
+		m.keyHash = int64(hash.Sum64()>>1) | 1
 	}
 	return m
 }

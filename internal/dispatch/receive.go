@@ -112,7 +112,7 @@ func (s *Subscription) await(ctx context.Context, c *consumer, request *Request)
 		switch {
 		case room == 0:
 		case available >= room || (available > 0 && (!expecting || failure != nil)):
-			return nil
+			return nil //nolint:nilerr // What has arrived goes out first; the next receive gets the failure.
 		case failure != nil:
 			return failure
 		case available > 0:
