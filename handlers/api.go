@@ -135,6 +135,8 @@ func (a *API) addClusterRoutes(clusters *gin.RouterGroup) {
 	clusters.PUT("/:cluster", a.serve(putCluster(a.Directory.CreateCluster)))
 	clusters.POST("/:cluster", a.serve(putCluster(a.Directory.UpdateCluster)))
 	clusters.DELETE("/:cluster", a.serve(a.deleteCluster))
+	clusters.GET("/:cluster/peers", a.serve(a.getPeers))
+	clusters.POST("/:cluster/peers", a.serve(a.setPeers))
 }
 
 func (a *API) addTenantRoutes(tenants *gin.RouterGroup) {

@@ -58,16 +58,50 @@ func (d *clusterData) check() error {
 
 func (a *API) listClusters(r *request) error { return r.names(a.Directory.Clusters(r.ctx)) }
 
-// getCluster gives this server's own address for a cluster that nobody has described.
+// describe gives this server's own address for a cluster that nobody has described.
+func (a *API) describe(cluster *store.Cluster) (data clusterData, err error) {
+	if cluster.Data == nil {
+		return clusterData{ServiceURL: &a.Owner.URL}, nil
+	}
+	err = json.Unmarshal(cluster.Data, &data)
+	return data, err
+}
+
 func (a *API) getCluster(r *request) error {
 	cluster, err := a.Directory.Cluster(r.ctx, r.param("cluster"))
 	if err != nil {
 		return err
 	}
-	if cluster.Data == nil {
-		return r.json(clusterData{ServiceURL: &a.Owner.URL}, nil)
+	return r.json(a.describe(cluster))
+}
+
+// getPeers answers an empty 200 if none were ever set, as Pulsar does.
+func (a *API) getPeers(r *request) error {
+	cluster, err := a.Directory.Cluster(r.ctx, r.param("cluster"))
+	if err != nil {
+		return err
 	}
-	return r.rendered(cluster.Data, nil)
+	data, err := a.describe(cluster)
+	if data.PeerClusterNames == nil {
+		return r.empty(http.StatusOK, err)
+	}
+	return r.json(data.PeerClusterNames, err)
+}
+
+func (a *API) setPeers(r *request) error {
+	var peers []string
+	if _, err := r.decode(&peers); err != nil {
+		return err
+	}
+	err := a.Directory.SetPeers(r.ctx, r.param("cluster"), peers, func(cluster *store.Cluster) ([]byte, error) {
+		data, err := a.describe(cluster)
+		if err != nil {
+			return nil, err
+		}
+		data.PeerClusterNames = new(orEmpty(peers))
+		return json.Marshal(data)
+	})
+	return r.doneWith([]string{"Peers are stored only: pulsub redirects no client to another cluster"}, err)
 }
 
 // putCluster answers an empty 200, as Pulsar does.

@@ -71,3 +71,26 @@ func (d *Directory) DeleteCluster(ctx context.Context, name string) error {
 		return nil
 	})
 }
+
+// SetPeers checks a cluster's peers, and replaces its data by what withPeers makes of it.
+func (d *Directory) SetPeers(ctx context.Context, name string, peers []string, withPeers func(*store.Cluster) ([]byte, error)) error {
+	return d.catalog.Write(ctx, func(_ context.Context, tx *store.Tx) error {
+		cluster := d.catalog.Cluster(name)
+		if cluster == nil {
+			return pulsar.ErrClusterNotFound
+		}
+		for _, peer := range peers {
+			if peer == name {
+				return pulsar.Refuse(pulsar.Precondition, "%s itself can't be part of peer-list", name)
+			}
+			if d.catalog.Cluster(peer) == nil {
+				return pulsar.Refuse(pulsar.Precondition, "Peer cluster %s does not exist", peer)
+			}
+		}
+		data, err := withPeers(cluster)
+		if err == nil {
+			tx.ClusterPut(&store.Cluster{Name: name, Data: data})
+		}
+		return err
+	})
+}
