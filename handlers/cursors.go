@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"bytes"
 	"encoding/json"
 	"math"
 	"strconv"
@@ -85,7 +86,9 @@ func (r *request) position() (p position, err error) {
 	if err := json.Unmarshal(body, &p); err != nil {
 		return p, badJSON(err)
 	}
-	if (p.LedgerID == nil) != (p.EntryID == nil) {
+	// An object with only other keys, such as {"messageId":"earliest"}, must not pass for "no position".
+	onlyOtherKeys := p.LedgerID == nil && p.Properties == nil && bytes.ContainsRune(body, ':')
+	if onlyOtherKeys || (p.LedgerID == nil) != (p.EntryID == nil) {
 		return p, errNoPosition
 	}
 	return p, nil

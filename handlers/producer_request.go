@@ -24,8 +24,15 @@ var errNoMessages = pulsar.Refuse(pulsar.Invalid, `The request body must be a JS
 type producerRequest[M any] struct {
 	producerName, hashingScheme text
 	messages                    []M
-	readMessage                 func(*json.Decoder) (M, error)
+	// hasUnknownKeys tells that something was ignored, as Pulsar ignores it.
+	hasUnknownKeys bool
+
+	body        []byte
+	readMessage func(decode decodeMessage) (M, error)
 }
+
+// decodeMessage decodes the next message of a body, and returns its JSON.
+type decodeMessage func(into any) (json.RawMessage, error)
 
 type producerMessage struct {
 	Payload             text      `json:"payload"`
@@ -37,15 +44,18 @@ type producerMessage struct {
 	DeliverAt           integer   `json:"deliverAt"`
 	DeliverAfterMs      integer   `json:"deliverAfterMs"`
 	ReplicationClusters []string  `json:"replicationClusters"`
+	// DisableReplication asks for what always holds here.
+	DisableReplication bool `json:"disableReplication"`
 }
 
 // parseProducerRequest reads message by message, so that it stops at the limit however many a body holds.
-func parseProducerRequest[M any](body []byte, readMessage func(*json.Decoder) (M, error)) (*producerRequest[M], error) {
+func parseProducerRequest[M any](body []byte, readMessage func(decodeMessage) (M, error)) (*producerRequest[M], error) {
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	if opening, err := decoder.Token(); err != nil || opening != json.Delim('{') {
 		return nil, errNoMessages
 	}
-	parsed := &producerRequest[M]{readMessage: readMessage}
+	decoder.DisallowUnknownFields()
+	parsed := &producerRequest[M]{body: body, readMessage: readMessage}
 	for decoder.More() {
 		key, err := decoder.Token()
 		if err == nil {
@@ -88,7 +98,15 @@ func (p *producerRequest[M]) readField(decoder *json.Decoder, key json.Token) er
 		}
 		return pulsar.Refuse(pulsar.Unsupported, "pulsub keeps no schemas, so schemaVersion must be -1 or 0")
 	}
+	p.hasUnknownKeys = true
 	return decoder.Decode(new(json.RawMessage))
+}
+
+// warnOfUnknownKeys keeps a misspelt key from going unnoticed.
+func (p *producerRequest[M]) warnOfUnknownKeys(r *request) {
+	if p.hasUnknownKeys {
+		r.warn("Keys that the REST producer does not have were ignored: see docs/messages.md")
+	}
 }
 
 // checkSchema accepts the schemas under which a payload is stored as it is.
@@ -107,11 +125,21 @@ func (p *producerRequest[M]) readMessages(decoder *json.Decoder) error {
 	if p.messages == nil {
 		p.messages = []M{}
 	}
+	decode := func(into any) (json.RawMessage, error) {
+		from := decoder.InputOffset()
+		err := decoder.Decode(into)
+		given := bytes.TrimLeft(p.body[from:decoder.InputOffset()], ", \t\r\n")
+		// The decoder reports only its first complaint, and has no type for this one.
+		if err != nil && strings.HasPrefix(err.Error(), "json: unknown field") {
+			p.hasUnknownKeys, err = true, json.Unmarshal(given, into)
+		}
+		return given, badJSON(err)
+	}
 	for decoder.More() {
 		if len(p.messages) == MaxBatch {
 			return pulsar.Refuse(pulsar.TooLarge, "The request has more than the limit of %d messages", MaxBatch)
 		}
-		message, err := p.readMessage(decoder)
+		message, err := p.readMessage(decode)
 		if err != nil {
 			return fmt.Errorf("%w (message %d; none was stored)", err, len(p.messages)+1)
 		}
@@ -121,10 +149,10 @@ func (p *producerRequest[M]) readMessages(decoder *json.Decoder) error {
 	return err
 }
 
-func readProducerMessage(decoder *json.Decoder) (*pulsar.Message, error) {
+func readProducerMessage(decode decodeMessage) (*pulsar.Message, error) {
 	var given producerMessage
-	if err := decoder.Decode(&given); err != nil {
-		return nil, badJSON(err)
+	if _, err := decode(&given); err != nil {
+		return nil, err
 	}
 	return given.message()
 }

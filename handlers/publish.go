@@ -79,6 +79,7 @@ func (r *request) publication(topic pulsar.Topic) (*owner.Publication, error) {
 	if publication.Hashing, err = pulsar.ParseHashingScheme(cmp.Or(r.gin.Query("hashingScheme"), string(given.hashingScheme))); err != nil {
 		return nil, err
 	}
+	given.warnOfUnknownKeys(r)
 	publication.Client = r.client(cmp.Or(string(given.producerName), defaultProducer))
 	publication.Messages = given.messages
 	return publication, nil

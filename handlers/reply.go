@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"runtime/debug"
+	"slices"
 	"strconv"
 	"time"
 
@@ -165,5 +166,8 @@ func (r *request) changed(outcome topics.Outcome, err error) error {
 
 // warn tells that a request did less than it seems to. text must be ASCII, and not come from the request.
 func (r *request) warn(text string) {
-	r.gin.Writer.Header().Add("Warning", fmt.Sprintf("299 pulsub %q", text))
+	// A handler runs again if the topic's owner has moved.
+	if warning := fmt.Sprintf("299 pulsub %q", text); !slices.Contains(r.gin.Writer.Header().Values("Warning"), warning) {
+		r.gin.Writer.Header().Add("Warning", warning)
+	}
 }

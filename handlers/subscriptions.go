@@ -1,6 +1,8 @@
 package handlers
 
 import (
+	"strings"
+
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/topics"
 )
@@ -34,6 +36,11 @@ func (a *API) createSubscription(r *request, topic pulsar.Topic, name string) er
 // startingPoint reads a position. None means latest.
 func (r *request) startingPoint() (topics.Subscription, error) {
 	wanted := topics.Subscription{From: pulsar.Latest}
+	for name := range r.gin.Request.URL.Query() {
+		if strings.HasSuffix(strings.ToLower(name), "position") || strings.EqualFold(name, "messageId") {
+			return wanted, errNoPosition
+		}
+	}
 	given, err := r.position()
 	if err == nil && given.LedgerID != nil {
 		wanted.From, err = given.at(given.Excluded)

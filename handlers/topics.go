@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math"
 	"net/http"
 
@@ -67,7 +68,9 @@ func (a *API) createMissedPartitions(r *request, topic pulsar.Topic) error {
 
 func (a *API) createTopic(r *request, topic pulsar.Topic) error {
 	properties, err := r.properties()
-	if err != nil {
+	if err != nil && topic.Local == "partitions" {
+		return fmt.Errorf("%w. If a count was meant, the path lacks a segment: a name of three parts goes under /admin/v2", err)
+	} else if err != nil {
 		return err
 	}
 	return r.changed(a.Topics.Create(r.ctx, topic, properties))

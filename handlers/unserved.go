@@ -19,13 +19,13 @@ var unserved = func() []unservedRoute {
 	route := func(pattern, reason string) unservedRoute { return unservedRoute{regexp.MustCompile(pattern), reason} }
 	return []unservedRoute{
 		route(admin+`/non-persistent/|^/(topics|ws(/v2)?/[a-z]+|lookup/v2/[a-z]+)/non-persistent/`, "Non-persistent topics are not supported: every topic is persistent"),
+		route(`^/metrics$`, "Prometheus metrics are not supported yet: read stats"),
 		route(admin+words("schemas"), "Schemas are not supported"),
 		route(admin+words("transactions"), "Transactions are not supported"),
 		route(admin+words("functions sources sinks packages worker worker-stats"), "Functions and connectors are not supported"),
 		route(admin+words("bookies broker-stats resource-quotas resourcegroups"), "Bookies, load reports and resource quotas mean nothing on Google"),
 		route(admin+`/brokers/configuration/`, "No setting changes while the server runs: use a policy, or restart it with other flags"),
 		route(admin+`/brokers/shutdown$`, "A replica is not stopped through the API: send it SIGTERM"),
-		route(admin+`/brokers/backlog-quota-check$`, "Backlog quotas are checked without being asked"),
 		route(admin+`/brokers/`, "Replicas own no bundles and have no ZooKeeper"),
 		route(admin+`/clusters/[^/]+/`, "Failure domains, isolation policies and cluster migration mean nothing on Google"),
 		route(topic+words("compaction offload"), "Compaction and offloading are not supported"),

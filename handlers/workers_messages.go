@@ -1,9 +1,7 @@
 package handlers
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 	"time"
@@ -31,7 +29,7 @@ func (r *request) workerInputs() ([]pipe.Input, error) {
 	if err != nil {
 		return nil, err
 	}
-	given, err := parseProducerRequest(body, func(decoder *json.Decoder) (pipe.Input, error) { return readWorkerInput(decoder, body) })
+	given, err := parseProducerRequest(body, readWorkerInput)
 	if err != nil {
 		return nil, err
 	}
@@ -46,19 +44,25 @@ func (r *request) workerInputs() ([]pipe.Input, error) {
 		}
 		r.warn("producerName has no effect: a worker publishes under its own name")
 	}
+	given.warnOfUnknownKeys(r)
 	return given.messages, nil
 }
 
-// readWorkerInput reads the next message of body. Unlike the REST producer it takes only strings as properties.
-func readWorkerInput(decoder *json.Decoder, body []byte) (pipe.Input, error) {
+// readWorkerInput reads one message. Unlike the REST producer it takes only strings as properties.
+func readWorkerInput(decode decodeMessage) (pipe.Input, error) {
 	var given struct {
 		producerMessage
 		Properties map[string]any `json:"properties"`
 		Encoding   string         `json:"encoding"`
+		Attributes any            `json:"attributes"`
 	}
-	from := decoder.InputOffset()
-	if err := decoder.Decode(&given); err != nil {
-		return pipe.Input{}, badJSON(err)
+	original, err := decode(&given)
+	if err != nil {
+		return pipe.Input{}, err
+	}
+	// That is Google's word, and ignoring it could send the message to the wrong topic.
+	if given.Attributes != nil {
+		return pipe.Input{}, pulsar.Refuse(pulsar.Invalid, "A message's attributes go under the key properties")
 	}
 	message, err := given.message()
 	if err != nil {
@@ -66,7 +70,7 @@ func readWorkerInput(decoder *json.Decoder, body []byte) (pipe.Input, error) {
 	}
 	input := pipe.Input{Message: *message, Encoding: given.Encoding}
 	if input.Properties, input.Err = onlyStrings(given.Properties); input.Err != nil {
-		input.Original = bytes.TrimLeft(body[from:decoder.InputOffset()], ", \t\r\n")
+		input.Original = original
 	}
 	return input, nil
 }

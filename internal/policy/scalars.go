@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"maps"
 	"math"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +24,30 @@ func (in *input) decode(into any) error {
 	}
 	if err != nil {
 		return pulsar.Refuse(pulsar.Invalid, "The value of %s is not valid: %v", in.name(), err)
+	}
+	return in.checkKeys(into)
+}
+
+// checkKeys lets unknown keys pass with a warning, since clients of other versions send some. A value with
+// no known key at all is a mistake, which would otherwise set the policy to its zeros.
+func (in *input) checkKeys(into any) error {
+	var given map[string]json.RawMessage
+	if reflect.TypeOf(into).Elem().Kind() != reflect.Struct || json.Unmarshal(in.body, &given) != nil {
+		return nil //nolint:nilerr // It is no object, and has no keys.
+	}
+	var unknown []string
+	for _, key := range slices.Sorted(maps.Keys(given)) {
+		alone, _ := json.Marshal(map[string]any{key: nil}) // Text always encodes.
+		strict := json.NewDecoder(bytes.NewReader(alone))
+		if strict.DisallowUnknownFields(); strict.Decode(reflect.New(reflect.TypeOf(into).Elem()).Interface()) != nil {
+			unknown = append(unknown, key)
+		}
+	}
+	if len(unknown) > 0 && len(unknown) == len(given) {
+		return pulsar.Refuse(pulsar.Invalid, "%s has no key named %q, so nothing was changed: it takes Pulsar's own JSON", in.name(), unknown[0])
+	}
+	if slices.ContainsFunc(unknown, func(key string) bool { return string(given[key]) != "null" }) {
+		in.warn("Keys that the policy does not have were ignored")
 	}
 	return nil
 }
