@@ -119,6 +119,9 @@ func (f *feed) ledgerChanged() {
 
 func (f *feed) place(m *message) {
 	offset, standing := f.log.Locate(m.position)
+	if f.sub.env.OrderPerKey && len(f.early) > 0 {
+		standing = ledger.Pending // An earlier arrival of its key may be waiting for the very commit that this one has seen.
+	}
 	switch standing {
 	case ledger.Pending:
 		f.early = append(f.early, m)

@@ -9,8 +9,9 @@ import (
 const (
 	// SeekMargin is how far before a message's own time a seek aims, since Google's clock is not ours.
 	SeekMargin = 10 * time.Second
-	// maxBackoff stops the doubling of the patience and the margin at 64 times.
-	maxBackoff = 6
+	// The patience doubles up to 64 times. The margin goes on to about a day, for an owner whose clock was far ahead.
+	maxBackoff       = 6
+	maxMarginBackoff = 13
 	// leapAfter is how many arrivals are dropped before it is worth asking whether a seek would be quicker.
 	leapAfter = 1000
 	// stuckPatience is in SilencePatience: five minutes, well after what holds up a key has been parked.
@@ -66,7 +67,7 @@ func (f *feed) isStuck(now time.Time) bool {
 
 // readAgain seeks the backend back.
 func (f *feed) readAgain() {
-	margin := f.sub.env.Timing.seekMargin() << min(f.gap.attempts, maxBackoff)
+	margin := f.sub.env.Timing.seekMargin() << min(f.gap.attempts, maxMarginBackoff)
 	f.gap.attempts++
 	f.sub.env.Logger.Warn("a committed message has not arrived; reading it again",
 		"resource", f.stored.Resource, "position", f.log.PositionAt(f.frontier).String(), "attempt", f.gap.attempts)
@@ -81,7 +82,7 @@ func (f *feed) passOver(m *message) {
 
 // leapIfBehind seeks the backend forward, over a large backlog that was skipped or has expired.
 func (f *feed) leapIfBehind() {
-	if f.gap.passed >= leapAfter && !f.gap.reading && len(f.foreign) == 0 {
+	if f.gap.passed >= leapAfter && f.gap.attempts == 0 && !f.gap.reading && len(f.foreign) == 0 {
 		margin := f.sub.env.Timing.seekMargin()
 		f.gap.passed = 0
 		f.seek(margin, f.gap.passedAt.Add(margin))

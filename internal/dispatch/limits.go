@@ -11,7 +11,7 @@ import (
 // isOpen tells whether the policies let the feed lend one more message now.
 func (f *feed) isOpen() bool {
 	policies := f.sub.env.Policies()
-	return !f.paused && !f.isBlocked() &&
+	return !f.paused && f.sub.env.Owned() && !f.isBlocked() &&
 		f.dispatched.Allows(time.Now, policies.SubscriptionDispatchRate) && f.log.Dispatched.Allows(time.Now, policies.DispatchRate)
 }
 

@@ -17,6 +17,7 @@ const (
 	MaxBatchBytes = 16 << 20
 	// MaxWaiting bounds the receives that wait on one subscription.
 	MaxWaiting = 1000
+	manyRanges = 1000
 	// linger is how long a batch that is not full waits for messages that the ledger says are on their way.
 	linger = 250 * time.Millisecond
 	// startGrace lets a receive with a shorter wait outlast the opening of a stream, if there is a backlog.
@@ -223,7 +224,10 @@ func (s *Subscription) countDelivered(now time.Time, c *consumer, messages []*me
 	for f, part := range byFeed(messages) {
 		f.traffic.delivered(now, part)
 		c.trafficOf(f).delivered(now, part)
-		writes.Cursors = append(writes.Cursors, f.record())
+		// A cursor with many ranges is too large to write for its counters alone. They go with the next commit.
+		if len(f.cursor.Ranges()) < manyRanges {
+			writes.Cursors = append(writes.Cursors, f.record())
+		}
 	}
 	// Only counters have changed, so the consumer need not wait for them.
 	s.env.Journal.Write(writes, nil)

@@ -116,7 +116,7 @@ func (f *feed) readOnce(ctx context.Context, reader *stream) (steady bool, err e
 		}
 		steady = true
 		f.sub.mu.Lock()
-		if ctx.Err() == nil {
+		if ctx.Err() == nil && f.sub.env.Owned() {
 			f.admit(deliveries)
 		}
 		f.sub.mu.Unlock()

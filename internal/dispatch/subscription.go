@@ -50,6 +50,8 @@ const closeTimeout = 2 * time.Second
 type Env struct {
 	ledger.Env
 	Timing Timing
+	// Owned is false once the lease may have passed to another replica, as after a pause of this one.
+	Owned  func() bool
 	Logger *slog.Logger
 }
 

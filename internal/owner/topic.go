@@ -74,12 +74,17 @@ func newTopic(o *Owner, meta *store.Topic, replica int64, lease store.Lease, rea
 			Store: o.Store, Journal: writer, Backend: o.Auditor().Watch(reached, meta.ID), Changed: t.reports.outdate, Committed: o.ranges.Remember,
 			Effective: t.Policies, Gate: t.checkQuotas, OrderPerKey: meta.Placement.OrderPerKey,
 		},
-		Timing: o.Timing, Logger: logger,
+		Timing: o.Timing, Owned: t.isOwned, Logger: logger,
 	}
 	t.clients = newClients()
 	t.view.Store(&view{meta: &store.Topic{}})
 	t.touch()
 	return t
+}
+
+func (t *Topic) isOwned() bool {
+	replica, err := t.owner.ReplicaID()
+	return err == nil && replica == t.replica
 }
 
 func (t *Topic) serves(replica int64, meta *store.Topic) bool {
@@ -271,7 +276,7 @@ func (t *Topic) close() {
 		t.closeLog(p.log)
 	}
 	subscriptions.Wait()
-	if replica, err := t.owner.ReplicaID(); err != nil || replica != t.replica {
+	if !t.isOwned() {
 		return // The lease has ended with its session.
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), releaseTimeout)
