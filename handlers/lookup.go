@@ -3,7 +3,6 @@ package handlers
 import (
 	"errors"
 	"net/url"
-	"slices"
 
 	"github.com/gin-gonic/gin"
 
@@ -17,6 +16,8 @@ func (a *API) addLookupRoutes(brokers *gin.RouterGroup, f family) {
 	brokers.GET("", a.serve(a.listBrokers))
 	brokers.GET("/:cluster", a.serve(a.listBrokers))
 	brokers.GET("/leaderBroker", a.serve(a.leaderBroker))
+	// Owners check their quotas twice a second, so one is under way already.
+	brokers.GET("/backlog-quota-check", a.serve(func(r *request) error { return r.done(nil) }))
 	// No setting can be changed while the server runs.
 	brokers.GET("/configuration", a.serve(func(r *request) error { return r.names(nil, nil) }))
 	brokers.GET("/configuration/values", a.serve(func(r *request) error { return r.json(struct{}{}, nil) }))
@@ -32,7 +33,7 @@ func (a *API) addLookupRoutes(brokers *gin.RouterGroup, f family) {
 
 // listBrokers gives the live replicas, each of which serves every cluster.
 func (a *API) listBrokers(r *request) error {
-	if cluster := r.param("cluster"); slices.Contains([]string{"internal-configuration", "backlog-quota-check"}, cluster) {
+	if cluster := r.param("cluster"); cluster == "internal-configuration" {
 		return unservedReason(r)
 	} else if cluster != "" {
 		if _, err := a.Directory.Cluster(r.ctx, cluster); err != nil {

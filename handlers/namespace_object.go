@@ -2,6 +2,7 @@ package handlers
 
 import (
 	"encoding/json"
+	"errors"
 	"maps"
 
 	"github.com/pulsub/pulsub/internal/directory"
@@ -41,6 +42,9 @@ type authPolicies struct {
 // getNamespace shows all of a namespace's policies.
 func (a *API) getNamespace(r *request, name pulsar.Namespace) error {
 	listing, err := a.Directory.Topics(r.ctx, name)
+	if errors.Is(err, pulsar.ErrNamespaceNotFound) && name.Cluster == "antiAffinity" {
+		return unservedReason(r) // The list of a group's namespaces looks like a v1 name to the router.
+	}
 	if err != nil {
 		return err
 	}

@@ -12,6 +12,9 @@ import (
 // maxPropertiesBytes bounds the properties of one holder, which every replica keeps in memory.
 const maxPropertiesBytes = 16 << 10
 
+// shadowSource is the property that makes a topic show another's messages in Pulsar.
+const shadowSource = "PULSAR.SHADOW_SOURCE"
+
 // Holder is what has properties.
 type Holder string
 
@@ -30,7 +33,7 @@ type Choice struct {
 	holders     []Holder
 }
 
-// A topic's order and a subscription's kind are fixed when it is created. but for Ingest.
+// A topic's order and a subscription's kind are fixed when it is created. Ingest can be switched later.
 var (
 	OrderPerKey = Choice{Property: "pulsub.ordering", Default: "partition", On: "key", holders: []Holder{Topic, Namespace}}
 	Direct      = Choice{Property: "pulsub.kind", Default: "managed", On: "direct", holders: []Holder{Subscription, Namespace}}
@@ -69,6 +72,9 @@ func CheckProperties(holder Holder, properties map[string]string) error {
 		size += len(name) + len(value)
 		if !utf8.ValidString(name) || !utf8.ValidString(value) {
 			return pulsar.Refuse(pulsar.Invalid, "The property %.60q is not UTF-8", name)
+		}
+		if holder == Topic && name == shadowSource {
+			return pulsar.Refuse(pulsar.Unsupported, "pulsub has no shadow topics: this one would stay empty. Add a subscription to the source instead")
 		}
 		if strings.HasPrefix(name, "pulsub.") {
 			if err := checkChoice(holder, name, value); err != nil {

@@ -179,7 +179,10 @@ var Table = []*Policy{
 		Name: "entryFilters", NamespacePath: "entryFilters", TopicPath: "entryFilters", Key: "entryFilters", Default: `{"entryFilterNames":""}`,
 		parse: onlyOff[entryFilters]("it runs no broker plugins, so consumers would get the messages that a filter drops"),
 	},
-	{Name: "shadowTopics", TopicPath: "shadowTopics", parse: onlyOff[[]string]("the shadows would stay empty; add a subscription to the topic instead")},
+	{
+		Name: "shadowTopics", TopicPath: "shadowTopics", Default: "[]", unsetOnTopic: true, // pulsar-admin crashes on an empty reply.
+		parse: onlyOff[[]string]("the shadows would stay empty; add a subscription to the topic instead"),
+	},
 	{
 		Name: "resourcegroup", NamespacePath: "resourcegroup", Key: "resource_group_name",
 		parse: onlyOff[string]("it has no resource groups; set publishRate and dispatchRate instead"),
