@@ -23,7 +23,7 @@ func TestAMisspeltKeyDoesNotPassInSilence(t *testing.T) {
 		require.Contains(t, partly.Header.Get("Warning"), "ignored")
 	})
 	t.Run("in a starting position", func(t *testing.T) {
-		srv.Expect(http.StatusBadRequest, http.MethodPut, topic+"/subscription/s", `{"messageId":"earliest"}`)
+		require.Contains(t, srv.Expect(http.StatusBadRequest, http.MethodPut, topic+"/subscription/s", `{"messageId":"earliest"}`).Reason(), "ledgerId")
 		srv.Expect(http.StatusBadRequest, http.MethodPut, topic+"/subscription/s?initialPosition=Earliest", nil)
 		srv.Expect(http.StatusNoContent, http.MethodPut, topic+"/subscription/s", `{}`)
 	})
