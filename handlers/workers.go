@@ -67,7 +67,7 @@ func (a *API) putWorker(r *request, name workers.Name) error {
 	if err != nil {
 		return err
 	}
-	wanted, err := spec.Parse(body)
+	wanted, err := spec.ParseWorker(body)
 	if err != nil {
 		return err
 	}

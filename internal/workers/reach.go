@@ -4,10 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/pulsub/pulsub/internal/backend/native"
 	"github.com/pulsub/pulsub/internal/config"
@@ -25,6 +30,8 @@ type Reach struct {
 	relay       *relay.Relay
 	connections map[string]config.Connection
 	webhooks    map[string]config.Webhook
+	// complaints keeps workers that retry their start from filling the log.
+	complaints rate.Sometimes
 
 	mu   sync.Mutex
 	open map[string]*native.Connection
@@ -35,13 +42,13 @@ type Reach struct {
 // workers may run under credentials that workers refuse.
 func NewReach(topics *relay.Relay, home config.Connection, configured map[string]config.Connection, webhooks map[string]config.Webhook) (*Reach, error) {
 	r := &Reach{
-		relay: topics, webhooks: webhooks,
+		relay: topics, webhooks: webhooks, complaints: rate.Sometimes{Interval: time.Minute},
 		connections: map[string]config.Connection{DefaultConnection: home}, open: map[string]*native.Connection{},
 	}
 	maps.Copy(r.connections, configured)
 	for name := range configured {
-		if _, err := r.Connection(name); err != nil {
-			return nil, errors.Join(err, r.Close())
+		if _, err := r.connect(name); err != nil {
+			return nil, errors.Join(fmt.Errorf("the connection %s cannot be opened: %w", name, err), r.Close())
 		}
 	}
 	return r, nil
@@ -79,11 +86,21 @@ func (r *Reach) connectionNames() []string { return slices.Sorted(maps.Keys(r.co
 
 // Connection gives a connection, which all its workers share.
 func (r *Reach) Connection(name string) (*native.Connection, error) {
-	c, known := r.connections[name]
-	if !known {
+	if _, known := r.connections[name]; !known {
 		return nil, pulsar.Refuse(pulsar.NotFound, "The server's configuration names no connection %.100q: choose among %s",
 			name, strings.Join(r.connectionNames(), ", "))
 	}
+	connection, err := r.connect(name)
+	if err != nil {
+		// The cause can name a key file, which is not the caller's to know.
+		r.complaints.Do(func() { slog.Warn("a connection for workers cannot be opened", "connection", name, "error", err) })
+		return nil, pulsar.Refuse(pulsar.Unavailable, "The connection %s cannot be opened: the server's log says why", name)
+	}
+	return connection, nil
+}
+
+func (r *Reach) connect(name string) (*native.Connection, error) {
+	c := r.connections[name]
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.open[name] == nil {
@@ -91,7 +108,7 @@ func (r *Reach) Connection(name string) (*native.Connection, error) {
 			Project: c.Project, Projects: c.Projects, Location: c.Location, Endpoint: c.Endpoint, CredentialsFile: c.CredentialsFile,
 		})
 		if err != nil {
-			return nil, pulsar.Refuse(pulsar.Unavailable, "The connection %s cannot be opened: %v", name, err)
+			return nil, err
 		}
 		r.open[name] = opened
 	}

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/relay"
 	"github.com/pulsub/pulsub/internal/workers/pipe"
@@ -112,10 +113,18 @@ func (r *run) work() error {
 		return err
 	}
 	env.Client, env.Counters, env.Logger = r.supervisor.clientNamed(r.row.Name), r.counters, r.logger
+	env.Policies = r.supervisor.policiesOf
 	if wanted.Kind == spec.Publish {
 		return r.publish(env, wanted)
 	}
 	return r.consume(env, wanted)
+}
+
+func (s *Supervisor) policiesOf(name pulsar.Topic) *policy.Effective {
+	if topic := s.Owner.Catalog.Target(name).Topic; topic != nil {
+		return s.Owner.Catalog.Policies(topic)
+	}
+	return nil
 }
 
 func (r *run) publish(env pipe.Env, wanted *spec.Spec) error {

@@ -72,9 +72,11 @@ func TestRunGathersOneKeyFromAnOrderedSubscription(t *testing.T) {
 	c := r.consumer("orders", transactional+`"limit":4`)
 	for _, want := range [][]string{numbers(10)[:4], numbers(10)[4:8], numbers(10)[8:]} {
 		batch := r.receive(c)
-		assert.Equal(t, want, payloads(batch.Messages))
+		require.Equal(t, want, payloads(batch.Messages))
+		assert.Zero(t, batch.Messages[0].Redeliveries)
 		require.NoError(t, c.Commit(r.ctx, pipe.Claim{Receipt: batch.Receipt}))
 	}
+	assert.Equal(t, pipe.Counts{Received: 10, Acknowledged: 10}, c.Counts())
 }
 
 func TestBatchIsBoundedWhateverTheLimit(t *testing.T) {

@@ -3,6 +3,7 @@ package pipe
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -28,6 +29,7 @@ const (
 // Messages go in the order of their arrival, and each is acknowledged once the target has it. One that
 // fails is tried retryAttempts more times, after retryDelayMs and twice as long each time. Then it goes to
 // deadLetterTopic. Without one, it is released with all that came after it, and tried afresh after a pause.
+// What waiting cannot mend ends Forward: a topic that takes nothing any more, and a message that no topic takes.
 //
 // limit is the most physical messages that are held at once: S is MaxBatchMessages, and 0 is pollCount.
 func (c *Consumer) Forward(ctx context.Context) error {
@@ -137,6 +139,7 @@ func (r *round) pollAll(ctx context.Context) error {
 			return err
 		}
 		r.room.Release(int64(count - len(arrivals)))
+		framer.maxSize = r.targetMaxSize()
 		messages := framer.add(arrivals)
 		if len(arrivals) == 0 {
 			messages = framer.flush()
@@ -170,17 +173,41 @@ func (r *round) deliverAll(ctx context.Context, messages []Message) error {
 	for len(messages) > 0 {
 		count := r.target.takes(messages)
 		left, err := r.deliver(ctx, r.target, messages[:count], func(c *Counts) *int64 { return &c.Forwarded })
-		if err != nil && ctx.Err() == nil && r.deadLetter != nil {
+		refuser := "targetTopic"
+		if err != nil && ctx.Err() == nil && r.deadLetter != nil && !isAboutTheTopic(err) {
 			r.note("Messages go to deadLetterTopic", err)
 			dead := deadLetters{topicTarget{r.deadLetter}, r.source.family(), r.spec.Subscription, err}
-			_, err = r.deliver(ctx, dead, left, func(c *Counts) *int64 { return &c.DeadLettered })
+			left, err = r.deliver(ctx, dead, left, func(c *Counts) *int64 { return &c.DeadLettered })
+			refuser = "deadLetterTopic"
 		}
 		if err != nil {
-			return &undeliveredError{err}
+			return r.undelivered(refuser, &left[0], err)
 		}
 		messages = messages[count:]
 	}
 	return nil
+}
+
+// isAboutTheTopic tells a refusal that every message would get, as from a topic that is deleted or terminated.
+func isAboutTheTopic(err error) bool {
+	return isRefusal(err, pulsar.NotFound) || isRefusal(err, pulsar.Precondition) || isRefusal(err, pulsar.Forbidden)
+}
+
+// undelivered ends the round, or the worker if the message would be refused for ever. refuser is a key of the spec.
+func (r *round) undelivered(refuser string, m *Message, err error) error {
+	var remedy string
+	switch {
+	case isAboutTheTopic(err):
+		remedy = "Restore that topic or name another"
+	case !isAboutOneMessage(err):
+		return &undeliveredError{err}
+	case r.deadLetter == nil:
+		remedy = "Set a deadLetterTopic, or take the message off the subscription"
+	default:
+		remedy = "Name a deadLetterTopic that can store it, or take the message off the subscription"
+	}
+	return pulsar.Refuse(pulsar.Precondition, "%s refuses message %s, which stays in the subscription: %v. %s, then start the worker again",
+		refuser, m.ID, err, remedy)
 }
 
 // deliver retries what fails, and passes on to be acknowledged what does not. It returns what is left.
@@ -199,6 +226,9 @@ func (r *round) deliver(ctx context.Context, to target, messages []Message, coun
 		}
 		var err error
 		messages, err = unsent(messages, outcomes)
+		if i := slices.IndexFunc(outcomes, func(o outcome) bool { return isAboutTheTopic(o.err) }); i >= 0 {
+			err = outcomes[i].err
+		}
 		if err == nil || retries >= r.spec.RetryAttempts || !relay.Retryable(err) || ctx.Err() != nil {
 			return messages, err
 		}

@@ -267,3 +267,23 @@ func TestForwardEndsWithItsSubscription(t *testing.T) {
 	r.PubSub.Faults().FailNext("Pull", codes.NotFound)
 	assertRefused(t, pulsar.NotFound, c.Forward(r.ctx))
 }
+
+func TestMessageThatTheTargetCanNeverTakeEndsForwardWithItsID(t *testing.T) {
+	r := start(t, onPulsar)
+	r.fill(text("a", "", "b"))
+	err := r.consumer("orders", fmt.Sprintf(`"targetTopic":%q`, r.as(onGoogle).create("copy"))).Forward(r.ctx)
+	assertRefused(t, pulsar.Precondition, err)
+	assert.ErrorContains(t, err, "message "+r.drain("orders", 2)[0].ID)
+}
+
+func TestTargetThatTakesNothingEndsForwardWithoutDeadLetters(t *testing.T) {
+	r := start(t, onPulsar)
+	r.fill(text("a", "b"))
+	c := r.consumer("orders", fmt.Sprintf(`"targetTopic":%q,"deadLetterTopic":%q`, r.create("copy"), r.create("dead")))
+	r.Expect(http.StatusOK, http.MethodPost, pulsubtest.Namespace+"/copy/terminate", nil)
+	require.ErrorContains(t, c.Forward(r.ctx), "terminated")
+	r.Expect(http.StatusNoContent, http.MethodDelete, pulsubtest.Namespace+"/copy?force=true", nil)
+	require.ErrorContains(t, c.Forward(r.ctx), "Restore that topic")
+	assert.Zero(t, c.Counts().DeadLettered)
+	r.drain("orders", 2)
+}

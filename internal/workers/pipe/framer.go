@@ -18,6 +18,8 @@ type framer struct {
 	// parts belong to the frame that is not complete yet.
 	parts []Message
 	bytes int
+	// maxSize, if set, bounds a frame's Size. Only a frame of one part can be larger.
+	maxSize int
 }
 
 func newFramer(s *spec.Spec) framer {
@@ -41,12 +43,25 @@ func (f *framer) add(arrivals []Message) (complete []Message) {
 		return arrivals
 	}
 	for _, part := range arrivals {
+		if f.isOutgrownBy(&part) {
+			complete = append(complete, f.flush()...)
+		}
 		f.parts, f.bytes = append(f.parts, part), f.bytes+len(part.Payload)
 		if f.conditions.Met(len(f.parts), f.bytes) || f.bytes >= MaxFrameBytes {
 			complete = append(complete, f.flush()...)
 		}
 	}
 	return complete
+}
+
+// isOutgrownBy counts on the key and all the properties of the first part being shared.
+func (f *framer) isOutgrownBy(part *Message) bool {
+	if f.maxSize == 0 || len(f.parts) == 0 {
+		return false
+	}
+	const prefixBytes = 4 // The frame has one, and so has each part.
+	shared := f.parts[0].Size() - len(f.parts[0].Payload)
+	return shared+prefixBytes*(len(f.parts)+2)+f.bytes+len(part.Payload) > f.maxSize
 }
 
 // flush gives the frame that is not complete, if there is one.

@@ -31,6 +31,15 @@ type lane struct {
 	fillingBytes int
 	delay        *time.Timer
 	senders      int
+	// latest is the Send whose message ended the batch that was taken last. latestSent is closed once that batch is decided.
+	latest     *Pending
+	latestSent chan struct{}
+}
+
+// departure is a batch that has left its queue. It is sent once after, if set, is closed.
+type departure struct {
+	batch       []*item
+	after, sent chan struct{}
 }
 
 func (p *Publisher) laneOf(it *item) *lane {
@@ -86,8 +95,12 @@ func (p *Publisher) seal(l *lane) {
 	if l.senders < l.width {
 		l.senders++
 		p.running.Go(func() {
-			for batch := p.take(l); batch != nil; batch = p.take(l) {
-				p.send(l.to, batch)
+			for next := p.take(l); next != nil; next = p.take(l) {
+				if next.after != nil {
+					<-next.after
+				}
+				p.send(l.to, next.batch)
+				close(next.sent)
 			}
 		})
 	}
@@ -100,7 +113,10 @@ func (p *Publisher) flush() {
 }
 
 // take gives a sender its next batch, or nil when it is to end.
-func (p *Publisher) take(l *lane) []*item {
+//
+// Even in a wide lane the messages of one Send keep their order: a batch that continues a Send waits for
+// the one before. It takes nothing of other Sends, or each would come to wait for its predecessor.
+func (p *Publisher) take(l *lane) *departure {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if l.due == 0 {
@@ -109,14 +125,21 @@ func (p *Publisher) take(l *lane) []*item {
 		}
 		return nil
 	}
-	count := 0
+	next, count := &departure{sent: make(chan struct{})}, 0
+	if l.width > 1 && l.queue[0].pending == l.latest {
+		next.after = l.latestSent
+	}
 	for bytes := 0; count < l.due && (l.merges || !p.isBatch(count, bytes)); count++ {
+		if next.after != nil && l.queue[count].pending != l.latest {
+			break
+		}
 		bytes += l.queue[count].size
 	}
-	batch := slices.Clone(l.queue[:count])
+	next.batch = slices.Clone(l.queue[:count])
+	l.latest, l.latestSent = l.queue[count-1].pending, next.sent
 	clear(l.queue[:count])
 	l.queue, l.due = l.queue[count:], l.due-count
-	return batch
+	return next
 }
 
 // send returns when every item of the batch is decided. Its lane waits meanwhile, which keeps the order.
@@ -165,9 +188,9 @@ func (p *Publisher) attempt(ctx context.Context, to sink, batch []*item) (outcom
 	}
 	err := ctx.Err()
 	if err == nil {
-		err = safely(func() error {
-			outcomes = to.publish(ctx, messages)
-			return nil
+		err = safely(func() (err error) {
+			outcomes, err = p.publishOrCreate(ctx, to, messages)
+			return err
 		})
 	}
 	if err != nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/pulsub/pulsub/internal/backend/native"
 	"github.com/pulsub/pulsub/internal/dispatch"
 	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/topics"
 	"github.com/pulsub/pulsub/internal/workers/spec"
@@ -40,6 +41,8 @@ type Env struct {
 	// Topics serves the persistent:// names, and Google all others. Either may be nil.
 	Topics Topics
 	Google *native.Connection
+	// Policies, if set, gives a Pulsar topic's policies, or nil if there is no such topic.
+	Policies func(pulsar.Topic) *policy.Effective
 	// Webhook is the one that the spec names, if it does.
 	Webhook *Webhook
 	// Client is how the worker shows in a Pulsar topic's statistics.
@@ -103,6 +106,16 @@ func (w *worker) checkLoop(family string) error {
 		}
 	}
 	return nil
+}
+
+// policiesOf sets no limits where the policies are not known.
+func (w *worker) policiesOf(topic pulsar.Topic) *policy.Effective {
+	if w.env.Policies != nil {
+		if known := w.env.Policies(topic); known != nil {
+			return known
+		}
+	}
+	return &policy.Effective{}
 }
 
 // note records a fault that the worker carries on after.

@@ -73,11 +73,13 @@ func TestMessageAboveTheTargetsLimitKeepsItsPlaceWithoutADeadLetterTopic(t *test
 	r.fill(text("a", oversized, "b"))
 	target := r.create("copy")
 	r.setPolicy("copy", "maxMessageSize", "100")
-	c, _ := r.forward(fmt.Sprintf(`"targetTopic":%q,"retryDelayMs":1`, target))
-	pulsubtest.Eventually(t, "it is refused", func() bool { return c.Counts().Released > 0 })
-	require.EqualValues(t, 1, c.Counts().Forwarded)
+	settings := fmt.Sprintf(`"targetTopic":%q`, target)
+	failed := r.consumer("orders", settings)
+	require.ErrorContains(t, failed.Forward(r.ctx), "Set a deadLetterTopic")
+	require.EqualValues(t, 1, failed.Counts().Forwarded)
 	r.setPolicy("copy", "maxMessageSize", "1000")
-	r.awaitAcknowledged(c, 3)
+	c, _ := r.forward(settings)
+	r.awaitAcknowledged(c, 2)
 	assert.Equal(t, []string{"a", oversized, "b"}, payloads(r.drain("copy", 3)))
 }
 

@@ -3,6 +3,7 @@ package pipe
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -21,13 +22,17 @@ var errStopped = pulsar.Refuse(pulsar.Unavailable, "The worker is stopping")
 // Publisher batches and publishes messages. Its methods may run concurrently.
 //
 // Messages of one Pulsar topic, and of one key of a Google topic, are stored in the order in which they
-// were taken in, retries included. A batch leaves at batchCount, batchBytes or batchDelayMs, or when
+// were taken in, retries included. So are those of one Send that have no key.
+// A batch leaves at batchCount, batchBytes or batchDelayMs, or when
 // a caller has to wait for room. On a Google topic a batch is one request. On a Pulsar topic all the
 // batches that are due leave together, since the topic's owner forms its own requests.
 type Publisher struct {
 	worker
 	topic, errorTopic sink
 	inOrder           bool
+	// missing is set from when topic is found deleted until it is there again. creating is held meanwhile.
+	missing  atomic.Bool
+	creating sync.Mutex
 
 	// life ends when Close runs out of time.
 	life    context.Context
@@ -82,19 +87,8 @@ func (p *Publisher) prepare(ctx context.Context) (err error) {
 	if p.topic, err = p.optionalSink(p.spec.Topic); err != nil {
 		return err
 	}
-	if p.topic != nil && p.spec.CreateTopic {
-		if err := p.topic.ensure(ctx); err != nil {
-			return err
-		}
-	}
-	if p.spec.SubscriptionToCreate != "" {
-		subscription, err := p.source(p.spec.SubscriptionToCreate)
-		if err != nil {
-			return err
-		}
-		if err := subscription.open(ctx, true); err != nil {
-			return err
-		}
+	if err := p.create(ctx); err != nil {
+		return err
 	}
 	p.errorTopic, err = p.existingSink(ctx, p.spec.ErrorTopic)
 	return err

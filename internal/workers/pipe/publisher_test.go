@@ -295,3 +295,22 @@ func TestPanicOnAWorkersGoroutineFailsOnlyTheWorker(t *testing.T) {
 	assert.ErrorContains(t, faulty.consumer("orders", toHook+forGood+`"limit":10`).Forward(r.ctx), "in a poll")
 	assert.Equal(t, []string{"a"}, payloads(r.drain("orders", 1)))
 }
+
+func TestKeylessMessagesOfOneSendKeepTheirOrderOnGoogle(t *testing.T) {
+	r := start(t, onGoogle)
+	r.PubSub.Faults().FailNext("Publish", codes.Unavailable)
+	results, err := r.publisher(`"batchCount":1,"retryDelayMs":20`).Publish(r.ctx, text(numbers(20)...))
+	require.NoError(t, err)
+	requirePublished(t, results)
+	assert.Equal(t, numbers(20), payloads(r.drain("orders", 20)))
+}
+
+func TestDeletedTopicIsCreatedAgainWithItsSubscription(t *testing.T) {
+	r := start(t, onPulsar)
+	p := r.publisher(`"subscriptionToCreate":"orders-sub"`)
+	r.Expect(http.StatusNoContent, http.MethodDelete, pulsubtest.Namespace+"/orders?force=true", nil)
+	results, err := p.Publish(r.ctx, text("a", "b"))
+	require.NoError(t, err)
+	requirePublished(t, results)
+	assert.Equal(t, []string{"a", "b"}, payloads(r.drain("orders", 2)))
+}

@@ -131,13 +131,24 @@ func (r *run) patience() (wait time.Duration, isLast bool) {
 	switch {
 	case r.spec.Limit == spec.NoWait, r.spec.Limit == spec.Unlimited && r.arrived > 0:
 		return 0, true
-	case r.holdsKeys && (r.keeps || len(r.framer.parts) > 0):
+	case r.arrived > 0 && (r.keeps || len(r.framer.parts) > 0) && (r.holdsKeys || r.isAtUnackedLimit()):
 		return 0, true // The wait could be for a message that comes only once the run has ended.
 	case !r.bounded:
 		return longestWait, false
 	}
 	left := max(0, r.timeout-time.Since(r.lastArrival))
 	return min(left, longestWait), left <= longestWait
+}
+
+// isAtUnackedLimit tells that the worker holds as many messages as a Pulsar topic's policies lend it.
+func (r *run) isAtUnackedLimit() bool {
+	source, isPulsar := r.source.(*pulsarSource)
+	if !isPulsar {
+		return false
+	}
+	policies, held := r.policiesOf(source.topic), r.Counts().Outstanding
+	reached := func(limit int) bool { return limit > 0 && held >= int64(limit) }
+	return reached(policies.MaxUnackedPerConsumer) || reached(policies.MaxUnackedPerSubscription)
 }
 
 // poll asks for pollCount messages, or for fewer if the run needs no more.
@@ -154,16 +165,27 @@ func (r *run) poll(ctx context.Context, wait time.Duration) ([]Message, error) {
 	if !holds || !r.keyed.Load() {
 		count = min(needed, r.spec.PollCount)
 	}
-	arrivals, err := r.fetch(ctx, count, wait, r.spec.RetryAttempts)
+	arrivals, err := r.pollSource(ctx, count, wait, r.spec.RetryAttempts)
 	if holds && slices.ContainsFunc(arrivals, func(m Message) bool { return m.HasKey }) {
 		r.keyed.Store(true)
 		if len(arrivals) == count && count < needed {
-			r.letGo(ctx, r.giveUp(leasesOf(arrivals)))
+			r.putBack(ctx, arrivals)
 			return r.poll(ctx, wait)
 		}
 		r.holdsKeys = true
 	}
+	r.add(arrivals)
 	return r.withoutRepeats(arrivals), err
+}
+
+// putBack undoes a poll that was too small. Nobody has seen its messages, so it does not count as their arrival.
+func (r *run) putBack(ctx context.Context, arrivals []Message) {
+	if source, isGoogle := r.source.(*googleSource); isGoogle {
+		source.arrivals.forget(arrivals)
+	}
+	if err := r.persist(ctx, leasesOf(arrivals), r.source.release); err != nil {
+		r.note("Messages could not be released, and come again at their deadline", err)
+	}
 }
 
 // withoutRepeats keeps a message that comes twice from being in a batch twice. Its newer lease is the good one.
@@ -186,11 +208,17 @@ func (r *run) withoutRepeats(arrivals []Message) []Message {
 	})
 }
 
-// fetch polls the source, again after a fault that may pass, and takes what comes into custody.
+// fetch polls the source, and takes what comes into custody.
 func (k *custody) fetch(ctx context.Context, count int, wait time.Duration, retries int) ([]Message, error) {
+	arrivals, err := k.pollSource(ctx, count, wait, retries)
+	k.add(arrivals)
+	return arrivals, err
+}
+
+// pollSource polls again after a fault that may pass.
+func (k *custody) pollSource(ctx context.Context, count int, wait time.Duration, retries int) ([]Message, error) {
 	for {
 		arrivals, err := k.source.poll(ctx, count, wait)
-		k.add(arrivals)
 		if err == nil || ctx.Err() != nil {
 			return arrivals, err
 		}

@@ -103,7 +103,7 @@ func (a *arrivals) count(messages []Message) {
 		a.recent, a.older = map[uint64]int{}, map[uint64]int{}
 	}
 	for i := range messages {
-		if len(a.recent) == RememberedArrivals {
+		if len(a.recent) >= RememberedArrivals {
 			clear(a.older)
 			a.recent, a.older = a.older, a.recent
 		}
@@ -111,5 +111,16 @@ func (a *arrivals) count(messages []Message) {
 		hash := maphash.String(arrivalSeed, m.ID)
 		m.Redeliveries = max(m.Redeliveries, a.recent[hash], a.older[hash])
 		a.recent[hash] = m.Redeliveries + 1
+	}
+}
+
+// forget undoes count.
+func (a *arrivals) forget(messages []Message) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for i := range messages {
+		hash := maphash.String(arrivalSeed, messages[i].ID)
+		delete(a.older, hash)
+		a.recent[hash] = messages[i].Redeliveries
 	}
 }

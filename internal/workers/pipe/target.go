@@ -42,6 +42,20 @@ func (c *Consumer) openTargets(ctx context.Context) error {
 	return err
 }
 
+// targetMaxSize is the largest message that a target topic takes, or 0 for a webhook.
+func (c *Consumer) targetMaxSize() int {
+	target, isTopic := c.target.(topicTarget)
+	if !isTopic {
+		return 0
+	}
+	if to, isPulsar := target.sink.(*pulsarSink); isPulsar {
+		if limit := c.policiesOf(to.topic).MaxMessageSize; limit > 0 {
+			return min(limit, translate.MaxMessageBytes)
+		}
+	}
+	return translate.MaxMessageBytes
+}
+
 type topicTarget struct{ sink }
 
 // takes stops at a message that the topic cannot store, which then fails alone, and in its turn.

@@ -49,6 +49,20 @@ func Parse(document []byte) (*Spec, error) {
 	return Build(kind, settings, defaults)
 }
 
+// ParseWorker is Parse that also takes a worker as the API shows it, {"spec":…,"status":…}, and drops the status.
+func ParseWorker(document []byte) (*Spec, error) {
+	var shown map[string]json.RawMessage
+	if json.Unmarshal(bytes.TrimPrefix(document, []byte("\ufeff")), &shown) != nil || shown["spec"] == nil {
+		return Parse(document)
+	}
+	for key := range shown {
+		if key != "spec" && key != "status" {
+			return nil, refuse("%.60q stands beside spec, where only status may", key)
+		}
+	}
+	return Parse(shown["spec"])
+}
+
 // hostedCommand refuses the flags by which a caller could choose the server's files or its identity.
 func hostedCommand(command string) ([]adapter.Setting, error) {
 	settings, err := adapter.Parse(command)
