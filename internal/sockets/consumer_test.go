@@ -210,6 +210,19 @@ func TestADeadLetterWithNoRoomForItsOriginGoesWithout(t *testing.T) {
 	require.Equal(t, full, r.dial("reader", "t-s-DLQ?messageId=earliest").Next().Properties)
 }
 
+func TestADeadLetterAboveItsTopicsLimitHoldsUpNoOther(t *testing.T) {
+	r := start(t)
+	topic, graves := r.CreateTopic("t", 0), r.CreateTopic("graves", 0, "s")
+	r.Expect(http.StatusNoContent, http.MethodPost, graves+"/maxMessageSize", "5")
+	consumer := r.dial("consumer", "t/s?maxRedeliverCount=1&negativeAckRedeliveryDelay=0&deadLetterTopic=graves")
+	r.Publish(topic, "a", "too large", "b", "c")
+	for range 8 {
+		consumer.Nack(consumer.Next())
+	}
+	require.Len(t, r.Consume(graves+"/subscription/s", 3), 3)
+	r.awaitBacklog(topic, "s", 1)
+}
+
 func TestABadCommandClosesTheSocketWithTheReason(t *testing.T) {
 	r := start(t)
 	for frame, want := range map[string]string{

@@ -1,7 +1,9 @@
 package sockets
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"time"
 
@@ -35,7 +37,14 @@ func (c *consumer) buryAll(ctx context.Context) {
 
 // bury acknowledges each message once its dead letter is durable, and gives the others back.
 func (c *consumer) bury(ctx context.Context, batch []delivery) (failure error) {
-	results, failure := c.publishLetters(ctx, batch)
+	results, failure := c.publishLetters(ctx, batch, true)
+	// One letter above the topic's maxMessageSize fails the whole call. Only the topic's owner knows the limit.
+	if refusal, ok := errors.AsType[*pulsar.Error](failure); ok && refusal.Kind == pulsar.TooLarge {
+		if half := len(batch) / 2; half > 0 {
+			return cmp.Or(c.bury(ctx, batch[:half]), c.bury(ctx, batch[half:]))
+		}
+		results, failure = c.publishLetters(ctx, batch, false)
+	}
 	for i, d := range batch {
 		if i < len(results) && results[i].Err == nil {
 			c.Ack(d.ID())
@@ -48,19 +57,19 @@ func (c *consumer) bury(ctx context.Context, batch []delivery) (failure error) {
 	return failure
 }
 
-func (c *consumer) publishLetters(ctx context.Context, batch []delivery) ([]owner.Result, error) {
+func (c *consumer) publishLetters(ctx context.Context, batch []delivery, withOrigin bool) ([]owner.Result, error) {
 	if err := c.Relay.AutoCreateTopic(ctx, c.spec.DeadLetters); err != nil {
 		return nil, err
 	}
 	publication := &owner.Publication{Topic: c.spec.DeadLetters, Client: c.spec.Client}
 	for _, d := range batch {
-		publication.Messages = append(publication.Messages, c.letter(d))
+		publication.Messages = append(publication.Messages, c.letter(d, withOrigin))
 	}
 	return c.Relay.Publish(ctx, publication)
 }
 
-// letter is the message with Pulsar's properties about its origin, if Google's limits leave room for them.
-func (c *consumer) letter(d delivery) *pulsar.Message {
+// letter is the message with Pulsar's properties about its origin, if that is asked for and Google's limits leave room for them.
+func (c *consumer) letter(d delivery, withOrigin bool) *pulsar.Message {
 	parent, _ := d.topic.Split()
 	letter := &pulsar.Message{
 		Payload: d.Payload, Key: d.Key, HasKey: d.HasKey, EventTime: d.EventTime, Producer: c.spec.Client.Name,
@@ -71,7 +80,7 @@ func (c *consumer) letter(d delivery) *pulsar.Message {
 		},
 	}
 	maps.Copy(letter.Properties, d.Properties) // A message that has died before keeps its first origin.
-	if translate.CheckMessage(letter) != nil {
+	if !withOrigin || translate.CheckMessage(letter) != nil {
 		letter.Properties = d.Properties
 	}
 	return letter
