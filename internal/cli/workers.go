@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -14,6 +15,8 @@ import (
 	"github.com/pulsub/pulsub/internal/client"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
+
+const startAction = "/start"
 
 // workerID names a hosted worker.
 type workerID struct{ tenant, name string }
@@ -119,12 +122,32 @@ func (w Workers) Apply(ctx context.Context, files []string, stdin *os.File, name
 			seen[d.id], all = true, append(all, d)
 		}
 	}
+	var failures []error
 	for _, d := range all {
-		if err := w.send(ctx, http.MethodPut, d.id, "", d.spec, "applied"); err != nil {
-			return err
+		if err := w.Server.Call(ctx, http.MethodPut, d.id.path(), d.spec, nil); err != nil {
+			return errors.Join(append(failures, fmt.Errorf("%s: %w", d.id, err))...)
 		}
+		failures = append(failures, w.reportStart(ctx, d.id, "applied"))
 	}
-	return nil
+	return errors.Join(failures...)
+}
+
+// reportStart prints how a start went, which only the worker's status tells. One that has failed is an error.
+func (w Workers) reportStart(ctx context.Context, id workerID, done string) error {
+	var worker struct {
+		Status struct{ State, LastError string }
+	}
+	if err := w.Server.Call(ctx, http.MethodGet, id.path(), nil, &worker); err != nil {
+		return fmt.Errorf("%s was %s, but its state cannot be read: %w", id, done, err)
+	}
+	switch status := worker.Status; {
+	case status.State == "failed":
+		return fmt.Errorf("%s was %s, but its state is failed: %s", id, done, cell(status.LastError))
+	case status.LastError != "":
+		done += fmt.Sprintf(" (%s; last error: %s)", status.State, cell(status.LastError))
+	}
+	_, err := fmt.Fprintln(w.Output, id, done)
+	return err
 }
 
 func (w Workers) readFile(ctx context.Context, path string, stdin *os.File, name string) ([]definition, error) {
@@ -147,7 +170,7 @@ func (w Workers) Delete(ctx context.Context, names []string) error {
 
 // Start runs workers that are stopped or have failed.
 func (w Workers) Start(ctx context.Context, names []string) error {
-	return w.each(ctx, names, http.MethodPost, "/start", "started")
+	return w.each(ctx, names, http.MethodPost, startAction, "started")
 }
 
 // Stop stops workers until they are started or applied again.
@@ -164,16 +187,19 @@ func (w Workers) each(ctx context.Context, names []string, method, action, done 
 		}
 	}
 	for _, id := range ids {
-		if err := w.send(ctx, method, id, action, nil, done); err != nil {
+		if err := w.send(ctx, method, id, action, done); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (w Workers) send(ctx context.Context, method string, id workerID, action string, body any, done string) error {
-	if err := w.Server.Call(ctx, method, id.path()+action, body, nil); err != nil {
+func (w Workers) send(ctx context.Context, method string, id workerID, action, done string) error {
+	if err := w.Server.Call(ctx, method, id.path()+action, nil, nil); err != nil {
 		return fmt.Errorf("%s: %w", id, err)
+	}
+	if action == startAction {
+		return w.reportStart(ctx, id, done)
 	}
 	_, err := fmt.Fprintln(w.Output, id, done)
 	return err
