@@ -151,7 +151,7 @@ func TestWhatIsLeftOutOfAPolicyIsSaid(t *testing.T) {
 	srv := pulsubtest.Start(t, func(o *server.Options) { o.ClampRetention = true })
 	for path, sample := range map[string][2]string{
 		"/retention":       {`{"retentionTimeInMinutes":-1,"retentionSizeInMB":-1}`, "31 days"},
-		"/publishRate":     {`{"publishThrottlingRateInMsgs":5}`, "dropped"},
+		"/publishRate":     {`{"publishThrottlingRateInMsgs":5,"publishThrottlingRateInByte":500}`, "ignored"},
 		"/delayedDelivery": {`{"active":true,"tickTime":10}`, "tickTime"},
 		"/backlogQuota":    {`{"limitSize":5,"limitTime":5,"policy":"producer_exception"}`, "message_age"},
 	} {
