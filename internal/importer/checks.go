@@ -54,6 +54,8 @@ var (
 		"The target did not take these. Remove the cause and import again."}
 	differs = check{"differs", Conflict,
 		"The target has these with other values, and keeps them."}
+	bystanders = check{"own-topics", Conflict,
+		"These policies are not copied, since they would delete from topics that only the target has. Set them there if that is meant."}
 
 	backlog = check{"backlog", Warning,
 		"Messages are not copied. Let the consumers drain these before they move."}

@@ -185,3 +185,16 @@ func TestTheTokenFollowsARedirectToAnotherBroker(t *testing.T) {
 	require.ErrorAs(t, err, &refusal)
 	assert.Equal(t, pulsar.Forbidden, refusal.Kind)
 }
+
+func TestNoPolicyIsCopiedThatWouldDeleteFromTheTargetsOwnTopics(t *testing.T) {
+	r := newRig(t)
+	const shared = "/v2/namespaces/public/default"
+	set(t, r.source, [][3]string{{"POST", shared + "/messageTTL", "1"}, {"POST", shared + "/maxProducersPerTopic", "3"}}...)
+	r.target.CreateTopic("own", 2, "s")
+
+	report := r.run(importer.Options{})
+	assert.Equal(t, []string{"public/default: policy messageTTL would also act on 1 of the target's own topics, such as persistent://public/default/own"},
+		found(report, "own-topics"))
+	assert.Empty(t, r.target.Do("GET", "/admin"+shared+"/messageTTL", nil).Body)
+	assert.Equal(t, "3", get(r.target, shared+"/maxProducersPerTopic"))
+}

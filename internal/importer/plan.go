@@ -22,7 +22,7 @@ func (r *run) plan(found *survey) []phase {
 	for _, n := range found.namespaces {
 		namespaceJobs = append(namespaceJobs, r.planNamespace(n))
 		held := cmp.Or(n.target, &namespace{})
-		policyJobs = append(policyJobs, r.planPolicies(n.String(), adminPath("namespaces", n.name), n.source.policies, held.policies))
+		policyJobs = append(policyJobs, r.planPolicies(n.String(), adminPath("namespaces", n.name), r.sparingBystanders(n, held.policies), held.policies))
 		r.noteUnknownPolicies(n)
 		r.noteStrayGrants(n)
 	}

@@ -126,6 +126,28 @@ func (s server) topicPolicies(ctx context.Context, name pulsar.Topic) (policyVal
 	return values, nil
 }
 
+// sparingBystanders gives a namespace's policies, less those that would begin to delete from topics that only the target has.
+func (r *run) sparingBystanders(n *namespaceMove, held policyValues) policyValues {
+	values := maps.Clone(n.source.policies)
+	for at, value := range values {
+		if len(n.bystanders) > 0 && held[at] == nil && at.deletes(value) {
+			r.note(bystanders, n.String(), "policy %s would also act on %d of the target's own topics, such as %s", at, len(n.bystanders), n.bystanders[0])
+			delete(values, at)
+		}
+	}
+	return values
+}
+
+// deletes tells whether a value removes messages, subscriptions or topics as time passes.
+func (s slot) deletes(value []byte) bool {
+	change, err := s.Parse(value, s.scope, anyLimits)
+	if err != nil {
+		return false // checkPolicy reports it.
+	}
+	settings, err := change.Apply(nil, nil)
+	return err == nil && policy.Resolve(settings, nil).NeedsOwner()
+}
+
 // planPolicies compares values in the form that pulsub stores them in.
 func (r *run) planPolicies(name, path string, source, target policyValues) (steps job) {
 	for _, at := range slices.SortedFunc(maps.Keys(source), func(a, b slot) int { return cmp.Compare(a.String(), b.String()) }) {

@@ -29,6 +29,8 @@ type namespaceMove struct {
 	name           pulsar.Namespace
 	source, target *namespace
 	topics         []*topicMove
+	// bystanders are the target's topics in the namespace that are not copied from the source.
+	bystanders []string
 }
 
 type topicMove struct {

@@ -27,7 +27,8 @@ func (r *run) surveyTarget(ctx context.Context, found *survey) error {
 		return err
 	}
 	err = each(ctx, r, "comparing namespaces", found.namespaces, func(ctx context.Context, n *namespaceMove) (err error) {
-		if _, exists := held[n.name]; exists {
+		if names, exists := held[n.name]; exists {
+			n.noteBystanders(names)
 			n.target, err = r.target.namespace(ctx, n.name)
 		}
 		return err
@@ -36,6 +37,14 @@ func (r *run) surveyTarget(ctx context.Context, found *survey) error {
 		return err
 	}
 	return r.compareTopics(ctx, slices.Concat(slices.Collect(maps.Values(held))...), found.topics)
+}
+
+func (n *namespaceMove) noteBystanders(held []string) {
+	copied := map[string]bool{}
+	for _, t := range n.topics {
+		copied[t.String()] = true
+	}
+	n.bystanders = slices.DeleteFunc(union(held), func(name string) bool { return copied[name] })
 }
 
 // listTarget gives each namespace's topics.
