@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/store"
 )
 
 const (
@@ -43,9 +44,14 @@ func (c *Checker) checkResources(ctx context.Context) error {
 		return err
 	}
 	var damaged []string
+	var caution string
 	for _, topic := range c.catalog.Topics() {
-		if len(topic.MissingResources()) > 0 {
+		missing := topic.MissingResources()
+		if len(missing) > 0 {
 			damaged = append(damaged, topic.Name.String())
+		}
+		if slices.ContainsFunc(missing, func(r store.Resource) bool { return r.Subscription == "" }) {
+			caution = ". Restoring a Google topic gives up the backlog that its old subscriptions still hold: drain them first"
 		}
 	}
 	if len(damaged) == 0 {
@@ -55,5 +61,5 @@ func (c *Checker) checkResources(ctx context.Context) error {
 		damaged = append(damaged[:topicsNamed], fmt.Sprintf("and %d more", len(damaged)-topicsNamed))
 	}
 	return pulsar.Refuse(pulsar.Unavailable, "Google resources of %s were removed behind pulsub's back. A topic's stats list them as "+
-		"missingResources, and a POST to its createMissedPartitions restores them", strings.Join(damaged, ", "))
+		"missingResources, and a POST to its createMissedPartitions restores them%s", strings.Join(damaged, ", "), caution)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/pulsub/pulsub/store"
 )
 
-// ingestReplay is how far before its loss was noticed an ingest subscription starts again. It has no cursor here.
+// ingestReplay is how far before the last sign that it was read an ingest subscription starts again. It has no cursor here.
 const ingestReplay = time.Hour
 
 // repair makes resources again under their own ids, which Google's clients are configured with. It needs no
@@ -119,7 +119,19 @@ func (r repair) restoreSubscription(ctx context.Context, resource store.Resource
 		return err
 	}
 	if resource.Partition == store.IngestPartition {
-		return r.reached.Seek(ctx, resource.ID, r.topic.Backing.Missing[resource.ID].Add(-ingestReplay))
+		return r.reached.Seek(ctx, resource.ID, r.ingestRestart(r.topic.Backing.Missing[resource.ID]))
 	}
 	return r.owned.Rewind(ctx, resource)
+}
+
+// ingestRestart counts back from the topic's last message if that came before the loss was noticed: while pulsub
+// is down or the ingest is held up, messages wait at Google for any time, and nobody looks.
+func (r repair) ingestRestart(noticed time.Time) time.Time {
+	last := noticed.Add(-ingestRetention)
+	for _, partition := range r.topic.Partitions {
+		if log := r.owned.Log(partition.Index); log != nil && log.LastPublishTime().After(last) {
+			last = log.LastPublishTime()
+		}
+	}
+	return slices.MinFunc([]time.Time{last, noticed}, time.Time.Compare).Add(-ingestReplay)
 }
