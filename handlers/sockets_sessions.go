@@ -165,7 +165,11 @@ func (a *API) readerSocket(r *request, topic pulsar.Topic) error {
 	case "earliest":
 		spec.After = pulsar.Earliest
 	default:
-		id, err := translate.DecodeID(start)
+		decode := translate.DecodeID
+		if strings.Contains(start, ":") { // The REST form. Base64 has no colon.
+			decode = pulsar.ParseMessageID
+		}
+		id, err := decode(start)
 		if _, index := topic.Split(); err != nil {
 			q.refuse("messageId is neither earliest nor latest, and %v", err)
 		} else if !pulsar.Overlap(index, id.Partition) {

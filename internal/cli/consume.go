@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/pulsub/pulsub/internal/workers/pipe"
 	"github.com/pulsub/pulsub/internal/workers/spec"
@@ -42,6 +43,9 @@ func (c *consumer) consume(ctx context.Context) error {
 		return err
 	}
 	defer source.Close()
+	if c.acknowledgesNothingUnasked() {
+		fmt.Fprintln(c.Stderr, "pulsub: -S and -TP bring the adapter's defaults, so nothing is acknowledged: add -ACK transactional, or use --subscription and --topic")
+	}
 	if !c.Quiet && isTerminal(c.Stderr) && !isTerminal(c.out.file) {
 		defer c.progress.show(c.Stderr)()
 	}

@@ -68,6 +68,11 @@ func newPlan(kind spec.Kind, options Options) (*plan, error) {
 	return p, nil
 }
 
+// acknowledgesNothingUnasked tells that never comes from the adapter's defaults, which a mere -s brings.
+func (p *plan) acknowledgesNothingUnasked() bool {
+	return p.spec.Acknowledge == spec.Never && !slices.ContainsFunc(p.Settings, func(s adapter.Setting) bool { return s.Key == "acknowledge" })
+}
+
 // chooseFormat makes --format logical and -LMM one setting.
 func (p *plan) chooseFormat(settings []adapter.Setting) ([]adapter.Setting, error) {
 	const key = "logicalMessageMode"

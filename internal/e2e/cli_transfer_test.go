@@ -162,17 +162,25 @@ func TestCLIProduceSendsALoneLineAtOnceAndNoHalfLineOnCtrlC(t *testing.T) {
 	require.Equal(t, "pulsub: interrupted (published: 1)\n", stderr.String())
 }
 
+// runUnacknowledged expects success, with the notice that the adapter's defaults acknowledge nothing.
+func (s userShell) runUnacknowledged(script string) (stdout string) {
+	s.t.Helper()
+	stdout, stderr := s.exits(0, script)
+	require.Regexp(s.t, "^pulsub: .*nothing is acknowledged.*\n$", stderr, script)
+	return stdout
+}
+
 func TestCLIGivesAnAdapterCommandTheAdaptersDefaults(t *testing.T) {
 	s := newUserShell(t)
 	s.fails(4, "echo a | pulsub produce -p shop -tp native", "projects/shop/topics/native")
 	s.run("pulsub produce -p shop -tp native -ct < /dev/null")
-	s.run("pulsub consume -P shop -TP native -S sub -CS -SD 20 -QTY 0")
+	s.runUnacknowledged("pulsub consume -P shop -TP native -S sub -CS -SD 20 -QTY 0")
 	s.run("printf 'a\\nb\\n' | pulsub produce -TOPIC projects/shop/topics/native -BC 2 -BS 100 -BD 50 -PT 30")
 	for range 3 {
-		require.Regexp(t, "^[ab]\n$", s.run("pulsub consume -P shop -S sub"), "one message, never acknowledged")
+		require.Regexp(t, "^[ab]\n$", s.runUnacknowledged("pulsub consume -P shop -S sub"), "one message, never acknowledged")
 	}
 	require.Equal(t, "a\nb\n", s.run("pulsub consume -P shop -S sub -ACK Immediate -QTY s -PMC 10 -MD 30 | sort"))
-	require.Empty(t, s.run("pulsub consume -P shop -S sub -LSN 1"))
+	require.Empty(t, s.runUnacknowledged("pulsub consume -P shop -S sub -LSN 1"))
 }
 
 func TestCLIWritesTheTraceLogAtEachLevel(t *testing.T) {
@@ -183,8 +191,8 @@ func TestCLIWritesTheTraceLogAtEachLevel(t *testing.T) {
 	require.Equal(t, "loader", s.Stats(s.topic).Publishers[0].ProducerName)
 
 	s.run("echo a | pulsub produce -TP $T -TV trace")
-	s.run("pulsub consume -TP $T -S sub -T V + trace")
-	s.run("pulsub consume -TP $T -S sub --log-file trace")
+	s.runUnacknowledged("pulsub consume -TP $T -S sub -T V + trace")
+	s.runUnacknowledged("pulsub consume -TP $T -S sub --log-file trace")
 	require.Contains(t, s.read("trace"), "level=DEBUG msg=published")
 	require.Contains(t, s.read("trace"), "level=DEBUG msg=received")
 	require.Equal(t, 3, strings.Count(s.read("trace"), "msg=started"))

@@ -39,4 +39,5 @@ func TestAMessageIDIsAPlaceInItsOwnPartitionOnly(t *testing.T) {
 	require.Contains(t, r.refusal(http.StatusBadRequest, "reader", "t-partition-0"+after(t, ids[0])), "of partition 1")
 	require.Contains(t, r.refusal(http.StatusBadRequest, "reader", "t?messageId=first"), "neither earliest nor latest")
 	require.Equal(t, []string{"b"}, r.dial("reader", "t-partition-1"+after(t, ids[0])).Take(1))
+	require.Equal(t, []string{"b"}, r.dial("reader", "t-partition-1?messageId="+ids[0]).Take(1), "the REST form")
 }
