@@ -291,6 +291,12 @@ func TestRatesAndDelaysAct(t *testing.T) {
 			g.set("subscriptionDispatchRate", "")
 			require.Equal(t, sent[3:], socket.Take(27))
 		},
+		"relative dispatch rate": func(t *testing.T, g *governed) {
+			// Alone, this rate would deliver one of the messages in the test's time.
+			g.set("dispatchRate", `{"dispatchThrottlingRateInMsg":1,"ratePeriodInSecond":3600,"relativeToPublishRate":true}`)
+			g.Publish(g.topic, sent...)
+			require.Equal(t, sent, g.take(len(sent)))
+		},
 		"delays": func(t *testing.T, g *governed) {
 			g.set("delayedDelivery", `{"active":true}`)
 			requirePaced(t, func() {

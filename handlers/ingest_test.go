@@ -13,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/pulsub/pulsub/internal/local/google"
 	"github.com/pulsub/pulsub/internal/pulsubtest"
 )
 
@@ -74,6 +75,25 @@ func TestIngestRunsWithoutARequestAndPassesOverWhatCannotBeStored(t *testing.T) 
 	srv.Restart()
 	require.Equal(t, []string{"a", "b"}, google.take(direct, 2))
 	require.EqualValues(t, 1, srv.Stats(topic).IngestDroppedCounter)
+}
+
+func TestIngestStoresARedeliveredMessageOnce(t *testing.T) {
+	t.Parallel()
+	srv := pulsubtest.Start(t)
+	topic := srv.CreateTopic("orders", 0, "s")
+	srv.Expect(204, "PUT", topic+"/properties", ingestOn)
+	srv.PubSub.Faults().Set(google.Switches{Seed: 1, Duplicates: 0.2, ShortPulls: 0.5})
+	sent := pulsubtest.Numbered("m", 50)
+	var messages []*pubsub.Message
+	for _, payload := range sent {
+		messages = append(messages, &pubsub.Message{Data: []byte(payload), OrderingKey: "k"})
+	}
+	publisher := newGoogleClient(t, srv)
+	publisher.publish(srv.IngestTopic("orders"), messages...)
+	require.Equal(t, sent, pulsubtest.Payloads(srv.Consume(topic+"/subscription/s", len(sent))))
+
+	publisher.publish(srv.IngestTopic("orders"), &pubsub.Message{Data: []byte("last"), OrderingKey: "k"})
+	require.Equal(t, []string{"last"}, pulsubtest.Payloads(srv.Consume(topic+"/subscription/s", 1)))
 }
 
 func TestSwitchingIngestIsAllOrNothing(t *testing.T) {

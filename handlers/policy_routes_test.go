@@ -38,8 +38,8 @@ func policySampleOf(name string) policySample {
 		"delayedDelivery":          {`{"tickTime":0,"active":false,"maxDeliveryDelayInMillis":9}`, `{"active":"maybe"}`, 400},
 		"subscriptionTypesEnabled": {`["Shared"]`, `["Round_Robin"]`, 400},
 		"publishRate":              {`{"publishThrottlingRateInMsg":5,"publishThrottlingRateInByte":-1}`, `{"publishThrottlingRateInMsg":4294967296}`, 400},
-		"dispatchRate":             {rate, `{"relativeToPublishRate":true}`, 501},
-		"subscriptionDispatchRate": {rate, `{"relativeToPublishRate":true}`, 501},
+		"dispatchRate":             {rate, `{"relativeToPublishRate":[]}`, 400},
+		"subscriptionDispatchRate": {rate, `{"relativeToPublishRate":[]}`, 400},
 		"replicatorDispatchRate":   {rate, "{", 400},
 		"subscribeRate":            {`{"subscribeThrottlingRatePerConsumer":5,"ratePeriodInSecond":30}`, "[]", 400},
 		"persistence": {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/relay"
@@ -101,7 +102,11 @@ func (r *request) fail(err error) {
 	if status == http.StatusServiceUnavailable {
 		r.gin.Header("Retry-After", "1")
 	}
-	body, _ := json.Marshal(map[string]string{"reason": err.Error()}) //nolint:errchkjson // Strings always marshal.
+	reason := err.Error()
+	if errors.Is(err, backend.ErrNotFound) {
+		reason += ". If it was deleted at Google, POST the topic's createMissedPartitions to restore it: see docs/google-clients.md"
+	}
+	body, _ := json.Marshal(map[string]string{"reason": reason}) //nolint:errchkjson // Strings always marshal.
 	r.send(status, jsonType, body)
 }
 

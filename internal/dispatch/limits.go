@@ -12,7 +12,8 @@ import (
 func (f *feed) isOpen() bool {
 	policies := f.sub.env.Policies()
 	return !f.paused && f.sub.env.Owned() && !f.isBlocked() &&
-		f.dispatched.Allows(time.Now, policies.SubscriptionDispatchRate) && f.log.Dispatched.Allows(time.Now, policies.DispatchRate)
+		f.dispatched.AllowsAbove(time.Now, policies.SubscriptionDispatchRate, f.log.PublishRates) &&
+		f.log.Dispatched.AllowsAbove(time.Now, policies.DispatchRate, f.log.PublishRates)
 }
 
 // isBlocked applies the limit on a subscription's unacknowledged messages. As in Pulsar, the types with one reader have none.

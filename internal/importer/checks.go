@@ -43,7 +43,8 @@ var (
 	transactions = check{"transactions", Blocker,
 		"pulsub has no transactions."}
 	longRetention = check{"retention", Blocker,
-		"Google keeps a message for 31 days at most. The target refuses a longer retention, unless it is set to shorten it."}
+		"Google keeps a message for 31 days at most. The target refuses a longer retention. " +
+			"To accept 31 days, run it with --clamp-retention and import with --ignore-blockers."}
 	unsupported = check{"policy", Blocker,
 		"pulsub cannot do what these policies ask, so they are not copied."}
 	binaryClients = check{"clients", Blocker,

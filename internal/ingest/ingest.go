@@ -45,6 +45,7 @@ type Config struct {
 type Pump struct {
 	Config
 	dropped  atomic.Int64
+	handled  recent
 	failures rate.Sometimes
 	stop     context.CancelFunc
 	stopped  chan struct{}
@@ -115,12 +116,24 @@ func (p *Pump) move(ctx context.Context, deliveries []backend.Delivery) {
 }
 
 func (p *Pump) attempt(ctx context.Context, deliveries []backend.Delivery) (done, left []backend.Delivery, cause error) {
-	var storable []backend.Delivery
+	var storable, repeats []backend.Delivery
 	var messages []*pulsar.Message
+	taken := map[string]bool{}
 	for i, delivery := range deliveries {
+		if p.handled.has(delivery.ServiceID) {
+			done = append(done, delivery)
+			continue
+		}
+		// A second arrival within one batch waits for the outcome of the first.
+		if taken[delivery.ServiceID] {
+			repeats = append(repeats, delivery)
+			continue
+		}
+		taken[delivery.ServiceID] = true
 		if err := p.Check(&delivery.Message); err != nil {
 			p.Logger.Warn("an ingested message cannot be stored, and is dropped", "googleMessageId", delivery.ServiceID, "error", err)
 			p.dropped.Add(1)
+			p.handled.add(delivery.ServiceID)
 			p.Changed()
 			done = append(done, delivery)
 			continue
@@ -129,9 +142,17 @@ func (p *Pump) attempt(ctx context.Context, deliveries []backend.Delivery) (done
 	}
 	for i, err := range p.Store(ctx, messages) {
 		if err == nil {
+			p.handled.add(storable[i].ServiceID)
 			done = append(done, storable[i])
 		} else {
 			left, cause = append(left, storable[i]), err
+		}
+	}
+	for _, repeat := range repeats {
+		if p.handled.has(repeat.ServiceID) {
+			done = append(done, repeat)
+		} else {
+			left = append(left, repeat)
 		}
 	}
 	return done, left, cause

@@ -82,6 +82,14 @@ func (p *publishers) describe(now time.Time, connected map[pulsar.Client]time.Ti
 	return all
 }
 
+// PublishRates are the messages and bytes that the partition has lately taken in a second.
+func (l *Log) PublishRates(now time.Time) (messages, bytes float64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	perSecond, bytesPerSecond := l.traffic.Rates(now)
+	return float64(perSecond), float64(bytesPerSecond)
+}
+
 // Describe fills in what the partition has taken and holds. The connected publishers show even when they are idle.
 func (l *Log) Describe(now time.Time, topic *stats.Topic, connected map[pulsar.Client]time.Time) {
 	l.mu.Lock()

@@ -20,12 +20,31 @@ type Budget struct {
 
 // Allows tells whether one more message may pass now. Up to a period's worth can pass at once.
 func (b *Budget) Allows(now func() time.Time, rate policy.Rate) bool {
+	return b.AllowsAbove(now, rate, nil)
+}
+
+// AllowsAbove is Allows for a rate that may be relative to other traffic, which base gives per second.
+func (b *Budget) AllowsAbove(now func() time.Time, rate policy.Rate, base func(time.Time) (messages, bytes float64)) bool {
 	if isUnlimited(rate) {
 		return true
 	}
+	at, set := now(), rate
+	if rate.Relative && base != nil {
+		messages, bytes := base(at)
+		if rate.Messages > 0 {
+			rate.Messages += int64(messages * rate.Period.Seconds())
+		}
+		if rate.Bytes > 0 {
+			rate.Bytes += int64(bytes * rate.Period.Seconds())
+		}
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.earn(now(), rate)
+	if set != b.rate {
+		// A second's debt at a high rate would take a low one hours to repay.
+		b.messages, b.bytes, b.rate = 0, 0, set
+	}
+	b.earn(at, rate)
 	return (rate.Messages <= 0 || b.messages+1 <= float64(rate.Messages)) && (rate.Bytes <= 0 || b.bytes < float64(rate.Bytes))
 }
 
@@ -41,10 +60,6 @@ func (b *Budget) Spend(rate policy.Rate, size int) {
 }
 
 func (b *Budget) earn(now time.Time, rate policy.Rate) {
-	if rate != b.rate {
-		// A second's debt at a high rate would take a low one hours to repay.
-		b.messages, b.bytes, b.rate = 0, 0, rate
-	}
 	periods := now.Sub(b.at).Seconds() / max(rate.Period, time.Second).Seconds()
 	repay := func(debt float64, perPeriod int64) float64 {
 		if perPeriod <= 0 {

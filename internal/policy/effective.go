@@ -79,6 +79,8 @@ type Inactive struct {
 type Rate struct {
 	Messages, Bytes int64
 	Period          time.Duration
+	// Relative makes a dispatch rate come on top of the rate at which messages are being published.
+	Relative bool
 }
 
 // NeedsOwner tells whether a policy acts with the clock, so that the topic must be loaded even when nobody uses it.

@@ -130,16 +130,13 @@ func over[T any](defaults T) func(*input) (any, error) {
 	}
 }
 
-func parseDispatchRate(in *input) (any, error) {
-	var d dispatchRate
-	err := in.decode(&d)
-	if err == nil && d.Relative {
-		err = pulsar.Refuse(pulsar.Unsupported, "pulsub does not support relativeToPublishRate: give an absolute rate")
-	}
-	return d, err
-}
+func parseDispatchRate(in *input) (any, error) { return over(dispatchRate{})(in) }
 
-func (d dispatchRate) rate() Rate { return newRate(d.Messages, d.Bytes, d.Seconds) }
+func (d dispatchRate) rate() Rate {
+	rate := newRate(d.Messages, d.Bytes, d.Seconds)
+	rate.Relative = bool(d.Relative) && rate != Rate{}
+	return rate
+}
 
 func newRate(messages small, bytes long, seconds small) Rate {
 	if messages <= 0 && bytes <= 0 {
