@@ -128,10 +128,28 @@ func (tx *Tx) TopicSetCount(topicID int64, count int) {
 
 // TopicDelete removes a topic with its partitions, subscriptions and lease.
 func (tx *Tx) TopicDelete(topicID int64) {
-	// The topic's row first and the lease's second, in the order that LeaseAcquire takes them.
+	tx.lockTopic(topicID)
+	tx.batch.Queue(`DELETE FROM topics WHERE id = $1`, topicID)
+}
+
+// lockTopic takes the topic's row first and the lease's second, in the order that LeaseAcquire does.
+func (tx *Tx) lockTopic(topicID int64) {
 	tx.batch.Queue(`SELECT FROM topics WHERE id = $1 FOR UPDATE`, topicID)
 	tx.holdOffOwner(topicID)
-	tx.batch.Queue(`DELETE FROM topics WHERE id = $1`, topicID)
+}
+
+// TopicCheckMessages fails with ErrTopicChanged if a topic has ever taken another number of messages than
+// expected. It takes no more until tx ends.
+func (tx *Tx) TopicCheckMessages(ctx context.Context, topicID, expected int64) error {
+	tx.lockTopic(topicID)
+	var taken int64
+	tx.batch.Queue(`
+		SELECT coalesce(sum((SELECT end_offset FROM segments WHERE partition_id = p.id ORDER BY first_offset DESC LIMIT 1)), 0)::bigint
+		FROM partitions p WHERE topic_id = $1`, topicID).QueryRow(func(row pgx.Row) error { return row.Scan(&taken) })
+	if err := tx.flush(ctx); err != nil || taken == expected {
+		return wrap("count the topic's messages", err)
+	}
+	return ErrTopicChanged
 }
 
 // holdOffOwner makes the owner's commits wait at their fence. Otherwise one of them and a delete

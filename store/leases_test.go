@@ -55,6 +55,23 @@ func TestAReplacedLeaseCommitsNothing(t *testing.T) {
 	require.Equal(t, []int64{2, 2, 1, 2, 1}, stored())
 }
 
+func TestAWriteNoticesAMessageThatWasCommittedAfterItsPlan(t *testing.T) {
+	t.Parallel()
+	s, ctx := withTopic(t, 1), t.Context()
+	expecting := func(messages int64) error {
+		return s.CatalogWrite(ctx, func(ctx context.Context, tx *Tx) error { return tx.TopicCheckMessages(ctx, firstID, messages) })
+	}
+	require.NoError(t, expecting(0))
+
+	lease, acquired, err := s.LeaseAcquire(ctx, firstID, openSession(t, s, "http://owner").ID)
+	require.True(t, acquired, err)
+	_, err = s.Commit(ctx, map[Lease]*Writes{lease: {Segments: []Segment{{PartitionID: firstID, End: Point{Offset: 2}}}}})
+	require.NoError(t, err)
+
+	require.ErrorIs(t, expecting(0), ErrTopicChanged)
+	require.NoError(t, expecting(2))
+}
+
 func TestALeaseIsFreeOnceItsOwnersConnectionEnds(t *testing.T) {
 	t.Parallel()
 	s, ctx := withTopic(t, 1), t.Context()

@@ -25,11 +25,8 @@ func (o *Owner) Lapsed(now time.Time) (lapses []Lapse) {
 	return lapses
 }
 
-// Lapsed lists the topic if it is inactive, else its expired subscriptions. A nil Topic has neither.
+// Lapsed lists the topic if it is inactive, else its expired subscriptions.
 func (t *Topic) Lapsed(now time.Time) (lapses []Lapse) {
-	if t == nil {
-		return nil
-	}
 	v := t.view.Load()
 	if t.Connected(pulsar.NoPartition, "") > 0 {
 		t.clients.noteActivity()

@@ -39,6 +39,8 @@ type change struct {
 	removeTopic         bool
 	removePartitions    []*store.Partition
 	removeSubscriptions []placedSubscription
+	// onlyAtMessages, if set, holds a removal back if the topic has taken more messages than that.
+	onlyAtMessages *int64
 }
 
 // subscription is one to add to a partition.
@@ -242,6 +244,11 @@ func (s *Service) remove(ctx context.Context, c *change, replica int64) (tombsto
 	err = s.Catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) (err error) {
 		if tombstones, err = tx.IntentSkip(ctx, c.topic.Name, c.topic.Revision, replica); err != nil {
 			return err
+		}
+		if c.onlyAtMessages != nil {
+			if err := tx.TopicCheckMessages(ctx, c.topic.ID, *c.onlyAtMessages); err != nil {
+				return err
+			}
 		}
 		switch {
 		case c.removeTopic:

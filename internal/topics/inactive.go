@@ -35,11 +35,21 @@ func (s *Service) planLapse(ctx context.Context, target catalog.Target, lapse ow
 		return nil, nil //nolint:nilnil // Nothing to do.
 	}
 	owned, err := s.Owner.IfLoaded(ctx, target.Topic)
-	if err != nil || !slices.Contains(owned.Lapsed(now), lapse) {
+	if owned == nil || err != nil {
 		return nil, err
 	}
+	// Counted before the check, so that a message that is acknowledged after it saves the topic.
+	var messages int64
+	for _, partition := range target.Partitions {
+		if log := owned.Log(partition.Index); log != nil {
+			messages += log.End().Offset
+		}
+	}
+	if !slices.Contains(owned.Lapsed(now), lapse) {
+		return nil, nil //nolint:nilnil // Nothing to do.
+	}
 	if lapse.Subscription == "" {
-		return &change{topic: target.Topic, removeTopic: true, removePartitions: target.Partitions}, nil
+		return &change{topic: target.Topic, removeTopic: true, removePartitions: target.Partitions, onlyAtMessages: &messages}, nil
 	}
 	c := &change{topic: target.Topic}
 	for _, partition := range target.Partitions {
