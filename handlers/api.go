@@ -63,8 +63,10 @@ func New(config Config) *API {
 
 // ServeHTTP ignores a trailing slash, as Pulsar does.
 func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if path, cut := strings.CutSuffix(r.URL.EscapedPath(), "/"); cut && path != "" {
-		r.URL.Path, r.URL.RawPath = strings.TrimSuffix(r.URL.Path, "/"), path
+	if trimmed, cut := strings.CutSuffix(r.URL.Path, "/"); cut && trimmed != "" {
+		if escaped, isSlash := strings.CutSuffix(r.URL.EscapedPath(), "/"); isSlash {
+			r.URL.Path, r.URL.RawPath = trimmed, escaped
+		}
 	}
 	a.engine.ServeHTTP(w, r)
 }

@@ -110,10 +110,23 @@ func (r *request) fail(err error) {
 	r.send(status, jsonType, body)
 }
 
+// Header values that every reply shares. net/http only reads them.
+var noSniff, isJSON = []string{"nosniff"}, []string{jsonType}
+
+// measuredBody is a size up to which net/http works out the Content-Length by itself.
+const measuredBody = 1 << 10
+
 func (r *request) send(status int, contentType string, body []byte) {
-	r.gin.Header("Content-Length", strconv.Itoa(len(body)))
-	r.gin.Header("X-Content-Type-Options", "nosniff")
-	r.gin.Data(status, contentType, body)
+	header := r.gin.Writer.Header()
+	header["X-Content-Type-Options"], header["Content-Type"] = noSniff, isJSON
+	if contentType != jsonType {
+		header.Set("Content-Type", contentType)
+	}
+	if len(body) > measuredBody {
+		header.Set("Content-Length", strconv.Itoa(len(body)))
+	}
+	r.gin.Writer.WriteHeader(status)
+	_, _ = r.gin.Writer.Write(body) // A caller that has left needs no answer.
 }
 
 // rendered answers with JSON that is ready, unless err is set.

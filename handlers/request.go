@@ -85,6 +85,9 @@ func (r *request) namespace() (pulsar.Namespace, error) {
 
 // flag reads a boolean query parameter. Pulsar takes any word but true for false; pulsub refuses a typo.
 func (r *request) flag(name string, unset bool) (bool, error) {
+	if r.gin.Request.URL.RawQuery == "" {
+		return unset, nil
+	}
 	switch text := r.gin.Query(name); strings.ToLower(text) {
 	case "":
 		return unset, nil

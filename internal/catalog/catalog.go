@@ -1,15 +1,13 @@
 // Package catalog is a replica's copy of the metadata: clusters, tenants, namespaces and topics.
 //
-// It is never stale. A reader first calls Sync, which shares one query of the version row with all who
-// arrived before that query began, and reloads what has changed. What the getters return is never modified.
+// It is never stale. A reader first calls Sync, which shares one query of the version row with other readers,
+// and reloads what has changed. What the getters return is never modified.
 package catalog
 
 import (
-	"context"
 	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/pulsub/pulsub/internal/batch"
 	"github.com/pulsub/pulsub/internal/keylock"
@@ -17,13 +15,10 @@ import (
 	"github.com/pulsub/pulsub/store"
 )
 
-// versionTimeout is how long a reader waits for a Postgres that hangs.
-const versionTimeout = 3 * time.Second
-
 // Catalog is safe for concurrent use.
 type Catalog struct {
-	store  *store.Store
-	syncs  *batch.Runner[struct{}]
+	store *store.Store
+	freshness
 	writes keylock.Locks[struct{}]
 
 	mu         sync.RWMutex
@@ -44,54 +39,14 @@ type namespace struct {
 // New makes a catalog that is empty until the first Sync.
 func New(s *store.Store) *Catalog {
 	c := &Catalog{store: s, version: store.Version{Number: -1}}
-	c.syncs = batch.NewRunner(func(*struct{}) error { return c.refresh() })
+	c.queries = batch.NewRunner(c.answer)
 	return c
-}
-
-// Sync makes the catalog hold every write that was committed before the call, on any replica.
-func (c *Catalog) Sync(ctx context.Context) error { return c.syncs.Add(nil).Wait(ctx) }
-
-// Drain waits for a Sync whose callers have left.
-func (c *Catalog) Drain() { c.syncs.Drain() }
-
-func (c *Catalog) refresh() error {
-	ctx, cancel := context.WithTimeout(context.Background(), versionTimeout)
-	defer cancel()
-	version, err := c.store.CatalogVersion(ctx)
-	known := c.currentVersion()
-	if err != nil || version == known {
-		return err
-	}
-	delta, err := c.store.CatalogSince(context.Background(), known)
-	if err == nil {
-		c.apply(delta)
-	}
-	return err
 }
 
 func (c *Catalog) currentVersion() store.Version {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	return c.version
-}
-
-// Write runs a metadata write. While fn runs no other can commit anywhere, and the getters show the
-// state that it follows, so fn checks against them.
-func (c *Catalog) Write(ctx context.Context, fn func(context.Context, *store.Tx) error) error {
-	// Writers queue here and not in Postgres, where each would hold a connection that Sync needs.
-	unlock, err := c.writes.Lock(ctx, struct{}{})
-	if err != nil {
-		return err
-	}
-	defer unlock()
-	return c.store.CatalogWrite(ctx, func(ctx context.Context, tx *store.Tx) error {
-		if tx.Before != c.currentVersion() {
-			if err := c.Sync(ctx); err != nil {
-				return err
-			}
-		}
-		return fn(ctx, tx)
-	})
 }
 
 func (c *Catalog) apply(delta *store.Delta) {

@@ -1,7 +1,10 @@
 // Package version tells which pulsub this is.
 package version
 
-import "runtime/debug"
+import (
+	"runtime/debug"
+	"sync"
+)
 
 // PulsarAPI is the release of Pulsar whose admin API pulsub answers.
 const PulsarAPI = "4.0.7"
@@ -10,7 +13,9 @@ const PulsarAPI = "4.0.7"
 var release string
 
 // String is the release's version, else what Go recorded of the build.
-func String() string {
+func String() string { return built() }
+
+var built = sync.OnceValue(func() string {
 	if release != "" {
 		return release
 	}
@@ -18,4 +23,4 @@ func String() string {
 		return info.Main.Version
 	}
 	return "devel"
-}
+})
