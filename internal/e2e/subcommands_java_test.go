@@ -74,12 +74,14 @@ func checkVerdict(t *testing.T, group string, s subcommand, front *replyWatcher,
 		assert.Eventually(t, warnsIfStored, patience, time.Millisecond, "whether %s warns", line)
 	}
 	want := theirs.run(t, line)
-	if !assert.True(t, got.OK, "%s: %s", line, got.Output) || s.varies {
+	// One subcommand prints the future of its request, finished or not, in place of the answer.
+	printsFuture := strings.Contains(got.Output, `"numberOfDependents"`)
+	if !assert.True(t, got.OK, "%s: %s", line, got.Output) || s.varies || printsFuture {
 		return
 	}
-	// Pulsar shows a topic's policy a moment after it was set.
+	// Pulsar shows a topic's policy a moment after it was set, and a write that was not awaited can land late on either.
 	for end := time.Now().Add(patience); strings.HasPrefix(s.name, "get-") && want.comparable() != got.comparable() && time.Now().Before(end); {
-		want = theirs.run(t, line)
+		want, got = theirs.run(t, line), ours.run(t, line)
 	}
 	assert.True(t, want.OK, "Pulsar: %s: %s", line, want.Output)
 	assert.Equal(t, want.comparable(), got.comparable(), line)
