@@ -53,20 +53,36 @@ func always(p *policy.Policy) policyOf {
 
 func (a *API) getNamespacePolicy(p *policy.Policy) func(*request, pulsar.Namespace) error {
 	return func(r *request, name pulsar.Namespace) error {
+		applied, err := r.flag("applied", false)
+		if err != nil {
+			return err
+		}
 		namespace, err := a.Directory.Namespace(r.ctx, name)
 		if err != nil {
 			return err
 		}
-		return r.policy(p, p.Read(namespace.Policies.Settings, nil, policy.OnNamespace, false))
+		bounds := policy.Bounds{Window: a.Topics.Retention}
+		value := p.Read(namespace.Policies.Settings.Shown(bounds), nil, policy.OnNamespace, applied)
+		if !applied {
+			return r.policy(p, value)
+		}
+		if bounds.Keeping, err = a.Directory.Keeping(r.ctx, name, nil); err != nil {
+			return err
+		}
+		return r.appliedPolicy(p, value, bounds)
 	}
 }
 
 func (a *API) getNamespaceQuotas(r *request, name pulsar.Namespace) error {
+	applied, err := r.flag("applied", false)
+	if err != nil {
+		return err
+	}
 	namespace, err := a.Directory.Namespace(r.ctx, name)
 	if err != nil {
 		return err
 	}
-	return r.json(policy.Quotas(namespace.Policies.Settings, nil, policy.OnNamespace, false), nil)
+	return r.json(policy.Quotas(namespace.Policies.Settings, nil, policy.OnNamespace, applied), nil)
 }
 
 func (a *API) getTopicPolicy(p *policy.Policy) func(*request, pulsar.Topic) error {
@@ -82,8 +98,24 @@ func (a *API) getTopicPolicy(p *policy.Policy) func(*request, pulsar.Topic) erro
 		if applied && p.Name == policy.TopicClusters {
 			return r.names([]string{topic.Placement.Cluster}, nil)
 		}
-		return r.policy(p, p.Read(inherited, topic.Policies.Settings, scope, applied))
+		bounds, err := a.Topics.Bounds(r.ctx, topic)
+		if err != nil {
+			return err
+		}
+		value := p.Read(inherited.Shown(bounds), topic.Policies.Settings.Shown(bounds), scope, applied)
+		if applied {
+			return r.appliedPolicy(p, value, bounds)
+		}
+		return r.policy(p, value)
 	}
+}
+
+// appliedPolicy answers the value that acts. One that is stored only still reads back, since Terraform asks in this way.
+func (r *request) appliedPolicy(p *policy.Policy, value json.RawMessage, bounds policy.Bounds) error {
+	if p.StoredOnly != "" {
+		r.warn(p.StoredOnlyWarning())
+	}
+	return r.policy(p, p.Acting(value, bounds))
 }
 
 func (a *API) getTopicQuotas(r *request, name pulsar.Topic) error {

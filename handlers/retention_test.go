@@ -15,6 +15,11 @@ import (
 func ageBy(t *testing.T, srv *pulsubtest.Server, days float64) (keptDays float64) {
 	t.Helper()
 	require.NoError(t, srv.Owner.ApplyRetention(t.Context(), time.Now().Add(time.Duration(days*24*float64(time.Hour)))))
+	return daysKept(t, srv)
+}
+
+func daysKept(t *testing.T, srv *pulsubtest.Server) float64 {
+	t.Helper()
 	topics, _ := behindPulsub(t, srv)
 	topic, err := topics.GetTopic(t.Context(), &pubsubpb.GetTopicRequest{Topic: srv.Resources("orders")[0].Topic})
 	require.NoError(t, err)

@@ -39,5 +39,6 @@ func (a *API) appliedPolicies(r *request) error {
 	if err != nil {
 		return err
 	}
-	return r.json(policy.Applied(inherited, topic.Policies.Settings), nil)
+	bounds, err := a.Topics.Bounds(r.ctx, topic)
+	return r.json(policy.Applied(inherited.Shown(bounds), topic.Policies.Settings.Shown(bounds), bounds), err)
 }

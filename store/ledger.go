@@ -151,6 +151,13 @@ func (s *Store) LedgerTrim(ctx context.Context, partitionID int64) (done bool, e
 	return deleted < purgeBatch, err
 }
 
+// RetentionPeriod is how long the backend keeps a topic's messages, in the partition where that is longest.
+func (s *Store) RetentionPeriod(ctx context.Context, topicID int64) (time.Duration, error) {
+	var seconds int64
+	err := s.pool.QueryRow(ctx, `SELECT coalesce(max(retention_seconds), 0) FROM partitions WHERE topic_id = $1`, topicID).Scan(&seconds)
+	return time.Duration(seconds) * time.Second, wrap("read a topic's retention", err)
+}
+
 // TopicsToRetain lists the topics whose ledgers still know a message from before a time, and those with a
 // partition that the backend retains for less than a period.
 func (s *Store) TopicsToRetain(ctx context.Context, before time.Time, period time.Duration) ([]int64, error) {

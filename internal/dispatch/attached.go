@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/ledger"
+	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
@@ -15,7 +16,7 @@ const (
 	// MaxAttached bounds the consumers that stay connected to one subscription.
 	MaxAttached = 1000
 	// MaxUnacked is how many messages one of them may hold before it gets no more, whatever its permits.
-	MaxUnacked = 50_000
+	MaxUnacked = policy.MaxUnacked
 	maxPermits = 1 << 30
 )
 

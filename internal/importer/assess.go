@@ -153,7 +153,10 @@ func (r *run) assessRates(t *topicMove, total *traffic) {
 func (t *topicMove) retention() time.Duration {
 	minutes, set := retentionOf(t.source.policies)
 	if !set {
-		minutes, _ = retentionOf(t.in.source.policies)
+		minutes, set = retentionOf(t.in.source.policies)
+	}
+	if set && minutes == 0 {
+		return 2 * policy.OffGrace
 	}
 	if minutes < 0 || float64(minutes) > backend.MaxRetention.Minutes() {
 		return backend.MaxRetention

@@ -27,7 +27,7 @@ func (o *Owner) withOutsideBacklogs(ids []int64) []int64 {
 func (t *Topic) applyLiteRetention(ctx context.Context, now time.Time) error {
 	v := t.view.Load()
 	// Whoever made an adopted topic decides what it keeps, until a policy says otherwise.
-	isOthers := v.meta.Placement.Adopted && t.Policies().Retention.Time == 0
+	isOthers := v.meta.Placement.Adopted && t.Policies().Retention.ReadableFor() == 0
 	behind := t.catchUp(ctx, t.logsOf(pulsar.NoPartition)...)
 	var errs []error
 	var period time.Duration

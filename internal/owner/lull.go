@@ -54,7 +54,7 @@ func (t *Topic) nextLapse(ctx context.Context, now time.Time) time.Time {
 			}
 		}
 		if start := p.log.Start().Offset; v.needed(p).Offset > start {
-			consider(p, start, policies.Retention.Time)
+			consider(p, start, policies.Retention.ReadableFor())
 		}
 	}
 	return next

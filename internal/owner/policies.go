@@ -58,7 +58,7 @@ func (t *Topic) enforce(ctx context.Context, now time.Time) (done bool) {
 	v := t.view.Load()
 	err := t.eachSubscription(v.meta.Partitions, func(c command) error { return c.enforce(ctx, now) })
 	for _, p := range v.partitions {
-		if err == nil && t.Policies().Retention.Time > 0 {
+		if err == nil && t.Policies().Retention.ReadableFor() > 0 {
 			err = t.trim(ctx, now, v, p)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/dispatch"
 	"github.com/pulsub/pulsub/internal/ledger"
+	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -18,6 +19,10 @@ const (
 	warnAge = 24 * day
 	// retentionHeadroom is how long pulsub may be down before a backlog falls out of the topic's retention.
 	retentionHeadroom = 3 * day
+	// lagAge is the age from which a backlog is kept as if there were no policy, where retention is off.
+	lagAge = 10 * time.Minute
+	// ledgerMargin is what Google keeps beyond a policy's time, so that the ledger's own margin cuts nothing off.
+	ledgerMargin      = time.Hour
 	firstHousekeeping = 30 * time.Second
 )
 
@@ -38,19 +43,23 @@ func (o *Owner) housekeep(ctx context.Context) {
 	}
 }
 
-// coverPolicies has Google keep messages for as long as a new retention policy asks.
+// coverPolicies has Google keep messages for longer as soon as that is needed: when a retention policy changes, or a
+// subscription falls behind where retention is off.
 func (o *Owner) coverPolicies(ctx context.Context, now time.Time) error {
 	var errs []error
 	for _, topic := range o.loaded() {
-		if topic.Policies().Retention.Time == 0 {
-			continue
-		}
+		v, least := topic.view.Load(), topic.leastPeriod(now)
 		if topic.isIndexed() {
-			errs = append(errs, topic.retainWhole(ctx, topic.leastPeriod(), true))
+			errs = append(errs, topic.retainWhole(ctx, least, true))
 			continue
 		}
-		for _, p := range topic.view.Load().partitions {
-			if period := topic.leastPeriod(); p.log.Period() < period {
+		for _, p := range v.partitions {
+			period := least
+			if topic.Policies().Retention.Off && p.log.Period() < o.Retention {
+				needed, err := topic.neededPeriod(ctx, now, v, p)
+				errs, period = append(errs, err), max(period, needed)
+			}
+			if p.log.Period() < period && !v.meta.IsMissing(p.meta.Resource) {
 				errs = append(errs, p.log.Retain(ctx, now, period))
 			}
 		}
@@ -58,12 +67,26 @@ func (o *Owner) coverPolicies(ctx context.Context, now time.Time) error {
 	return errors.Join(errs...)
 }
 
-// leastPeriod is what Google has to keep whatever the backlog. The hour covers the ledger's margin.
-func (t *Topic) leastPeriod() time.Duration {
-	if wanted := t.Policies().Retention.Time; wanted > 0 {
-		return min(max(t.owner.Retention, wanted+time.Hour), t.view.Load().meta.Placement.LongestRetention())
+// leastPeriod is what Google has to keep whatever the backlog.
+func (t *Topic) leastPeriod(now time.Time) time.Duration {
+	switch retention := t.Policies().Retention; {
+	case retention.Off && t.backlogNeedsPeriod(now):
+		return min(t.owner.Retention, retentionHeadroom)
+	case retention.Off:
+		return min(t.owner.Retention, policy.OffGrace+ledgerMargin)
+	case retention.Time > 0:
+		return min(max(t.owner.Retention, retention.Time+ledgerMargin), t.view.Load().meta.Placement.LongestRetention())
 	}
 	return t.owner.Retention
+}
+
+// backlogNeedsPeriod tells whether even a young backlog would be lost if pulsub were down for longer than the topic's
+// retention. A subscription of Pub/Sub holds its own, but one of Lite does not, and a query reads from the topic.
+func (t *Topic) backlogNeedsPeriod(now time.Time) bool {
+	if v := t.view.Load(); t.isIndexed() {
+		return len(v.subscriptions)+len(v.direct) > 0
+	}
+	return now.Sub(time.Unix(t.queriedAt.Load(), 0)) < retentionHeadroom
 }
 
 // ApplyRetention visits the topics that hold old messages, unless another replica owns them. It expires
@@ -77,6 +100,11 @@ func (o *Owner) ApplyRetention(ctx context.Context, now time.Time) error {
 		return err
 	}
 	errs := []error{o.sweep(ctx, now)}
+	for _, topic := range o.loaded() {
+		if topic.Policies().Retention.Off {
+			ids = append(ids, topic.view.Load().meta.ID) // Its period comes down even if it has no old message.
+		}
+	}
 	ids = o.withOutsideBacklogs(ids)
 	for _, id := range ids {
 		meta := o.Catalog.TopicByID(id)
@@ -156,8 +184,11 @@ func (t *Topic) neededPeriod(ctx context.Context, now time.Time, v *view, p *par
 	if err != nil {
 		return 0, err
 	}
-	period := t.leastPeriod()
-	if age := now.Sub(oldest); !oldest.IsZero() && age > t.owner.Retention/2 {
+	period, age := t.leastPeriod(now), now.Sub(oldest)
+	if !oldest.IsZero() && t.Policies().Retention.Off && age > lagAge {
+		period = t.owner.Retention
+	}
+	if !oldest.IsZero() && age > t.owner.Retention/2 {
 		// Whole days, so that a standing backlog costs one admin call a day.
 		period = min(max(period, age.Truncate(day)+day+retentionHeadroom), v.meta.Placement.LongestRetention())
 		if age > warnAge && !t.isIndexed() {
@@ -174,7 +205,7 @@ func (t *Topic) trim(ctx context.Context, now time.Time, v *view, p *partition) 
 		return nil
 	}
 	retention := t.Policies().Retention
-	start, err := p.log.FirstSince(ctx, now.Add(-cmp.Or(retention.Time, t.owner.Retention)))
+	start, err := p.log.FirstSince(ctx, now.Add(-cmp.Or(retention.ReadableFor(), t.owner.Retention)))
 	if err == nil && retention.Bytes > 0 && p.log.End().Bytes-start.Bytes > retention.Bytes {
 		start, err = p.log.FirstWithin(ctx, retention.Bytes)
 	}

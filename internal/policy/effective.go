@@ -42,10 +42,24 @@ type Effective struct {
 	PublishRate, DispatchRate, SubscriptionDispatchRate Rate
 }
 
-// Retention is set if Time is not zero. Time is at most what the backend can keep.
+// Retention has a Time, which is at most what the backend can keep, or is Off, or is not set.
 type Retention struct {
 	Time  time.Duration
 	Bytes int64
+	// Off is Pulsar's 0 and 0.
+	Off bool
+}
+
+// OffGrace is how long after its publishing a message stays readable though retention is off. Pulsar keeps one until
+// its ledger is closed, and readers and subscriptions that start just after their producer rely on that.
+const OffGrace = time.Hour
+
+// ReadableFor is the age up to which acknowledged messages stay, or 0 if the server's window holds.
+func (r Retention) ReadableFor() time.Duration {
+	if r.Off {
+		return OffGrace
+	}
+	return r.Time
 }
 
 // QuotaAction is what happens at a backlog quota.
@@ -87,6 +101,6 @@ type Rate struct {
 
 // NeedsOwner tells whether a policy acts with the clock, so that the topic must be loaded even when nobody uses it.
 func (e *Effective) NeedsOwner() bool {
-	return e.Retention.Time > 0 || e.TTL > 0 || e.Inactive.After > 0 || e.SubscriptionExpiry > 0 ||
+	return e.Retention.ReadableFor() > 0 || e.TTL > 0 || e.Inactive.After > 0 || e.SubscriptionExpiry > 0 ||
 		e.SizeQuota.Action == EvictBacklog || e.AgeQuota.Action == EvictBacklog
 }

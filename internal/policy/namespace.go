@@ -48,6 +48,10 @@ func ParseAll(object map[string]json.RawMessage, limits Limits) (settings Settin
 		if p.isClientDefault(value) {
 			continue
 		}
+		if p.Name == retentionName && isBlank(value) {
+			warnings = append(warnings, "A retention of 0 and 0 counts as not set in a new namespace: POST it to the namespace's retention to drop acknowledged messages")
+			continue
+		}
 		if p.Text {
 			value = []byte(stored[string](value))
 		}

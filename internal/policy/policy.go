@@ -49,10 +49,15 @@ type Policy struct {
 	// parse checks a value, and returns it as Pulsar would show it.
 	parse func(*input) (any, error)
 	apply func(*Effective, json.RawMessage)
+	// bounded, if set, turns a value, or nil for none, into the one that acts within the server's bounds.
+	bounded func(json.RawMessage, Bounds) json.RawMessage
 }
 
 // Acts tells whether the policy has an effect.
 func (p *Policy) Acts() bool { return p.apply != nil }
+
+// StoredOnlyWarning tells a caller that the policy has no effect, and why.
+func (p *Policy) StoredOnlyWarning() string { return p.Name + " is stored only: " + p.StoredOnly }
 
 func (p *Policy) keyAt(scope Scope) string {
 	if scope == OnTopicGlobally {
@@ -64,15 +69,19 @@ func (p *Policy) keyAt(scope Scope) string {
 // Get is nil if the policy is not set.
 func (s Settings) Get(p *Policy, scope Scope) json.RawMessage { return s[p.keyAt(scope)] }
 
-// Read is what a GET shows, or nil for nothing. With applied, a topic falls back to its namespace and then to the default.
+// Read is what a GET shows of settings that are Shown, or nil for nothing. With applied, a topic falls back to its
+// namespace, and either to the default.
 func (p *Policy) Read(namespace, topic Settings, scope Scope, applied bool) json.RawMessage {
 	var value json.RawMessage
 	var fallback string
 	switch {
-	case scope == OnNamespace:
-		value, fallback = namespace.Get(p, scope), p.Unset
 	case applied:
 		value, fallback = p.inherited(namespace, topic, scope), p.Default
+		if scope == OnNamespace {
+			fallback = cmp.Or(p.Default, p.Unset)
+		}
+	case scope == OnNamespace:
+		value, fallback = namespace.Get(p, scope), p.Unset
 	default:
 		if value = topic.Get(p, scope); p.unsetOnTopic {
 			fallback = p.Default
@@ -161,7 +170,7 @@ func (p *Policy) Parse(body []byte, scope Scope, limits Limits) (Change, error) 
 		in.warn("The value has keys that Pulsar 4.0 does not know: they were dropped")
 	}
 	if p.StoredOnly != "" {
-		in.warn(p.Name + " is stored only: " + p.StoredOnly)
+		in.warn(p.StoredOnlyWarning())
 	}
 	change.Warnings = in.warnings
 	return change, nil
@@ -189,7 +198,7 @@ func (c Change) Apply(own, inherited Settings) (Settings, error) {
 		delete(changed, c.Policy.keyAt(c.Scope))
 		return changed, nil
 	}
-	changed[c.Policy.keyAt(c.Scope)] = c.Value
+	changed[c.Policy.keyAt(c.Scope)] = c.storedValue()
 	if c.Scope == OnNamespace {
 		inherited = changed
 	}

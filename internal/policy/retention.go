@@ -2,6 +2,8 @@ package policy
 
 import (
 	"cmp"
+	"encoding/json"
+	"fmt"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/backend"
@@ -24,6 +26,27 @@ type retention struct {
 	Megabytes long  `json:"retentionSizeInMB"`
 }
 
+// storedRetention tells a 0 and 0 that turns retention off from one that was stored up to schema version 11, or by a replica
+// of that release during an upgrade. That one stands for the server's window, even over a namespace's policy.
+type storedRetention struct {
+	retention
+	Off bool `json:"off,omitempty"`
+}
+
+func (r retention) isZero() bool { return r == retention{} }
+
+func (r retention) encode() json.RawMessage {
+	return fmt.Appendf(nil, `{"retentionTimeInMinutes":%d,"retentionSizeInMB":%d}`, r.Minutes, r.Megabytes)
+}
+
+// storedValue is the value as Settings hold it.
+func (c Change) storedValue() json.RawMessage {
+	if c.Policy.Name == retentionName && stored[retention](c.Value).isZero() {
+		return json.RawMessage(`{"retentionTimeInMinutes":0,"retentionSizeInMB":0,"off":true}`)
+	}
+	return c.Value
+}
+
 func (r retention) tooLong() bool {
 	return r.Minutes < 0 || times(int64(r.Minutes), time.Minute) > backend.MaxRetention
 }
@@ -39,6 +62,9 @@ func parseRetention(in *input) (any, error) {
 		return nil, pulsar.ErrRetentionTime
 	case (r.Minutes == 0) != (r.Megabytes == 0):
 		return nil, pulsar.ErrRetentionHalfOff
+	case r.isZero() && !statesBothLimits(in.body):
+		return nil, pulsar.Refuse(pulsar.Invalid, "A retention needs both retentionTimeInMinutes and retentionSizeInMB, so nothing was changed. "+
+			"Give both as 0 to drop acknowledged messages, or send a DELETE to clear the policy")
 	case !r.tooLong() || in.Keeping == OnLite:
 	case in.Keeping == PartlyOnLite:
 		in.warn("The retention time acts as 31 days for those of the namespace's topics that are on Pub/Sub")
@@ -51,8 +77,14 @@ func parseRetention(in *input) (any, error) {
 	return r, nil
 }
 
-func (e *Effective) setRetention(r retention) {
-	e.Retention = Retention{Time: times(int64(r.Minutes), time.Minute), Bytes: times(int64(r.Megabytes), megabyte)}
+// statesBothLimits keeps an empty or mistyped body from dropping messages.
+func statesBothLimits(body []byte) bool {
+	given := stored[struct{ RetentionTimeInMinutes, RetentionSizeInMB *long }](body)
+	return given.RetentionTimeInMinutes != nil && given.RetentionSizeInMB != nil
+}
+
+func (e *Effective) setRetention(r storedRetention) {
+	e.Retention = Retention{Time: times(int64(r.Minutes), time.Minute), Bytes: times(int64(r.Megabytes), megabyte), Off: r.Off}
 	if r.Minutes < 0 {
 		e.Retention.Time = backend.Forever
 	}

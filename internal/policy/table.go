@@ -31,7 +31,7 @@ const (
 var Table = []*Policy{
 	{
 		Name: retentionName, NamespacePath: "retention", TopicPath: "retention", Key: "retention_policies",
-		Default: `{"retentionTimeInMinutes":0,"retentionSizeInMB":0}`, parse: parseRetention, apply: sets((*Effective).setRetention),
+		parse: parseRetention, apply: sets((*Effective).setRetention), bounded: boundedRetention,
 	},
 	{
 		Name: MessageTTL, NamespacePath: "messageTTL", TopicPath: "messageTTL", Key: "message_ttl_in_seconds", Default: "0",
@@ -42,7 +42,7 @@ var Table = []*Policy{
 	backlogQuota(AgeQuota, func(e *Effective, q quota) { e.AgeQuota = q.at(int64(q.Seconds)) }),
 	{
 		Name: "autoTopicCreation", NamespacePath: "autoTopicCreation", Key: "autoTopicCreationOverride",
-		parse: parseAutoTopic, apply: sets((*Effective).setAutoTopic),
+		Default: `{"allowAutoTopicCreation":true,"topicType":"non-partitioned"}`, parse: parseAutoTopic, apply: sets((*Effective).setAutoTopic),
 	},
 	{
 		Name: "autoSubscriptionCreation", NamespacePath: "autoSubscriptionCreation", TopicPath: "autoSubscriptionCreation",
@@ -55,7 +55,7 @@ var Table = []*Policy{
 		parse:   parseInactive, apply: sets((*Effective).setInactive),
 	},
 	{
-		Name: "subscriptionExpirationTime", NamespacePath: "subscriptionExpirationTime", Key: "subscription_expiration_time_minutes",
+		Name: "subscriptionExpirationTime", NamespacePath: "subscriptionExpirationTime", Key: "subscription_expiration_time_minutes", Default: "0",
 		parse: natural[small]("Invalid value for subscription expiration time", ""),
 		apply: sets(func(e *Effective, minutes int64) { e.SubscriptionExpiry = times(minutes, time.Minute) }),
 	},
@@ -78,11 +78,11 @@ var Table = []*Policy{
 	limit("maxConsumersPerSubscription", "maxConsumersPerSubscription", "max_consumers_per_subscription",
 		"Invalid value for maxConsumersPerSubscription", func(e *Effective, most int) { e.MaxConsumersPerSubscription = most }),
 	limit("maxUnackedMessagesPerConsumer", "maxUnackedMessagesOnConsumer", "max_unacked_messages_per_consumer",
-		"maxUnackedNum must be 0 or more", func(e *Effective, most int) { e.MaxUnackedPerConsumer = most }),
+		"maxUnackedNum must be 0 or more", func(e *Effective, most int) { e.MaxUnackedPerConsumer = most }).atMost(MaxUnacked),
 	limit("maxUnackedMessagesPerSubscription", "maxUnackedMessagesOnSubscription", "max_unacked_messages_per_subscription",
 		"maxUnackedNum must be 0 or more", func(e *Effective, most int) { e.MaxUnackedPerSubscription = most }),
 	{
-		Name: "maxMessageSize", TopicPath: "maxMessageSize",
+		Name: "maxMessageSize", TopicPath: "maxMessageSize", bounded: boundedBy(maxMessageSize),
 		parse: parseMessageSize, apply: sets(func(e *Effective, most int) { e.MaxMessageSize = most }),
 	},
 	{

@@ -60,6 +60,17 @@ func (s *Service) Policies(ctx context.Context, name pulsar.Topic) (*store.Topic
 	return target.Topic, s.inherited(name).Settings, err
 }
 
+// Bounds are those within which a topic's policies act.
+func (s *Service) Bounds(ctx context.Context, topic *store.Topic) (bounds policy.Bounds, err error) {
+	if bounds.Window = s.Retention; topic.Placement.IsLite() {
+		bounds.Keeping = policy.OnLite
+	}
+	if topic.Placement.Adopted {
+		bounds.Window, err = s.Store.RetentionPeriod(ctx, topic.ID)
+	}
+	return bounds, err
+}
+
 // Keeping says where a topic is. One that does not exist is for the caller's next step to refuse.
 func (s *Service) Keeping(ctx context.Context, name pulsar.Topic) (policy.Keeping, error) {
 	target, err := s.Catalog.Find(ctx, name)
