@@ -137,6 +137,10 @@ func (v *verifier) parse(ctx context.Context, token string) (bearer, error) {
 	if err != nil {
 		return b, explain(err)
 	}
+	// RFC 7519, 4.1.3. A provider's key may come from a file too, and signs for other applications.
+	if audience, err := claims.GetAudience(); v.settings.Audience == "" && (err != nil || len(audience) > 0) {
+		return b, refuseToken("it names an audience, and this server has none: set --auth-audience to the one that is meant for it")
+	}
 	if expires, _ := claims.GetExpirationTime(); expires != nil { // The parser has checked it.
 		b.expires = expires.Time
 	}

@@ -183,3 +183,11 @@ func BenchmarkARememberedToken(b *testing.B) {
 		must(v.verify(b.Context(), token))
 	}
 }
+
+func TestAServerWithNoAudienceRefusesTokensForOtherApplications(t *testing.T) {
+	v := verifierOf(t, config.Auth{SecretFile: fileOf(t, secret)})
+	requireRole(t, v, must(Sign(secret, Claims{Role: "app"})), "app")
+	for _, audience := range []any{"web", []string{"web", "shop"}, []int{1}} {
+		requireRefused(t, v, signed(jwt.SigningMethodHS256, secret, jwt.MapClaims{"sub": "app", "aud": audience}), "set --auth-audience")
+	}
+}

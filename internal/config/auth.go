@@ -32,7 +32,7 @@ func (a *Auth) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&a.SecretFile, "auth-secret-file", a.SecretFile, "`file` with the secret that tokens are signed with; turns authentication on")
 	flags.StringVar(&a.PublicKeyFile, "auth-public-key-file", a.PublicKeyFile, "`file` with the public key that checks tokens; turns authentication on")
 	flags.StringVar(&a.JWKSURL, "auth-jwks-url", a.JWKSURL, "`URL` of the key set that checks tokens; turns authentication on")
-	flags.StringVar(&a.Audience, "auth-audience", a.Audience, "`name` that a token's aud must hold (default: not checked)")
+	flags.StringVar(&a.Audience, "auth-audience", a.Audience, "`name` that a token's aud must hold; needed with --auth-jwks-url (default: a token must have no aud)")
 	flags.StringVar(&a.Issuer, "auth-issuer", a.Issuer, "`name` that a token's iss must be (default: not checked)")
 	flags.StringVar(&a.RoleClaim, "auth-role-claim", a.RoleClaim, "`claim` that names a token's role")
 	flags.StringVar(&a.AnonymousRole, "auth-anonymous-role", a.AnonymousRole, "`role` of callers without a token (default: they are refused)")
@@ -47,6 +47,8 @@ func (a *Auth) check() error {
 		return errors.New("auth-role-claim must name a claim, such as sub")
 	case a.JWKSURL != "" && !isProtected(a.JWKSURL):
 		return errors.New("auth-jwks-url must be an https:// URL, or http:// on loopback: whoever can change its answer can sign tokens")
+	case a.JWKSURL != "" && a.Audience == "":
+		return errors.New("auth-jwks-url needs auth-audience, the name of this service at the provider: without it, tokens signed for any other application would be let in")
 	case slices.Contains(a.SuperuserRoles, a.AnonymousRole):
 		return errors.New("auth-anonymous-role must not be among superuser-roles: that would turn authentication off")
 	}

@@ -17,6 +17,7 @@ func TestAuthSettingsThatOnlyLookSafeAreRefused(t *testing.T) {
 	for file, reason := range map[string]string{
 		"superuser-roles: admin":                                                  "no effect without",
 		"auth-jwks-url: http://idp.example.com/keys":                              "https://",
+		"auth-jwks-url: https://idp.example.com/keys":                             "needs auth-audience",
 		"auth-secret-file: s\nsuperuser-roles: admin\nauth-anonymous-role: admin": "turn authentication off",
 	} {
 		settings := mustLoad(t, file, nil)
