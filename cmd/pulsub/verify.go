@@ -89,7 +89,7 @@ func siteToVerify(flagged config.Site) (config.Site, error) {
 		Endpoint:        cmp.Or(flagged.Endpoint, os.Getenv("PULSUB_PUBSUB_ENDPOINT"), os.Getenv("PUBSUB_EMULATOR_HOST")),
 	}
 	if site.IsEmbedded() {
-		return site, errors.New("give the --project to check, or a --pubsub-endpoint")
+		return site, errors.New("give the --project and --location to check, or a --pubsub-endpoint")
 	}
 	site.Project = cmp.Or(site.Project, "local")
 	return site, nil
@@ -108,7 +108,7 @@ func backendToVerify(ctx context.Context, site config.Site, onLite liteSite) (ba
 		return nil, errors.New("only Pub/Sub Lite has reservations: add --lite, or remove --reservation")
 	}
 	connection := config.Connection{Project: site.Project, Location: site.Location, Endpoint: site.Endpoint, CredentialsFile: site.CredentialsFile}
-	if err := connection.Check(); err != nil {
+	if err := cmp.Or(connection.Check(), site.CheckLocation()); err != nil {
 		return nil, err
 	}
 	return pubsub.New(ctx, pubsub.Config{

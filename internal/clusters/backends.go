@@ -75,6 +75,9 @@ func (b *Backends) IsImplied(cluster string) bool { return b.sites[cluster].Impl
 // Configured lists the clusters that have a backend of their own.
 func (b *Backends) Configured() []string { return slices.Sorted(maps.Keys(b.sites)) }
 
+// IsAmbiguous tells whether the configuration names several backends, so that an unknown cluster could mean any of them.
+func (b *Backends) IsAmbiguous() bool { return len(slices.DeleteFunc(b.Configured(), b.IsImplied)) > 1 }
+
 func (b *Backends) site(cluster string) Site {
 	return cmp.Or(b.sites[cluster], b.sites[b.defaultCluster])
 }
@@ -85,20 +88,32 @@ func (b *Backends) Place(cluster string) store.Placement {
 	return store.Placement{Cluster: cluster, Kind: cmp.Or(site.Kind, KindPubSub), Project: site.Project, Location: site.Location, StandIn: site.Endpoint != ""}
 }
 
-// At reaches a place with its cluster's credentials. The kind, project and location are those that the topic
+// siteAt is a place with its cluster's credentials. The kind, project and location are those that the topic
 // was created in, whatever the configuration says now.
-func (b *Backends) At(placement store.Placement) (backend.Backend, error) {
+func (b *Backends) siteAt(placement store.Placement) (Site, error) {
 	site := b.site(placement.Cluster)
 	if (placement.Kind != KindPubSub && !placement.IsLite()) || placement.StandIn != (site.Endpoint != "") {
 		where := map[bool]string{true: "the embedded service or an emulator", false: "real Google"}
-		return nil, pulsar.Refuse(pulsar.Unavailable, "The topic was created on %s (%s), but this server reaches cluster %s on %s: restore the configuration",
+		return site, pulsar.Refuse(pulsar.Unavailable, "The topic was created on %s (%s), but this server reaches cluster %s on %s: restore the configuration",
 			where[placement.StandIn], placement.Kind, placement.Cluster, where[site.Endpoint != ""])
 	}
 	if placement.Kind != cmp.Or(site.Kind, KindPubSub) || placement.Project != site.Project || placement.Location != site.Location {
 		site.Reservation = "" // It belongs to the configured place.
 	}
+	// Without a location each replica would publish in its nearest region, and Google would keep no order between them.
+	if placement.Location == "" && !placement.StandIn {
+		placement.Location = lite.Region(site.Location)
+	}
 	site.Kind, site.Project, site.Location, site.Implied = placement.Kind, placement.Project, placement.Location, false
+	return site, nil
+}
 
+// At reaches a place.
+func (b *Backends) At(placement store.Placement) (backend.Backend, error) {
+	site, err := b.siteAt(placement)
+	if err != nil {
+		return nil, err
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.open[site] == nil {

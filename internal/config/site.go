@@ -42,7 +42,7 @@ func (s Site) isStandIn() bool { return s.Project == "" || s.Endpoint != "" }
 func (s *Site) addFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&s.Kind, "kind", s.Kind, "`service` that holds new topics: pubsub or lite (default pubsub)")
 	flags.StringVar(&s.Project, "project", s.Project, "Google project `id`; without an endpoint this means real Pub/Sub")
-	flags.StringVar(&s.Location, "location", s.Location, "Google `region` that new topics are pinned to, such as europe-west1; for Lite also a zone")
+	flags.StringVar(&s.Location, "location", s.Location, "Google `region` that new topics are pinned to, such as europe-west1, which a project needs; for Lite also a zone")
 	flags.StringVar(&s.Reservation, "reservation", s.Reservation, "`id` of the Lite reservation that new topics draw their throughput from")
 	flags.StringVar(&s.Endpoint, endpointFlag, s.Endpoint, "`host:port` of an emulator or of pulsub local, in plain text (also "+emulatorVariable+")")
 	flags.StringVar(&s.CredentialsFile, "credentials-file", s.CredentialsFile, "service account key `file` (default: Application Default Credentials)")
@@ -84,6 +84,14 @@ func (s Site) check(cluster string) error {
 		return cmp.Or(checkAddress(endpointFlag, s.Endpoint), s.checkLite())
 	}
 	return s.checkLite()
+}
+
+// CheckLocation is for a site that will hold topics.
+func (s Site) CheckLocation() error {
+	if !s.isStandIn() && s.Kind != kindLite && s.Location == "" {
+		return errors.New("a project on Pub/Sub needs a location, such as europe-west1: Google keeps order only among messages that are published in one region")
+	}
+	return nil
 }
 
 func (s Site) checkLite() error {

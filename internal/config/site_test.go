@@ -41,3 +41,14 @@ func TestAMistakeInALiteClusterIsNamed(t *testing.T) {
 		require.ErrorContains(t, errors.Join(err, settings.Check()), reason, site)
 	}
 }
+
+func TestTopicsOnRealPubSubNeedALocation(t *testing.T) {
+	for _, file := range []string{"project: shop", "clusters:\n  us: {project: shop-us}"} {
+		settings := mustLoad(t, file, nil)
+		require.ErrorContains(t, settings.Check(), "needs a location, such as europe-west1", file)
+	}
+	for _, file := range []string{"project: shop\nlocation: europe-west1", "project: shop\npubsub-endpoint: 127.0.0.1:8085", "connections:\n  other: {project: shop}"} {
+		settings := mustLoad(t, file, nil)
+		require.NoError(t, settings.Check(), file)
+	}
+}

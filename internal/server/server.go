@@ -235,8 +235,6 @@ func (s *Server) sites(o Options) map[string]clusters.Site {
 	for name, site := range o.Sites() {
 		if site.IsEmbedded() {
 			site.Endpoint = s.Local.Google.Addr()
-		} else if site.Endpoint == "" && site.Location == "" {
-			o.Logger.Warn("Google orders messages only within a region: set location, unless all replicas run in one", "cluster", name)
 		}
 		site.Project = cmp.Or(site.Project, standInProject)
 		sites[name] = clusters.Site(site)
