@@ -35,6 +35,10 @@ func newReadyCommand() *cobra.Command {
 			if endpoint != "" {
 				return probePubSub(ctx, endpoint)
 			}
+			url, err := cli.ServerURL(url, ownURL())
+			if err != nil {
+				return err
+			}
 			trust, err := cli.Trust(caFile)
 			// In the server's own environment, as in its container, the probe needs no flag.
 			if own := strings.TrimSpace(os.Getenv(config.Variable("tls-cert-file"))); own != "" && caFile == "" && isOnLoopback(url) {
@@ -47,11 +51,23 @@ func newReadyCommand() *cobra.Command {
 			return probeServer(ctx, url, trust)
 		},
 	}
-	command.Flags().StringVar(&url, "url", "http://127.0.0.1:8080", "the server's `URL`")
+	command.Flags().StringVar(&url, "url", "", "the server's `URL` (default: PULSUB_URL, else from PULSUB_LISTEN, else "+cli.DefaultURL+")")
 	command.Flags().StringVar(&endpoint, "pubsub-endpoint", "", "ask pulsub local or an emulator at this `host:port` instead")
 	addCAFlag(command.Flags(), &caFile)
 	command.MarkFlagsMutuallyExclusive("url", "pubsub-endpoint")
 	return command
+}
+
+// ownURL is where a server with this environment listens.
+func ownURL() string {
+	host, port, err := net.SplitHostPort(strings.TrimSpace(os.Getenv(config.Variable("listen"))))
+	if err != nil {
+		return cli.DefaultURL
+	}
+	if host == "" || net.ParseIP(host).IsUnspecified() {
+		host = "127.0.0.1"
+	}
+	return "http://" + net.JoinHostPort(host, port)
 }
 
 func isOnLoopback(url string) bool {

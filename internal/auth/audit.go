@@ -3,6 +3,7 @@ package auth
 import (
 	"context"
 	"log/slog"
+	"time"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
@@ -16,7 +17,11 @@ func AuditAction(ctx context.Context, logger *slog.Logger, action string, topic 
 	Audit(ctx, logger, details...)
 }
 
-// Audit writes the line for one change, with the role of ctx's caller. That is empty without authentication.
+// Audit writes the line for one change, at any log level, with the role of ctx's caller. That is empty without authentication.
 func Audit(ctx context.Context, logger *slog.Logger, details ...slog.Attr) {
-	logger.LogAttrs(ctx, slog.LevelInfo, "audit", append([]slog.Attr{slog.String("role", From(ctx).Role)}, details...)...)
+	record := slog.NewRecord(time.Now(), slog.LevelInfo, "audit", 0)
+	record.AddAttrs(slog.String("role", From(ctx).Role))
+	record.AddAttrs(details...)
+	// Straight to the handler, which is what keeps the log level from dropping it.
+	_ = logger.Handler().Handle(ctx, record) // A log that fails has nowhere to say so.
 }

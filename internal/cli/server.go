@@ -26,11 +26,20 @@ type Server struct {
 // Credentials are a token, or the file that holds one.
 type Credentials struct{ Token, TokenFile string }
 
+// ServerURL is the flag's value, else PULSUB_URL, else the fallback.
+func ServerURL(flag, fallback string) (string, error) {
+	url := cmp.Or(flag, variable("PULSUB_URL"), fallback)
+	if !config.IsWebURL(url) {
+		return "", usage(errors.New("--url and PULSUB_URL must look like " + DefaultURL))
+	}
+	return url, nil
+}
+
 // Dial gives a client of the server.
 func Dial(server Server) (*client.Client, error) {
-	url := cmp.Or(server.URL, variable("PULSUB_URL"), DefaultURL)
-	if !config.IsWebURL(url) {
-		return nil, usage(errors.New("--url and PULSUB_URL must look like " + DefaultURL))
+	url, err := ServerURL(server.URL, DefaultURL)
+	if err != nil {
+		return nil, err
 	}
 	token, tokenErr := server.Read()
 	trust, trustErr := Trust(server.CAFile)

@@ -66,6 +66,31 @@ func TestASecondServerOnADataDirectoryIsRefused(t *testing.T) {
 	pulsubtest.NewClient(t, p.URL).CreateTopic("unharmed", 1)
 }
 
+func TestTheReadyCommandAsksTheServerThatTheEnvironmentNames(t *testing.T) {
+	t.Parallel()
+	up, down := strings.TrimPrefix(pulsubtest.Start(t).URL, "http://"), proctest.FreeAddress(t)
+	for environment, code := range map[string]int{
+		"PULSUB_URL=http://" + up:                              0,
+		"PULSUB_LISTEN=" + strings.TrimPrefix(up, "127.0.0.1"): 0,
+		"PULSUB_URL=http://" + down + " PULSUB_LISTEN=" + up:   1,
+		"PULSUB_URL=" + up:                                     2,
+	} {
+		probe := exec.CommandContext(t.Context(), proctest.Binary(t), "ready")
+		probe.Env = proctest.Environ(strings.Fields(environment)...)
+		output, _ := probe.CombinedOutput()
+		require.Equal(t, code, probe.ProcessState.ExitCode(), "%s: %s", environment, output)
+	}
+}
+
+func TestNoLogLevelDropsTheAuditLog(t *testing.T) {
+	t.Parallel()
+	p := proctest.Start(t, "--log-level", "error")
+	pulsubtest.NewClient(t, p.URL).CreateTopic("orders", 0)
+	require.NoError(t, p.Terminate())
+	require.Contains(t, p.Logs(), `msg=audit role="" method=PUT path=/admin/v2/persistent/public/default/orders status=204`)
+	require.NotContains(t, p.Logs(), "shutting down")
+}
+
 func TestHelpAndVersion(t *testing.T) {
 	t.Parallel()
 	for args, want := range map[string]string{"--help": "--database-url", "serve --help": "--listen", "local --help": "--local-listen", "--version": `^pulsub \S+\n$`} {
