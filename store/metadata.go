@@ -19,7 +19,8 @@ type Cluster struct {
 
 // Tenant is also Pulsar 1.x's property.
 type Tenant struct {
-	Name            string
+	Name string
+	// AdminRoles is nil, and not just empty, in a tenant that pulsub added by itself and nobody has set since.
 	AdminRoles      []string
 	AllowedClusters []string
 }

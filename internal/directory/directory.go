@@ -4,6 +4,7 @@ package directory
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/pulsub/pulsub/internal/catalog"
 	"github.com/pulsub/pulsub/internal/clusters"
@@ -63,10 +64,26 @@ func (d *Directory) ClusterOf(name pulsar.Namespace) string {
 	return d.backends.Default()
 }
 
-// AddParents creates what a v1 namespace lacks of its cluster, its property and itself, as part of a write.
-func (d *Directory) AddParents(tx *store.Tx, name pulsar.Namespace) {
+// CheckParents refuses to add a namespace's parents where that would overrule an operator, as a mistyped cluster does.
+func (d *Directory) CheckParents(name pulsar.Namespace) error {
 	if d.catalog.Namespace(name) != nil {
-		return
+		return nil
+	}
+	cluster := d.ClusterOf(name)
+	if tenant := d.catalog.Tenant(name.Tenant); tenant != nil && tenant.AdminRoles != nil && !slices.Contains(tenant.AllowedClusters, cluster) {
+		return pulsar.ClusterNotAllowed(cluster, name.Tenant)
+	}
+	if d.catalog.Cluster(cluster) == nil && d.backends.IsAmbiguous() {
+		return pulsar.Refuse(pulsar.NotFound, "Cluster does not exist: %s. Name one of %s, or create it first to have it on the backend of %s",
+			cluster, strings.Join(d.backends.Configured(), ", "), d.backends.Default())
+	}
+	return nil
+}
+
+// AddParents creates what a v1 namespace lacks of its cluster, its property and itself, as part of a write.
+func (d *Directory) AddParents(tx *store.Tx, name pulsar.Namespace) error {
+	if err := d.CheckParents(name); err != nil || d.catalog.Namespace(name) != nil {
+		return err
 	}
 	cluster := d.ClusterOf(name)
 	if d.catalog.Cluster(cluster) == nil {
@@ -85,6 +102,7 @@ func (d *Directory) AddParents(tx *store.Tx, name pulsar.Namespace) {
 		policies.ReplicationClusters = []string{cluster}
 	}
 	tx.NamespacePut(newNamespace(name, policies))
+	return nil
 }
 
 // set sorts names and drops repeats. It never returns nil.

@@ -202,9 +202,12 @@ func (s *Service) insert(ctx context.Context, tx *store.Tx, c *change, made reso
 	id := c.topic.ID
 	if id == 0 {
 		if s.createsParents(c.topic.Name.Namespace) {
-			s.Directory.AddParents(tx, c.topic.Name.Namespace)
+			err = s.Directory.AddParents(tx, c.topic.Name.Namespace)
 		} else if s.Catalog.Namespace(c.topic.Name.Namespace) == nil {
-			return pulsar.ErrNamespaceNotFoundOnTopic
+			err = pulsar.ErrNamespaceNotFoundOnTopic
+		}
+		if err != nil {
+			return err
 		}
 		if id, err = s.insertTopic(ctx, tx, c, made); err != nil {
 			return err

@@ -58,6 +58,9 @@ func (s *Service) planTopicAt(place store.Placement, target catalog.Target, coun
 	if s.Catalog.Namespace(namespace) == nil && !s.createsParents(namespace) {
 		return nil, pulsar.ErrNamespaceNotFoundOnTopic
 	}
+	if err := s.Directory.CheckParents(namespace); err != nil {
+		return nil, err
+	}
 	if err := policy.CheckProperties(policy.Topic, properties); err != nil {
 		return nil, err
 	}
