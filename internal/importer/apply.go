@@ -16,6 +16,9 @@ type step struct {
 	name, what   string
 	method, path string
 	body         []byte
+	// places is the override that the step copies, and after are those that must be placed before it.
+	places *override
+	after  []*override
 }
 
 // job is the steps for one name, in order.
@@ -47,8 +50,15 @@ func (r *run) apply(ctx context.Context, phases []phase) error {
 
 func (r *run) do(ctx context.Context, steps job) error {
 	for i, s := range steps {
+		if lacking := unplaced(s.after); len(lacking) > 0 {
+			r.note(refused, s.name, "%s: not tried, since it would act on %d topics whose own value is not copied, such as %s", s.what, len(lacking), lacking[0])
+			continue
+		}
 		err := retry(ctx, func() error { return r.writer.Send(ctx, s.method, s.path, s.body) })
 		if err == nil || slices.ContainsFunc(existsAlready, func(exists error) bool { return errors.Is(err, exists) }) {
+			if s.places != nil {
+				s.places.isPlaced = true
+			}
 			r.mu.Lock()
 			r.report.Counts[s.kind].Copied++
 			r.mu.Unlock()

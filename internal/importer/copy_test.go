@@ -198,3 +198,49 @@ func TestNoPolicyIsCopiedThatWouldDeleteFromTheTargetsOwnTopics(t *testing.T) {
 	assert.Empty(t, r.target.Do("GET", "/admin"+shared+"/messageTTL", nil).Body)
 	assert.Equal(t, "3", get(r.target, shared+"/maxProducersPerTopic"))
 }
+
+func TestANamespacesPolicyWaitsForEveryTopicsOwnValue(t *testing.T) {
+	r := newRig(t)
+	set(t, r.source, shop...)
+	set(t, r.source, [][3]string{
+		{"POST", sales + "/messageTTL", "1"}, {"POST", orders + "/messageTTL?messageTTL=0", ""},
+		{"POST", sales + "/retention", `{"retentionTimeInMinutes":1,"retentionSizeInMB":-1}`},
+		{"POST", orders + "/retention?isGlobal=true", `{"retentionTimeInMinutes":2,"retentionSizeInMB":-1}`},
+		{"POST", sales + "/deduplication", "true"}, {"POST", sales + "/maxProducersPerTopic", "3"},
+	}...)
+	failures := func() string {
+		report, err := r.try(importer.Options{IgnoreBlockers: true})
+		require.ErrorContains(t, err, "not everything was copied")
+		return strings.Join(found(report, "refused"), "\n")
+	}
+	const heldBack = ": not tried, since it would act on 1 topics whose own value is not copied, such as persistent://shop/sales/orders"
+
+	// The topic cannot be read, so nothing that drops messages is copied.
+	r.answer("/admin"+orders+"/partitions", http.StatusPreconditionFailed, `{"reason":"no"}`)
+	assert.Equal(t, "shop/sales: policy deduplication"+heldBack+"\nshop/sales: policy messageTTL"+heldBack+"\nshop/sales: policy retention"+heldBack, failures())
+	assert.Equal(t, "3", get(r.target, sales+"/maxProducersPerTopic"))
+	r.answers.Clear()
+
+	// It cannot be created, so neither of its values arrives.
+	allow := r.target.PubSub.Faults().Intercept("CreateTopic", func(context.Context, any) error {
+		return status.Error(codes.PermissionDenied, "denied")
+	})
+	assert.Contains(t, failures(), "shop/sales: policy messageTTL"+heldBack)
+	assert.Empty(t, r.target.Do("GET", "/admin"+sales+"/messageTTL", nil).Body)
+	allow()
+
+	// The target refuses one of them, which stands in front of the global value too.
+	r.answers.Store("/admin"+orders+"/retention", http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		minutes := map[bool]string{false: "-1", true: "2"}[request.URL.Query().Has("isGlobal")]
+		_, _ = w.Write([]byte(`{"retentionTimeInMinutes":` + minutes + `,"retentionSizeInMB":-1}`))
+	}))
+	refused := failures()
+	assert.Contains(t, refused, "shop/sales: policy retention"+heldBack)
+	assert.Contains(t, refused, "orders: policy retention (global)"+heldBack)
+	assert.Equal(t, "1", get(r.target, sales+"/messageTTL"))
+	assert.Equal(t, "0", get(r.target, orders+"/messageTTL?applied=true"))
+
+	r.answers.Clear()
+	r.run(importer.Options{})
+	assert.JSONEq(t, get(r.source, sales+"/retention"), get(r.target, sales+"/retention"))
+}

@@ -19,15 +19,14 @@ func (r *run) plan(found *survey) []phase {
 	for _, t := range found.tenants {
 		tenantJobs = append(tenantJobs, r.planTenant(t))
 	}
-	for _, n := range found.namespaces {
-		namespaceJobs = append(namespaceJobs, r.planNamespace(n))
-		held := cmp.Or(n.target, &namespace{})
-		policyJobs = append(policyJobs, r.planPolicies(n.String(), adminPath("namespaces", n.name), r.sparingBystanders(n, held.policies), held.policies))
-		r.noteUnknownPolicies(n)
-		r.noteStrayGrants(n)
-	}
 	for _, t := range found.topics {
 		topicJobs = append(topicJobs, r.planTopic(t))
+	}
+	for _, n := range found.namespaces {
+		namespaceJobs = append(namespaceJobs, r.planNamespace(n))
+		policyJobs = append(policyJobs, r.planNamespacePolicies(n))
+		r.noteUnknownPolicies(n)
+		r.noteStrayGrants(n)
 	}
 	r.checkBudget("topics", &r.report.Topics)
 	r.checkBudget("subscriptions", &r.report.Subscriptions)
@@ -36,7 +35,8 @@ func (r *run) plan(found *survey) []phase {
 		{"copying tenants", tenantJobs},
 		{"copying namespaces", namespaceJobs},
 		{"copying topics", topicJobs},
-		// Last, since a limit that was lowered on the source could refuse the topics and subscriptions that it has.
+		// Last, since a limit that was lowered on the source could refuse the topics and subscriptions that it has,
+		// and since the topics' own values must be there first.
 		{"copying policies", policyJobs},
 	}
 	for _, p := range phases {

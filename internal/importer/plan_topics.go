@@ -13,6 +13,7 @@ import (
 
 func (r *run) planTopic(t *topicMove) job {
 	name, path, held := t.String(), client.TopicPath(t.name), cmp.Or(t.target, &topic{})
+	t.overrides = overridesOf(t)
 	if t.target != nil && (held.Partitions == 0) != (t.source.Partitions == 0) {
 		r.note(otherKind, name, "%d partitions on the source, and %d on the target", t.source.Partitions, held.Partitions)
 		return nil
@@ -22,7 +23,7 @@ func (r *run) planTopic(t *topicMove) job {
 		r.planPartitions(t),
 		r.planSubscriptions(t),
 		r.planGrants(name, "role", path+"/permissions/", t.in.source.Grants.Topics[name], heldGrants),
-		r.planPolicies(name, path, t.source.policies, held.policies),
+		r.planTopicPolicies(t, held.policies),
 	)
 }
 

@@ -148,21 +148,46 @@ func (s slot) deletes(value []byte) bool {
 	return err == nil && policy.Resolve(settings, nil).NeedsOwner()
 }
 
-// planPolicies compares values in the form that pulsub stores them in.
-func (r *run) planPolicies(name, path string, source, target policyValues) (steps job) {
-	for _, at := range slices.SortedFunc(maps.Keys(source), func(a, b slot) int { return cmp.Compare(a.String(), b.String()) }) {
-		wanted, copies := r.checkPolicy(name, at, source[at])
-		if !copies {
-			continue
-		}
-		s := step{kind: policies, name: name, what: "policy " + at.String(), method: http.MethodPost, path: at.route(path, ""), body: source[at]}
-		held := target[at]
-		if parsed, err := at.Parse(held, at.scope, anyLimits); err == nil {
-			held = parsed.Value
-		}
-		steps = append(steps, r.unlessHeld(s, string(wanted.Value), string(held), held != nil)...)
+// slots are in order of name, which puts a topic's own value before its global one.
+func (v policyValues) slots() []slot {
+	return slices.SortedFunc(maps.Keys(v), func(a, b slot) int { return cmp.Compare(a.String(), b.String()) })
+}
+
+func (r *run) planNamespacePolicies(n *namespaceMove) (steps job) {
+	held := cmp.Or(n.target, &namespace{}).policies
+	source := r.sparingBystanders(n, held)
+	for _, at := range source.slots() {
+		s := step{name: n.String(), path: adminPath("namespaces", n.name), body: source[at], after: overridesIn(n, at, source[at])}
+		steps = append(steps, r.planPolicy(s, at, held[at])...)
 	}
 	return steps
+}
+
+func (r *run) planTopicPolicies(t *topicMove, held policyValues) (steps job) {
+	for _, at := range t.source.policies.slots() {
+		s := step{name: t.String(), path: client.TopicPath(t.name), body: t.source.policies[at], places: t.overrides[at]}
+		if s.places != nil {
+			s.places.isPlaced = held[at] != nil
+		} else if own := t.overrides[slot{at.Policy, policy.OnTopic}]; own != nil {
+			s.after = []*override{own}
+		}
+		steps = append(steps, r.planPolicy(s, at, held[at])...)
+	}
+	return steps
+}
+
+// planPolicy completes a step that has its holder's name and path, and the value. It compares values in the form
+// that pulsub stores them in.
+func (r *run) planPolicy(s step, at slot, held []byte) job {
+	wanted, copies := r.checkPolicy(s.name, at, s.body)
+	if !copies {
+		return nil
+	}
+	s.kind, s.what, s.method, s.path = policies, "policy "+at.String(), http.MethodPost, at.route(s.path, "")
+	if parsed, err := at.Parse(held, at.scope, anyLimits); err == nil {
+		held = parsed.Value
+	}
+	return r.unlessHeld(s, string(wanted.Value), string(held), held != nil)
 }
 
 func (r *run) checkPolicy(name string, at slot, value []byte) (change policy.Change, copies bool) {

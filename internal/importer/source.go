@@ -42,6 +42,7 @@ type topicMove struct {
 	// subscriptions are those to copy, and subscribed has the target's by partition index.
 	subscriptions map[string]*subscription
 	subscribed    map[int][]string
+	overrides     map[slot]*override
 }
 
 type subscription struct {
