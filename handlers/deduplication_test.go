@@ -46,6 +46,14 @@ func TestDeduplicationActs(t *testing.T) {
 			require.Equal(t, []string{"off1", "off1", "a1", "a5", "b1", "no id", "no id"}, g.take(7))
 			require.Zero(t, g.backlog())
 		},
+		"only for a name that was given": func(t *testing.T, g *governed) {
+			g.set("deduplication", "true")
+			require.Empty(t, duplicatesAmong(t, g.Client, g.topic, "", 5))
+			require.Empty(t, duplicatesAmong(t, g.Client, g.topic, "", 1, 5))
+			require.Equal(t, []int{2}, duplicatesAmong(t, g.Client, g.topic, "RestProducer", 2, 2))
+			require.Empty(t, duplicatesAmong(t, g.Client, g.topic, "", 2))
+			require.Equal(t, []string{"5", "1", "5", "RestProducer2", "2"}, g.take(5))
+		},
 		"off and on again": func(t *testing.T, g *governed) {
 			for _, step := range []struct {
 				on string

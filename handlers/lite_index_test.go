@@ -228,6 +228,18 @@ func TestOnLiteAPublishWithALostReplyIsFoundOrItsRepeatKnown(t *testing.T) {
 	require.EqualValues(t, 9, l.Stats(topic).MsgInCounter)
 }
 
+func TestOnLiteAnUnnamedMessageThatIsReadBackRaisesNobodysSeries(t *testing.T) {
+	l := startSharedLite(t, google.Switches{})
+	topic := l.CreateTopic("t", 0, "s")
+	l.Expect(204, "POST", topic+"/deduplicationEnabled", "true")
+	restore := l.PubSub.Faults().Intercept("lite.Subscribe", refuseStream)
+	l.PubSub.Faults().LoseNextReply(faults.LitePublishBatch)
+	require.Contains(t, l.Do("POST", topic+"/messages", sequenced("", 9)).Body, "unavailable")
+	restore()
+	require.Empty(t, duplicatesAmong(t, l.Client, topic, "RestProducer", 1))
+	require.Equal(t, []string{"9", "RestProducer1"}, pulsubtest.Payloads(l.Consume(topic+"/subscription/s", 2)))
+}
+
 func refuseStream(context.Context, any) error { return status.Error(codes.PermissionDenied, "not now") }
 
 func TestOnLiteAPublishNeedsNoIndexAndStatisticsNeedNoLite(t *testing.T) {

@@ -84,7 +84,7 @@ func (r *request) publication(topic pulsar.Topic) (*owner.Publication, error) {
 		return nil, err
 	}
 	given.warnOfUnknownKeys(r)
-	publication.Client = r.client(cmp.Or(string(given.producerName), defaultProducer))
+	publication.Client = r.producer(string(given.producerName), defaultProducer)
 	publication.Messages = given.messages
 	return publication, nil
 }

@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"net/url"
@@ -142,6 +143,13 @@ func (r *request) client(name string) pulsar.Client {
 	return pulsar.Client{
 		Name: name, Address: "/" + r.address(), Version: agent[:min(len(agent), maxClientText)], Tenant: r.gin.GetHeader(client.TenantHeader),
 	}
+}
+
+// producer is the client that publishes under the name it gave, or else is shown under a default.
+func (r *request) producer(given, byDefault string) pulsar.Client {
+	producer := r.client(cmp.Or(given, byDefault))
+	producer.Named = given != "" && r.gin.GetHeader(client.UnnamedHeader) == ""
+	return producer
 }
 
 // address is the caller's host, also if another replica has passed the request on.

@@ -34,7 +34,9 @@ func (a *API) producerSocket(r *request, topic pulsar.Topic) error {
 		SendTimeout:     q.millis("sendTimeoutMillis", defaultSendTimeoutMillis),
 		MaxPending:      q.queueSize("maxPendingMessages", ws.MaxQueue),
 	}
-	spec.Route.Client, spec.Named = q.client("producerName")
+	producer, named := q.client("producerName")
+	producer.Named = named
+	spec.Route.Client = producer
 	spec.Route.SinglePartition = q.choice("messageRoutingMode", "SinglePartition", "RoundRobinPartition") == "SinglePartition"
 	var err error
 	if spec.Route.Hashing, err = pulsar.ParseHashingScheme(q.text("hashingScheme")); err != nil {

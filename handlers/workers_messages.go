@@ -21,6 +21,9 @@ func (a *API) feedWorker(r *request, name workers.Name) error {
 		return err
 	}
 	results, err := a.Workers.Publish(r.ctx, name, inputs)
+	if slices.ContainsFunc(results, func(result pipe.Result) bool { return result.NameIgnored }) {
+		r.warn("producerName has no effect on a Google topic")
+	}
 	return r.json(map[string]any{"results": results}, err)
 }
 
@@ -36,13 +39,8 @@ func (r *request) workerInputs() ([]pipe.Input, error) {
 	if len(given.hashingScheme) > 0 || r.gin.Query("hashingScheme") != "" {
 		return nil, pulsar.Refuse(pulsar.Invalid, "A worker takes hashingScheme from its spec: leave it out of the request")
 	}
-	if len(given.producerName) > 0 {
-		// Deduplication would take one producer's messages for repeats of another's, and drop them.
-		if slices.ContainsFunc(given.messages, func(m pipe.Input) bool { return m.SequenceID != nil }) {
-			return nil, pulsar.Refuse(pulsar.Invalid, "A worker publishes under its own name, so sequence ids cannot count for a producerName: "+
-				"leave one of them out, or publish to the topic itself")
-		}
-		r.warn("producerName has no effect: a worker publishes under its own name")
+	for i := range given.messages {
+		given.messages[i].ProducerName = string(given.producerName)
 	}
 	given.warnOfUnknownKeys(r)
 	return given.messages, nil

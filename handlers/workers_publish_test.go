@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -233,13 +235,37 @@ func TestALogicalMessageIsPublishedAsItsPartsOrNotAtAll(t *testing.T) {
 	})
 }
 
-func TestAWorkerRefusesSequenceIDsOfAnotherProducer(t *testing.T) {
-	w := newWorkerRig(t, false)
+func TestCallersOfAWorkerKeepTheirOwnSequenceIDs(t *testing.T) {
+	t.Parallel()
+	srv := pulsubtest.Start(t)
+	topic := srv.CreateTopic("orders", 0, "sub")
+	srv.Expect(http.StatusNoContent, http.MethodPost, topic+"/deduplicationEnabled", "true")
+	srv.Publish(topic, "owned here")
+	want := []string{"owned here"}
+	// The second worker's messages pass from replica to replica.
+	for name, host := range map[string]*pulsubtest.Server{"near": srv, "far": srv.Replica()} {
+		worker := "/pulsub/v1/workers/public/" + name
+		host.Expect(http.StatusNoContent, http.MethodPut, worker, settings{"kind": "publish", "topic": "persistent://public/default/orders", "batchDelayMs": 50})
+		for range 2 {
+			var callers sync.WaitGroup // They come within one batch's delay.
+			for _, producer := range []string{"", name, name + "-b"} {
+				callers.Go(func() {
+					assert.Equal(t, http.StatusOK, host.Do(http.MethodPost, worker+"/messages", sequenced(producer, 1)).Status)
+				})
+			}
+			callers.Wait()
+		}
+		require.Equal(t, []int{1}, duplicatesAmong(t, srv.Client, topic, name, 1), "a name has one series, whichever way it comes in")
+		want = append(want, "1", "1", name+"1", name+"-b1")
+	}
+	require.EqualValues(t, len(want), srv.Stats(topic).MsgInCounter)
+	require.ElementsMatch(t, want, pulsubtest.Payloads(srv.Consume(topic+"/subscription/sub", len(want))))
+}
+
+func TestAWorkerSaysThatAGoogleTopicKeepsNoProducerName(t *testing.T) {
+	w := newWorkerRig(t, true)
 	w.create("orders")
 	w.putPublisher(nil)
-	refused := w.Expect(http.StatusBadRequest, http.MethodPost, workerPath+"/messages",
-		settings{"producerName": "other", "messages": []settings{{"payload": "refused", "sequenceId": 1}}})
-	require.Contains(t, refused.Reason(), "producerName")
-	w.feed(settings{"payload": "own", "sequenceId": 1})
-	require.Equal(t, []string{"own"}, w.readPayloads("orders", 1))
+	reply := w.Expect(http.StatusOK, http.MethodPost, workerPath+"/messages", settings{"producerName": "p", "messages": []settings{{"payload": "x"}}})
+	require.Contains(t, reply.Header.Get("Warning"), "producerName has no effect")
 }

@@ -110,7 +110,7 @@ func TestWorkersOfTwoTenantsKeepTheirOwnSequenceIDs(t *testing.T) {
 	srv := pulsubtest.Start(t)
 	topic := srv.CreateTopic("orders", 0, "sub")
 	srv.Expect(http.StatusNoContent, http.MethodPost, topic+"/deduplicationEnabled", "true")
-	// The worker of the topic's own tenant goes on with the series of its bare name.
+	// The worker of the topic's own tenant has the series of the bare name.
 	srv.Expect(http.StatusOK, http.MethodPost, topic+"/messages", `{"producerName":"feed","messages":[{"payload":"stored","sequenceId":1}]}`)
 	for _, c := range []struct {
 		tenant string
@@ -120,7 +120,7 @@ func TestWorkersOfTwoTenantsKeepTheirOwnSequenceIDs(t *testing.T) {
 		worker := "/pulsub/v1/workers/" + c.tenant + "/feed"
 		c.host.Expect(http.StatusNoContent, http.MethodPut, worker, settings{"kind": "publish", "topic": "persistent://public/default/orders"})
 		for range 2 {
-			c.host.Expect(http.StatusOK, http.MethodPost, worker+"/messages", settings{"messages": []settings{{"payload": c.tenant, "sequenceId": 1}}})
+			c.host.Expect(http.StatusOK, http.MethodPost, worker+"/messages", settings{"producerName": "feed", "messages": []settings{{"payload": c.tenant, "sequenceId": 1}}})
 		}
 	}
 	require.EqualValues(t, 3, srv.Stats(topic).MsgInCounter)

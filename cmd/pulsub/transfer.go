@@ -23,7 +23,7 @@ var sharedFlags = []settingFlag{
 	{"topic", "topic", "persistent://tenant/namespace/topic, or the `name` of a Google topic"},
 	{"project", "project", "Google project `id` (default: PULSUB_PROJECT)"},
 	{"credentials-file", adapter.CredentialsFile, "service account key `file` (default: PULSUB_CREDENTIALS_FILE, else Application Default Credentials)"},
-	{"user", adapter.User, "the `name` that a Pulsar topic's stats show for this client"},
+	{"user", adapter.User, "the `name` that a Pulsar topic's stats show for this client, and that deduplication goes by"},
 	{"retry-attempts", "retryAttempts", "`count` of retries after a passing fault (default 5)"},
 	{"retry-delay-ms", "retryDelayMs", "`milliseconds` before a retry (default 1000)"},
 	{"log-level", adapter.LogLevel, "`level` of the log: off, error, info or verbose (default: off, or info with --log-file)"},

@@ -32,7 +32,7 @@ func run(ctx context.Context, kind spec.Kind, options Options, work func(*plan, 
 	}
 	defer closeLog()
 	env := pipe.Env{Logger: logger, Counters: &pipe.Counters{}, Client: pulsar.Client{
-		Name: cmp.Or(p.local[adapter.User].Value, "pulsub-cli"), Version: "pulsub/" + version.String(),
+		Name: cmp.Or(p.local[adapter.User].Value, "pulsub-cli"), Named: p.local[adapter.User].Value != "", Version: "pulsub/" + version.String(),
 	}}
 	logger.Info("started", "user", env.Client.Name, "format", p.Format, "kind", kind, "topic", p.spec.Topic, "subscription", p.spec.Subscription)
 	if err = p.connected(ctx, env, work); err != nil {

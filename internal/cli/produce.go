@@ -19,17 +19,23 @@ const interruptGrace = 3 * time.Second
 
 var errInterrupted = errors.New("interrupted")
 
-// Produce publishes the messages of a file or a pipe, in order. It returns nil only if all of them are stored.
+// Produce publishes the messages of a file or a pipe, in order. It returns nil only if all of them are stored, now or as an earlier run's.
 func Produce(ctx context.Context, options Options) error {
 	return run(ctx, spec.Publish, options, func(p *plan, env pipe.Env) error {
-		err := (&producer{plan: p, env: env, progress: newProgress("published")}).produce(ctx)
+		producer := &producer{plan: p, env: env, progress: newProgress("published")}
+		err := producer.produce(ctx)
+		if producer.repeats > 0 {
+			env.Logger.Warn("dropped as repeats", "messages", producer.repeats)
+			fmt.Fprintf(p.Stderr, "pulsub: messages dropped as repeats: %d. The topic has had their sequence ids, or higher ones, from --user %q; "+
+				"if they are new, publish them under another name\n", producer.repeats, env.Client.Name)
+		}
 		if err == nil {
 			return nil
 		}
 		if ctx.Err() != nil {
 			err = &Error{ExitInterrupted, errInterrupted}
 		}
-		return fmt.Errorf("%w (published: %d)", err, env.Counters.Counts().Published)
+		return fmt.Errorf("%w (published: %d)", err, env.Counters.Counts().Published-producer.repeats)
 	})
 }
 
@@ -38,6 +44,8 @@ type producer struct {
 	env       pipe.Env
 	publisher *pipe.Publisher
 	progress  *progress
+	// repeats counts the messages that deduplication dropped.
+	repeats int64
 }
 
 // sent is a record that waits for its results.
@@ -145,6 +153,11 @@ func (p *producer) collect(queue <-chan sent, stopReading func()) (failure error
 	for next := range queue {
 		stored := 0
 		for _, result := range next.pending.Wait() {
+			if result.Repeat {
+				p.repeats++
+				p.env.Logger.Debug("dropped as a repeat", "record", next.number)
+				continue
+			}
 			if result.Err == nil {
 				stored++
 				p.env.Logger.Debug("published", "record", next.number, "id", result.ID)

@@ -23,6 +23,9 @@ import (
 const (
 	// TenantHeader carries a worker's tenant from one replica to another.
 	TenantHeader = "X-Pulsub-Tenant"
+	// UnnamedHeader marks a producerName that is only a default, for statistics to show. It lacks the prefix that
+	// only replicas may use, since the command line sends it too.
+	UnnamedHeader = "Pulsub-Unnamed"
 
 	// maxReply holds the largest batch with every byte escaped.
 	maxReply = 256 << 20
@@ -111,6 +114,9 @@ func (c *Client) call(ctx context.Context, call call) error {
 	request.Header.Set("User-Agent", call.as.Version)
 	if call.as.Tenant != "" {
 		request.Header.Set(TenantHeader, call.as.Tenant)
+	}
+	if call.as.Name != "" && !call.as.Named {
+		request.Header.Set(UnnamedHeader, "true")
 	}
 	status, received, err := c.send(request)
 	switch {

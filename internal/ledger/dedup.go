@@ -64,7 +64,7 @@ func (l *Log) forgetSequences(ctx context.Context, b *batch, now time.Time) erro
 
 func (b *batch) hasSequences() bool {
 	return slices.ContainsFunc(b.parts, func(p part) bool {
-		return slices.ContainsFunc(p.messages, func(m *pulsar.Message) bool { return m.SequenceID != nil })
+		return p.of.client.Named && slices.ContainsFunc(p.messages, func(m *pulsar.Message) bool { return m.SequenceID != nil })
 	})
 }
 
@@ -90,7 +90,7 @@ func (l *Log) PendingSequence(ctx context.Context, producer string) (int64, erro
 	l.mu.Lock()
 	for _, a := range l.writer.queue {
 		for _, message := range a.messages {
-			if a.client.Name == producer && message.SequenceID != nil {
+			if a.client.Named && a.client.Name == producer && message.SequenceID != nil {
 				highest = max(highest, *message.SequenceID)
 			}
 		}

@@ -124,7 +124,7 @@ type share struct {
 func (t *Topic) send(ctx context.Context, p *Publication, namedIndex int, turn func() uint64) (wait func() []Result) {
 	v := t.view.Load()
 	results := make([]Result, len(p.Messages))
-	shares, deduplicated := map[int]*share{}, t.Policies().Deduplication
+	shares, deduplicated := map[int]*share{}, p.Client.Named && t.Policies().Deduplication
 	for place, message := range p.Messages {
 		index := v.route(p, namedIndex, message, turn, deduplicated)
 		if v.partitions[index] == nil {

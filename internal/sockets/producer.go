@@ -31,8 +31,6 @@ var (
 type ProducerSpec struct {
 	// Route says where each message goes, and who sends it. It has no messages.
 	Route owner.Publication
-	// Named is whether the client chose its name, which no other producer may then have.
-	Named bool
 	// FirstSequenceID is zero to go on from what deduplication remembers of the name, if anything.
 	FirstSequenceID int64
 	// SendTimeout is zero for none.
@@ -70,12 +68,12 @@ func (s *Service) OpenProducer(ctx context.Context, spec ProducerSpec) (Session,
 		return nil, err
 	}
 	attached, err := despiteLeavers(ctx, func() (*owner.Producer, error) {
-		return s.Owner.ConnectProducer(ctx, spec.Route.Topic, spec.Route.Client, spec.Named)
+		return s.Owner.ConnectProducer(ctx, spec.Route.Topic, spec.Route.Client, spec.Route.Client.Named)
 	})
 	if err != nil {
 		return nil, err
 	}
-	if spec.Named && spec.FirstSequenceID == 0 {
+	if spec.Route.Client.Named && spec.FirstSequenceID == 0 {
 		last, err := attached.LastSequenceID(ctx)
 		if err != nil {
 			attached.Close()

@@ -1,6 +1,7 @@
 package pipe
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -33,6 +34,8 @@ type item struct {
 	// err is why it cannot be published, or why the latest attempt failed.
 	err   error
 	fatal bool
+	// nameIgnored is for the Result.
+	nameIgnored bool
 	// decided says that its result is fixed. It is finished once a failure has been reported too.
 	decided bool
 }
@@ -79,6 +82,7 @@ func (p *Publisher) expand(inputs []Input) ([]*item, *Pending, error) {
 	for i := range all {
 		it := &all[i]
 		items[i], it.pending, it.result, it.size = it, pending, &results[i], it.message.Size()+len(it.original)
+		it.result.NameIgnored = it.nameIgnored
 		if it.err == nil {
 			it.err = it.to.check(&it.message)
 		}
@@ -91,9 +95,7 @@ func (p *Publisher) newItem(input *Input, overrides map[string]sink) item {
 	if input.Encoding != "" {
 		it.message.Properties = with(input.Properties, map[string]string{EncodingProperty: input.Encoding})
 	}
-	if it.message.Producer == "" {
-		it.message.Producer = p.env.Client.Name
-	}
+	it.message.Producer = cmp.Or(input.ProducerName, p.env.Client.Name)
 	switch name := input.Properties[TopicProperty]; {
 	case it.err != nil:
 	case overrides[name] != nil:
@@ -105,8 +107,13 @@ func (p *Publisher) newItem(input *Input, overrides map[string]sink) item {
 	case it.to == nil:
 		it.err, it.fatal = ErrNoTopic, true
 	}
-	if _, isGoogle := it.to.(googleSink); isGoogle && it.err == nil && needsPulsar(&input.Message) {
-		it.err = errPulsarOnly
+	switch to := it.to.(type) {
+	case googleSink:
+		if it.nameIgnored = input.ProducerName != ""; it.err == nil && needsPulsar(&input.Message) {
+			it.err = errPulsarOnly
+		}
+	case *pulsarSink:
+		it.to = to.as(input.ProducerName)
 	}
 	return it
 }

@@ -14,7 +14,8 @@ const unorderedWidth = 64
 
 var errHalted = pulsar.Refuse(pulsar.Conflict, "The message was not published, because an earlier failure has stopped the worker")
 
-type laneKey struct{ topic, key string }
+// laneKey has what the messages of one request must share: on a Google topic their key, and on a Pulsar one their producer.
+type laneKey struct{ topic, key, producerName string }
 
 // lane is the queue of messages that can share a request. It exists while it has messages or senders.
 // The Publisher's lock guards it, and is needed by every function here that does not take it.
@@ -44,8 +45,11 @@ type departure struct {
 
 func (p *Publisher) laneOf(it *item) *lane {
 	key := laneKey{topic: it.to.name()}
-	_, isGoogle := it.to.(googleSink)
-	merges := p.inOrder || !isGoogle
+	to, isPulsar := it.to.(*pulsarSink)
+	if isPulsar {
+		key.producerName = to.producerName
+	}
+	merges := p.inOrder || isPulsar
 	if !merges {
 		key.key = it.message.Key
 	}
@@ -210,6 +214,7 @@ func (p *Publisher) record(ctx context.Context, batch []*item, outcomes []outcom
 		case it.decided:
 		case err == nil:
 			it.decided, it.result.ID, published = true, outcomes[i].id, append(published, it)
+			it.result.Repeat = outcomes[i].repeat
 		case p.life.Err() != nil:
 			it.err, failed = errStopped, append(failed, it)
 		case ctx.Err() != nil || (it.clock != nil && !time.Now().Before(it.clock.deadline)):

@@ -24,6 +24,8 @@ const (
 // Input is a message to publish. Its memory must not change until its result is there.
 type Input struct {
 	pulsar.Message
+	// ProducerName, if set, is the caller's own. A Pulsar topic gets the message under it, and deduplicates by it.
+	ProducerName string
 	// Encoding, if set, is recorded as EncodingProperty.
 	Encoding string
 	// Err marks a message that is already known to be bad, such as one with a property that is not
@@ -40,6 +42,8 @@ type Result struct {
 	// ID is the service's id, unless Err is set.
 	ID  string
 	Err error
+	// Repeat tells that deduplication dropped the message, and NameIgnored that it went to a Google topic, which keeps no ProducerName.
+	Repeat, NameIgnored bool
 	// Original is a failure's Input.Original. Without one, the JSON shows message.
 	Original json.RawMessage
 	message  *pulsar.Message

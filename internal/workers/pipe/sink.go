@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pulsub/pulsub/internal/backend/native"
+	"github.com/pulsub/pulsub/internal/ledger"
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/workers/spec"
@@ -33,6 +34,8 @@ type sink interface {
 type outcome struct {
 	id  string
 	err error
+	// repeat tells that deduplication dropped the message.
+	repeat bool
 	// failedAt is the Pulsar partition that failed the message, if that is known.
 	failedAt *int
 }
@@ -84,6 +87,25 @@ type pulsarSink struct {
 	*worker
 	topic    pulsar.Topic
 	fullName string
+	// producerName, if set, is a caller's, and takes the place of the worker's own.
+	producerName string
+}
+
+func (s *pulsarSink) as(producerName string) *pulsarSink {
+	if producerName == "" {
+		return s
+	}
+	named := *s
+	named.producerName = producerName
+	return &named
+}
+
+func (s *pulsarSink) producer() pulsar.Client {
+	client := s.env.Client
+	if s.producerName != "" {
+		client.Name, client.Named = s.producerName, true
+	}
+	return client
 }
 
 func (s *pulsarSink) name() string { return s.fullName }
@@ -115,7 +137,7 @@ func (s *pulsarSink) check(m *pulsar.Message) error {
 
 func (s *pulsarSink) publish(ctx context.Context, messages []*pulsar.Message) []outcome {
 	results, err := s.env.Topics.Publish(ctx, &owner.Publication{
-		Topic: s.topic, Hashing: s.spec.HashingScheme, Client: s.env.Client, Messages: messages, Enveloped: s.forwards(),
+		Topic: s.topic, Hashing: s.spec.HashingScheme, Client: s.producer(), Messages: messages, Enveloped: s.forwards(),
 	})
 	if len(messages) > 1 && isAboutOneMessage(err) {
 		return s.publishHalves(ctx, messages)
@@ -128,7 +150,7 @@ func (s *pulsarSink) publish(ctx context.Context, messages []*pulsar.Message) []
 		case results[i].Err != nil:
 			outcomes[i] = outcome{err: results[i].Err, failedAt: results[i].FailedAt}
 		default:
-			outcomes[i].id = results[i].ID.String()
+			outcomes[i] = outcome{id: results[i].ID.String(), repeat: results[i].ID.Position == ledger.Duplicate}
 		}
 	}
 	return outcomes
