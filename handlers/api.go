@@ -155,6 +155,7 @@ func (a *API) addRoutes() {
 	a.addRecoveryRoutes(a.engine.Group("/pulsub/v1/recovery"))
 	a.addWorkerRoutes(a.engine.Group("/pulsub/v1"))
 	a.addRangeRoutes(a.engine.Group("/pulsub/v1/ranges"))
+	a.addIngestRoutes(a.engine.Group("/pulsub/v1/ingest"))
 	a.engine.POST("/pulsub/v1/presence", a.serve(a.presence))
 	a.engine.GET("/pulsub/v1/resources", a.serve(a.resources))
 	a.engine.GET("/pulsub/v1/whoami", a.serve(a.whoami))

@@ -56,7 +56,7 @@ func TestIngestKeepsEachKeysOrderThroughFailedPublishes(t *testing.T) {
 	require.Empty(t, slices.Concat(srv.PubSub.TopicNames(), srv.PubSub.SubscriptionNames()))
 }
 
-func TestIngestRunsWithoutARequestAndPassesOverWhatCannotBeStored(t *testing.T) {
+func TestIngestRunsWithoutARequestAndStoresAllTheAttributesThatGoogleTakes(t *testing.T) {
 	t.Parallel()
 	srv := pulsubtest.Start(t)
 	topic := srv.CreateTopic("orders", 0)
@@ -65,16 +65,16 @@ func TestIngestRunsWithoutARequestAndPassesOverWhatCannotBeStored(t *testing.T) 
 	ingest, direct := srv.IngestTopic("orders"), srv.Resources("orders")[0].Subscriptions["d"]
 	srv.Shutdown()
 
-	tooMany := map[string]string{}
+	many := map[string]string{}
 	for _, name := range pulsubtest.Numbered("p", 95) {
-		tooMany[name] = ""
+		many[name] = ""
 	}
 	google := newGoogleClient(t, srv)
 	google.publish(ingest, &pubsub.Message{Data: []byte("a"), OrderingKey: "k"},
-		&pubsub.Message{Data: []byte("unstorable"), OrderingKey: "k", Attributes: tooMany}, &pubsub.Message{Data: []byte("b"), OrderingKey: "k"})
+		&pubsub.Message{Data: []byte("many"), OrderingKey: "k", Attributes: many}, &pubsub.Message{Data: []byte("b"), OrderingKey: "k"})
 	srv.Restart()
-	require.Equal(t, []string{"a", "b"}, google.take(direct, 2))
-	require.EqualValues(t, 1, srv.Stats(topic).IngestDroppedCounter)
+	require.Equal(t, []string{"a", "many", "b"}, google.take(direct, 3))
+	require.Zero(t, srv.Stats(topic).IngestDroppedCounter)
 }
 
 func TestIngestStoresARedeliveredMessageOnce(t *testing.T) {
@@ -120,5 +120,5 @@ func TestSwitchingIngestIsAllOrNothing(t *testing.T) {
 	srv.Expect(204, "DELETE", topic+"/properties?key=pulsub.ingest", nil)
 	require.Equal(t, map[string]string{"team": "shop"}, properties())
 	require.Len(t, srv.PubSub.TopicNames(), 1)
-	require.Empty(t, srv.PubSub.SubscriptionNames())
+	pulsubtest.Eventually(t, "its subscription has drained", func() bool { return len(srv.PubSub.SubscriptionNames()) == 0 })
 }

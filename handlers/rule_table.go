@@ -35,6 +35,8 @@ func ruleTable() ruleSet {
 	rules.add(onTopic("GET_STATS", auth.Look), "GET", "/pulsub/v1/history", "/pulsub/v1/rights")
 	rules.add(onTopicPolicy("ALL"), "GET", "/pulsub/v1/policies")
 	rules.add(onTopic("PEEK_MESSAGES", auth.Read).waiting(), "GET", "/pulsub/v1/messages")
+	rules.add(onTopic("PEEK_MESSAGES", auth.Read), "GET", "/pulsub/v1/ingest/rejects")
+	rules.add(onTopic("DELETE_REJECTS", auth.Administer), "DELETE", "/pulsub/v1/ingest/rejects")
 	rules.add(superuser, "GET POST", "/pulsub/v1/recovery")
 	rules.add(superuser, "GET POST", "/pulsub/v1/moves")
 	rules.add(superuser, "GET DELETE", "/pulsub/v1/moves/:move")

@@ -61,6 +61,16 @@ func TestTroubleShowsInWarningsMetricsAlertsAndTheDashboard(t *testing.T) {
 	r.google.deleteSubscription(srv.Resources("damaged")[0].Subscriptions["s"])
 	pulsubtest.Eventually(t, "the loss is noticed", func() bool { return srv.Do("GET", healthRoute, nil).Status == 503 })
 
+	narrow := srv.CreateTopic("narrow", 0)
+	srv.Expect(204, "POST", narrow+"/maxMessageSize", 1)
+	srv.Expect(204, "PUT", narrow+"/properties", ingestOn)
+	_, err = publisher.Publish(t.Context(), &pubsubpb.PublishRequest{Topic: srv.IngestTopic("narrow"), Messages: []*pubsubpb.PubsubMessage{{Data: []byte("large")}}})
+	require.NoError(t, err)
+	pulsubtest.Eventually(t, "the ingest is reported", func() bool {
+		got := scrape(t, srv)
+		return len(got["pulsub_ingest_rejects"]) > 0 && len(got["pulsub_ingest_lag_seconds"]) > 0
+	})
+
 	hot := srv.CreateTopic("hot", 0)
 	warnings := map[string]summary.Warning{}
 	pulsubtest.Eventually(t, "a partition is near its limit", func() bool {
@@ -85,7 +95,8 @@ func TestTroubleShowsInWarningsMetricsAlertsAndTheDashboard(t *testing.T) {
 	require.Len(t, got["pulsub_lite_utilization"], 3)
 	require.NotEmpty(t, got.values("pulsub_google_quota_used", "quota", "liteAdminWritesPerMinute", "region", "us-central1"))
 	require.EqualValues(t, 1, got.sum("pulsub_foreign_messages_total"))
-	require.Len(t, warnings, 5)
+	require.Equal(t, inDefault+"narrow", warnings["ingestRejects"].Topic)
+	require.Len(t, warnings, 6)
 	requireShippedNamesAreServed(t, got)
 }
 

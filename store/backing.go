@@ -25,6 +25,8 @@ const (
 // Backing is what is known of a topic's resources, beyond those of its partitions. It is a stored format.
 type Backing struct {
 	Ingest Ingest `json:"ingest,omitzero"`
+	// Draining are earlier ingests, whose subscriptions are read to their end and then removed. Topic is set if pulsub is to delete that.
+	Draining []Ingest `json:"draining,omitempty"`
 	// Missing says, by id, when a resource was found to be gone. An entry stays until its repair has finished.
 	Missing map[string]time.Time `json:"missing,omitempty"`
 	// Capacity is what Lite last said of each partition.
@@ -42,10 +44,19 @@ func (i Ingest) Resources() []Resource {
 	if i == (Ingest{}) {
 		return nil
 	}
-	return []Resource{{ID: i.Topic, Partition: IngestPartition}, {ID: i.Subscription, Partition: IngestPartition, Subscription: IngestSubscription}}
+	both := []Resource{{ID: i.Topic, Partition: IngestPartition}, {ID: i.Subscription, Partition: IngestPartition, Subscription: IngestSubscription}}
+	return slices.DeleteFunc(both, func(resource Resource) bool { return resource.ID == "" })
 }
 
-// Resources lists all that the topic has at its backend, each topic before its subscriptions.
+// Ingests are all that are read: the draining ones, and then the present one.
+func (b Backing) Ingests() []Ingest {
+	if b.Ingest == (Ingest{}) {
+		return b.Draining
+	}
+	return append(slices.Clip(b.Draining), b.Ingest)
+}
+
+// Resources lists all that the topic has at its backend, each topic before its subscriptions. What is draining needs no repair, and is left out.
 func (t *Topic) Resources() []Resource {
 	all := t.Backing.Ingest.Resources()
 	for _, p := range t.Partitions {

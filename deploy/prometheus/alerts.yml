@@ -87,6 +87,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Something publishes straight to the Google topic behind {{ $labels.topic }}. Those messages cannot be replayed: use its ingest topic."
+      - alert: PulsubIngestRejects
+        expr: max by (topic) (pulsub_ingest_rejects) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Messages from the ingest of {{ $labels.topic }} were too large to store ({{ $value }}). Read and delete them at /pulsub/v1/ingest/rejects."
+      - alert: PulsubIngestBehind
+        expr: max by (topic) (pulsub_ingest_lag_seconds) > 3600
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "The ingest of {{ $labels.topic }} is over an hour behind, and Google drops what waits at 31 days. Its owner's log says why."
 
   - name: pulsub-lite
     rules:

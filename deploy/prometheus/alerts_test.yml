@@ -180,6 +180,30 @@ tests:
               summary: "Something publishes straight to the Google topic behind t. Those messages cannot be replayed: use its ingest topic."
       - {alertname: PulsubForeignMessages, eval_time: 20m, exp_alerts: []}
 
+  - name: an ingest rejects messages until they are deleted, and falls behind
+    interval: 1m
+    input_series:
+      - series: 'pulsub_ingest_rejects{topic="t"}'
+        values: _ 2+0x20 0
+      - series: 'pulsub_ingest_lag_seconds{topic="t"}'
+        values: 3500+60x20
+    alert_rule_test:
+      - {alertname: PulsubIngestRejects, eval_time: 0m, exp_alerts: []}
+      - alertname: PulsubIngestRejects
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, topic: t}
+            exp_annotations:
+              summary: "Messages from the ingest of t were too large to store (2). Read and delete them at /pulsub/v1/ingest/rejects."
+      - {alertname: PulsubIngestRejects, eval_time: 22m, exp_alerts: []}
+      - {alertname: PulsubIngestBehind, eval_time: 10m, exp_alerts: []}
+      - alertname: PulsubIngestBehind
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: critical, topic: t}
+            exp_annotations:
+              summary: "The ingest of t is over an hour behind, and Google drops what waits at 31 days. Its owner's log says why."
+
   - name: Lite fills up and comes to its end
     interval: 1m
     input_series:

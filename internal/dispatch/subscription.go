@@ -33,6 +33,8 @@ type Timing struct {
 	Idle time.Duration
 	// SeekMargin, unless zero, stands in for the ledger's.
 	SeekMargin time.Duration
+	// IngestPatience, unless zero, stands in for an ingest's.
+	IngestPatience time.Duration
 }
 
 func (t Timing) seekMargin() time.Duration { return cmp.Or(t.SeekMargin, ledger.SeekMargin) }

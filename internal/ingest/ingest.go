@@ -2,11 +2,14 @@
 //
 // A message is acknowledged only once it is committed, so a crash stores some twice and loses none. One
 // batch is in hand at a time, and what fails of it is tried again before the next, which keeps each key's order.
+// A message that can never be stored becomes a reject, which is kept in Postgres.
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +18,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/store"
 )
 
 const (
@@ -30,48 +34,53 @@ var window = backend.Window{Messages: 2000, Bytes: 8 << 20, Lease: time.Minute}
 
 // Config is what a Pump needs.
 type Config struct {
-	Backend             backend.Backend
-	Topic, Subscription string
+	Backend backend.Backend
+	Store   *store.Store
+	TopicID int64
+	store.Ingest
+	Rejects *Rejects
 	// Check refuses a message that can never be stored.
 	Check func(*pulsar.Message) error
-	// Store gives each message's outcome. It stores none after a failed one with the same key.
-	Store func(context.Context, []*pulsar.Message) []error
-	// Changed is called when Dropped moves.
-	Changed func()
-	Logger  *slog.Logger
+	// Publish gives each message's outcome. It stores none after a failed one with the same key.
+	Publish func(context.Context, []*pulsar.Message) []error
+	// AwaitsRepair tells whether the subscription is recorded as missing.
+	AwaitsRepair func() bool
+	// Patience is how long an open stream may take to show a message that waits. Zero is two leases.
+	Patience time.Duration
+	Logger   *slog.Logger
 }
 
 // Pump moves one ingest topic's messages.
 type Pump struct {
 	Config
-	dropped  atomic.Int64
 	handled  recent
+	activity activity
+	draining atomic.Bool
+	drain    drain
 	failures rate.Sometimes
 	stop     context.CancelFunc
-	stopped  chan struct{}
+	running  sync.WaitGroup
 }
 
 // Start runs a pump until Close.
 func Start(config Config) *Pump {
 	ctx, stop := context.WithCancel(context.Background())
-	p := &Pump{Config: config, failures: rate.Sometimes{Interval: time.Minute}, stop: stop, stopped: make(chan struct{})}
-	go func() {
-		defer close(p.stopped)
+	config.Patience = cmp.Or(config.Patience, 2*window.Lease)
+	p := &Pump{Config: config, failures: rate.Sometimes{Interval: time.Minute}, stop: stop}
+	p.running.Go(func() {
 		for pauses := newPauses(); ctx.Err() == nil; {
-			p.rest(ctx, pauses, p.drainStream(ctx))
+			p.rest(ctx, pauses, p.readStream(ctx))
 		}
-	}()
+	})
+	p.running.Go(func() { p.recordProgress(ctx) })
 	return p
 }
 
 // Close waits for the batch in hand. It may be called again.
 func (p *Pump) Close() {
 	p.stop()
-	<-p.stopped
+	p.running.Wait()
 }
-
-// Dropped counts the messages that could not be stored, since the pump started.
-func (p *Pump) Dropped() int64 { return p.dropped.Load() }
 
 func newPauses() *gax.Backoff { return &gax.Backoff{Initial: firstPause, Max: maxPause, Multiplier: 2} }
 
@@ -82,20 +91,27 @@ func (p *Pump) rest(ctx context.Context, pauses *gax.Backoff, cause error) {
 	}
 }
 
-func (p *Pump) drainStream(ctx context.Context) error {
+func (p *Pump) readStream(ctx context.Context) error {
 	streaming, hangUp := context.WithCancel(ctx)
 	defer hangUp()
-	stream, err := p.Backend.Open(streaming, p.Topic, p.Subscription, window)
+	// The topic's id only tells pulsub's own messages from others, and no id at all would pass some of those.
+	stream, err := p.Backend.Open(streaming, cmp.Or(p.Topic, p.Subscription), p.Subscription, window)
+	if err == nil {
+		p.activity.opened(time.Now())
+	}
 	for err == nil {
 		var deliveries []backend.Delivery
 		if deliveries, err = stream.Receive(); err == nil {
+			p.activity.took(deliveries)
 			p.move(ctx, deliveries)
+			p.activity.finished(time.Now())
 		}
 	}
+	p.activity.closed(time.Now(), err)
 	return err
 }
 
-// move returns once every delivery is stored or dropped, or ctx has ended.
+// move returns once every delivery is stored or rejected, or ctx has ended.
 func (p *Pump) move(ctx context.Context, deliveries []backend.Delivery) {
 	finishing, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
@@ -108,6 +124,7 @@ func (p *Pump) move(ctx context.Context, deliveries []backend.Delivery) {
 		if deliveries = left; len(left) == 0 {
 			return
 		}
+		p.activity.failed()
 		if err := p.Backend.Extend(ctx, p.Subscription, ackIDs(left), window.Lease); err != nil {
 			p.Logger.Debug("extending ingested messages failed; they may be stored twice", "error", err)
 		}
@@ -116,7 +133,8 @@ func (p *Pump) move(ctx context.Context, deliveries []backend.Delivery) {
 }
 
 func (p *Pump) attempt(ctx context.Context, deliveries []backend.Delivery) (done, left []backend.Delivery, cause error) {
-	var storable, repeats []backend.Delivery
+	var storable, unstorable, repeats []backend.Delivery
+	var rejects []store.Reject
 	var messages []*pulsar.Message
 	taken := map[string]bool{}
 	for i, delivery := range deliveries {
@@ -131,21 +149,30 @@ func (p *Pump) attempt(ctx context.Context, deliveries []backend.Delivery) (done
 		}
 		taken[delivery.ServiceID] = true
 		if err := p.Check(&delivery.Message); err != nil {
-			p.Logger.Warn("an ingested message cannot be stored, and is dropped", "googleMessageId", delivery.ServiceID, "error", err)
-			p.dropped.Add(1)
-			p.handled.add(delivery.ServiceID)
-			p.Changed()
-			done = append(done, delivery)
+			unstorable = append(unstorable, delivery)
+			rejects = append(rejects, store.Reject{GoogleID: delivery.ServiceID, TakenAt: delivery.TakenAt, Reason: err.Error(), Entry: &deliveries[i].Entry})
 			continue
 		}
 		storable, messages = append(storable, delivery), append(messages, &deliveries[i].Message)
 	}
-	for i, err := range p.Store(ctx, messages) {
+	settle := func(delivery backend.Delivery, err error) {
 		if err == nil {
-			p.handled.add(storable[i].ServiceID)
-			done = append(done, storable[i])
+			p.handled.add(delivery.ServiceID)
+			done = append(done, delivery)
 		} else {
-			left, cause = append(left, storable[i]), err
+			left, cause = append(left, delivery), err
+		}
+	}
+	for i, err := range p.Publish(ctx, messages) {
+		settle(storable[i], err)
+	}
+	if len(rejects) > 0 {
+		err := p.Rejects.keep(ctx, rejects)
+		for _, delivery := range unstorable {
+			settle(delivery, err)
+		}
+		if err == nil {
+			p.Logger.Warn("ingested messages cannot be stored; they are kept at /pulsub/v1/ingest/rejects", "messages", len(rejects), "error", rejects[0].Reason)
 		}
 	}
 	for _, repeat := range repeats {

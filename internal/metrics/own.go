@@ -52,6 +52,18 @@ func writeRisks(out *writer, all topics, now time.Time) {
 			out.add(float64(missing), t.labels...)
 		}
 	}
+	out.gauge("pulsub_ingest_rejects", "Ingested messages that could not be stored, and are kept until they are deleted.")
+	for _, t := range all {
+		if t.Ingest.Total > 0 {
+			out.add(float64(t.Ingest.Kept), t.labels...)
+		}
+	}
+	out.gauge("pulsub_ingest_lag_seconds", "How long a message may have waited in the topic's ingest.")
+	for _, t := range all {
+		if lag, known := t.IngestLag(now); known {
+			out.add(lag.Round(time.Second).Seconds(), t.labels...)
+		}
+	}
 	out.gauge("pulsub_lite_utilization", "Share of a Lite capacity that the topic's busiest or fullest partition uses.")
 	for _, t := range all {
 		for _, use := range t.LiteUses() {

@@ -23,8 +23,8 @@ func (t *Topic) describeBacking(v *view, index int, into *stats.Topic) {
 			into.MissingResources, listed[path] = append(into.MissingResources, path), true
 		}
 	}
-	if pump := t.pump.Load(); pump != nil && index == pulsar.NoPartition {
-		into.IngestDroppedCounter = pump.Dropped()
+	if rejects := t.rejects.Counts(); index == pulsar.NoPartition {
+		into.IngestRejects, into.IngestDroppedCounter = rejects.Kept, rejects.Total
 	}
 }
 

@@ -78,7 +78,7 @@ func (v *view) activityOf(s *dispatch.Subscription) (activeAt time.Time, backlog
 func (t *Topic) isInactive(now time.Time, v *view) bool {
 	policies := t.Policies()
 	inactive := policies.Inactive
-	if inactive.After <= 0 || hasIngest(v.meta) || now.Sub(t.clients.activeAt()) <= inactive.After {
+	if inactive.After <= 0 || hasIngest(v.meta) || t.rejects.Counts().Kept > 0 || now.Sub(t.clients.activeAt()) <= inactive.After {
 		return false
 	}
 	for _, s := range v.subscriptions {

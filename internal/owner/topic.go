@@ -28,8 +28,9 @@ type Topic struct {
 	loadedAt time.Time
 	env      dispatch.Env
 	// shared is the backend as all topics of its project have it. env's also reports missing resources.
-	shared backend.Backend
-	pump   atomic.Pointer[ingest.Pump]
+	shared  backend.Backend
+	pumping atomic.Pointer[[]*ingest.Pump]
+	rejects ingest.Rejects
 
 	// following serialises changes of the view, and closing.
 	following sync.Mutex
@@ -90,7 +91,7 @@ func newTopic(o *Owner, meta *store.Topic, replica int64, lease store.Lease, rea
 		Timing: o.Timing, ReadAhead: o.ReadAhead, Owned: t.isOwned, Logger: logger,
 	}
 	t.env.Numbered, t.droppedWarning.Interval = t.numbering(meta.Placement), time.Minute
-	t.clients = newClients()
+	t.clients, t.rejects = newClients(), ingest.Rejects{Store: o.Store, TopicID: meta.ID, Changed: t.reports.outdate}
 	t.view.Store(&view{meta: &store.Topic{}})
 	t.touch()
 	return t
@@ -159,6 +160,9 @@ func (t *Topic) followParts(ctx context.Context, meta *store.Topic) error {
 		return ledger.ErrClosed
 	}
 	partitions, cursors, err := t.loadAdded(ctx, old.meta, meta)
+	if err == nil && old.meta.ID == 0 {
+		err = t.rejects.Count(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -181,7 +185,7 @@ func (t *Topic) followParts(ctx context.Context, meta *store.Topic) error {
 			p.log.Glance(0) // Its index may be far behind.
 		}
 	}
-	t.followIngest(meta.Backing.Ingest)
+	t.followIngest(meta.Backing)
 	t.reports.outdate()
 	t.clients.wakeReaders()
 	if err != nil {
@@ -289,7 +293,7 @@ func (t *Topic) close() {
 	t.closed = true
 	t.following.Unlock()
 	t.clients.dismiss()
-	t.followIngest(store.Ingest{})
+	t.followIngest(store.Backing{})
 	last := t.view.Load()
 	var subscriptions sync.WaitGroup
 	for _, s := range last.subscriptions {

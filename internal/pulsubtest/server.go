@@ -23,7 +23,7 @@ const Patience = 30 * time.Second
 // quick keeps the dispatcher's delays out of the tests' time.
 var quick = dispatch.Timing{
 	Tick: 10 * time.Millisecond, GapPatience: 200 * time.Millisecond, SilencePatience: time.Second,
-	ParkAfter: dispatch.DefaultTiming.ParkAfter, Idle: dispatch.DefaultTiming.Idle,
+	ParkAfter: dispatch.DefaultTiming.ParkAfter, Idle: dispatch.DefaultTiming.Idle, IngestPatience: time.Second,
 }
 
 // Server is one replica. Its Pub/Sub runs beside it, and outlives a Restart.

@@ -70,8 +70,9 @@ type Topic struct {
 	OwnerBroker         string                   `json:"ownerBroker"`
 
 	// These are pulsub's own: the Google resources that were removed behind its back, and the ingested
-	// messages that could not be stored since the topic was loaded.
+	// messages that could not be stored: those that are kept, and all that there ever were.
 	MissingResources     []string `json:"missingResources,omitempty"`
+	IngestRejects        int64    `json:"ingestRejects,omitempty"`
 	IngestDroppedCounter int64    `json:"ingestDroppedCounter,omitempty"`
 }
 

@@ -25,7 +25,7 @@ func (s *Survey) Resources() []usage.Budget {
 		if !t.Meta.Placement.IsLite() {
 			ingests := len(t.Meta.Backing.Ingest.Resources()) / 2
 			topics[t.Meta.Placement.Project] += len(t.Meta.Partitions) + ingests
-			subscriptions[t.Meta.Placement.Project] += t.Resources + ingests
+			subscriptions[t.Meta.Placement.Project] += t.Resources + len(t.Meta.Backing.Ingests())
 		}
 	}
 	var budgets []usage.Budget

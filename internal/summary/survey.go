@@ -42,6 +42,7 @@ type Topic struct {
 	Owner int
 	// Unreported says that its owner has not told its rates and clients yet.
 	Unreported bool
+	Ingest     store.IngestStanding
 }
 
 // label is what follows from a topic's metadata alone.
@@ -132,6 +133,10 @@ func (s *Service) survey(ctx context.Context) (*Survey, error) {
 	if err != nil {
 		return nil, err
 	}
+	ingests, err := s.Owner.Store.IngestStandings(ctx)
+	if err != nil {
+		return nil, err
+	}
 	tenures := make(map[int64]store.Tenure, len(listed))
 	for _, tenure := range listed {
 		tenures[tenure.TopicID] = tenure
@@ -139,7 +144,7 @@ func (s *Service) survey(ctx context.Context) (*Survey, error) {
 	var lacking []int
 	for i, e := range s.surveyor.entries {
 		tenure := tenures[e.Meta.ID]
-		t := Topic{label: e.label, Owner: NoOwner, Figures: own[store.Lease{TopicID: e.Meta.ID, Token: tenure.Token}]}
+		t := Topic{label: e.label, Owner: NoOwner, Ingest: ingests[e.Meta.ID], Figures: own[store.Lease{TopicID: e.Meta.ID, Token: tenure.Token}]}
 		if place, alive := places[tenure.Replica]; alive {
 			t.Owner = place
 		} else {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/clusters"
+	"github.com/pulsub/pulsub/internal/ingest"
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/topics"
 	"github.com/pulsub/pulsub/internal/workers"
@@ -16,6 +17,8 @@ const (
 	day = 24 * time.Hour
 	// expiryNotice leaves an operator a week before Pub/Sub drops a backlog.
 	expiryNotice = 7 * day
+	// ingestBehind is far above the few minutes by which a working ingest's progress is known late.
+	ingestBehind = time.Hour
 	// partitionLimit is what Pub/Sub takes in a second on one ordering key.
 	partitionLimit = 1e6
 	// nearLimit is the share of a limit from which its use is a warning.
@@ -86,6 +89,7 @@ func topicWarnings(all []*Topic, now time.Time) (warnings []Warning) {
 				Message: fmt.Sprintf("Google resources were removed behind pulsub's back (%d). A POST to createMissedPartitions restores them.", missing),
 			})
 		}
+		warnings = append(warnings, ingestWarnings(t, now)...)
 		if t.Meta.Placement.IsLite() {
 			onLite++
 			warnings = append(warnings, capacityWarnings(t)...)
@@ -95,6 +99,31 @@ func topicWarnings(all []*Topic, now time.Time) (warnings []Warning) {
 		warnings = append(warnings, Warning{
 			Kind: "liteTurnDown", Severity: criticalIf(LiteTurnDown.Sub(now) < 30*day),
 			Message: fmt.Sprintf("Google turns Pub/Sub Lite down on %s. Topics still to move off it: %d.", clusters.LiteTurnDown, onLite),
+		})
+	}
+	return warnings
+}
+
+// IngestLag is how long a message may have waited in the topic's ingest.
+func (t *Topic) IngestLag(now time.Time) (lag time.Duration, known bool) {
+	if t.Ingest.StoredUntil == nil {
+		return 0, false
+	}
+	return max(now.Sub(*t.Ingest.StoredUntil), 0), true
+}
+
+func ingestWarnings(t *Topic, now time.Time) (warnings []Warning) {
+	if full := ingest.IsFull(t.Ingest.RejectCounts); t.Ingest.Kept > 0 {
+		message := fmt.Sprintf("Ingested messages were too large to store (%d). Read and delete them at /pulsub/v1/ingest/rejects.", t.Ingest.Kept)
+		if full {
+			message += " There is no room for more, so the next one holds up the ingest."
+		}
+		warnings = append(warnings, Warning{Kind: "ingestRejects", Severity: criticalIf(full), Topic: t.Name, Message: message})
+	}
+	if lag, _ := t.IngestLag(now); lag > ingestBehind {
+		warnings = append(warnings, Warning{
+			Kind: "ingestBehind", Severity: criticalIf(backend.MaxRetention-lag < expiryNotice), Topic: t.Name,
+			Message: fmt.Sprintf("The ingest is %s behind, and Google drops what waits at 31 days. The log of the topic's owner says what holds it up.", lag.Round(time.Minute)),
 		})
 	}
 	return warnings

@@ -2,25 +2,31 @@ package topics
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/catalog"
+	"github.com/pulsub/pulsub/internal/ingest"
 	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
+	"github.com/pulsub/pulsub/translate"
 )
 
-// ingestRetention is how long an operator has to repair a lost ingest subscription. What waits in
-// the subscription itself is kept for 31 days.
-const ingestRetention = 24 * time.Hour
+// ingestReplay is how far before its recorded progress a lost ingest subscription starts again. That is judged, not counted.
+const ingestReplay = time.Hour
 
 var (
 	ingestTopicRole        = role{partition: store.IngestPartition}
 	ingestSubscriptionRole = role{partition: store.IngestPartition, subscription: store.IngestSubscription}
 
 	errIngestFlips = errors.New("the change of properties needs resources made or removed")
+	errIngestLost  = pulsar.Refuse(pulsar.Precondition,
+		"The ingest subscription is missing, and switching ingest off would delete what waits in its topic: POST to createMissedPartitions first")
 )
 
 // EditProperties has edit alter a copy of a topic's properties, and stores that. Switching ingest on or
@@ -37,7 +43,7 @@ func (s *Service) EditProperties(ctx context.Context, name pulsar.Topic, edit fu
 		return err
 	}
 	var flips bool
-	_, err = s.run(ctx, name, func(_ context.Context, target catalog.Target) (*change, error) {
+	_, err = s.run(ctx, name, func(ctx context.Context, target catalog.Target) (*change, error) {
 		if !target.Exists() {
 			return nil, target.NotFound()
 		}
@@ -47,7 +53,10 @@ func (s *Service) EditProperties(ctx context.Context, name pulsar.Topic, edit fu
 		if flips = wanted != policy.Ingest.IsOn(target.Topic.Properties); err != nil || !flips {
 			return nil, err
 		}
-		return &change{topic: target.Topic, addIngest: wanted, removeIngest: !wanted, edit: edit}, nil
+		if !wanted {
+			err = s.checkDrainable(ctx, target.Topic)
+		}
+		return &change{topic: target.Topic, addIngest: wanted, removeIngest: !wanted, edit: edit}, err
 	})
 	if err == nil && !flips {
 		return s.EditProperties(ctx, name, edit) // Another request has switched it meanwhile.
@@ -59,16 +68,16 @@ func (r resourceIDs) ingest() store.Ingest {
 	return store.Ingest{Topic: r.planned[ingestTopicRole], Subscription: r.planned[ingestSubscriptionRole]}
 }
 
-func makeIngest(ctx context.Context, reached backend.Backend, ingest store.Ingest) error {
-	if err := reached.CreateTopic(ctx, ingest.Topic, ingestRetention); err != nil {
+func makeIngest(ctx context.Context, reached backend.Backend, made store.Ingest) error {
+	if err := reached.CreateTopic(ctx, made.Topic, ingest.Retention); err != nil {
 		return err
 	}
-	return reached.CreateSubscription(ctx, ingest.Topic, ingest.Subscription)
+	return reached.CreateSubscription(ctx, made.Topic, made.Subscription)
 }
 
 // commitIngest edits the properties as they are now: other edits do not wait for a change.
-func (s *Service) commitIngest(tx *store.Tx, c *change, topicID int64, ingest store.Ingest) error {
-	tx.TopicSetIngest(topicID, ingest)
+func (s *Service) commitIngest(tx *store.Tx, c *change, topicID int64, next store.Ingest) error {
+	tx.TopicSetIngest(topicID, next)
 	if c.edit == nil {
 		return nil
 	}
@@ -82,4 +91,60 @@ func (s *Service) commitIngest(tx *store.Tx, c *change, topicID int64, ingest st
 	}
 	tx.TopicSetSettings(&edited)
 	return nil
+}
+
+// checkDrainable refuses to switch off an ingest whose messages only its topic still has.
+func (s *Service) checkDrainable(ctx context.Context, topic *store.Topic) error {
+	present := topic.Backing.Ingest
+	lost, err := s.Owner.Auditor().Lost(ctx, topic, present.Resources())
+	if err == nil && !lost[present.Topic] && (lost[present.Subscription] || topic.IsMissing(present.Subscription)) {
+		return errIngestLost
+	}
+	return err
+}
+
+// spareIngestBacklog keeps a repair from deleting a subscription that has outlived its ingest topic. That one is
+// left to drain, and the ingest gets a new id for the repair to make. It gives the topic as it is then.
+func (s *Service) spareIngestBacklog(ctx context.Context, topic *store.Topic, lost map[string]bool) (*store.Topic, error) {
+	old := topic.Backing.Ingest
+	if !topic.IsMissing(old.Topic) || !lost[old.Subscription] {
+		return topic, nil
+	}
+	next := store.Ingest{Topic: old.Topic, Subscription: ingestSubscriptionID(s.Store.Installation(), topic, rand.Text())}
+	err := s.Catalog.Write(ctx, func(_ context.Context, tx *store.Tx) error {
+		if current := s.Catalog.TopicByID(topic.ID); current == nil || current.Revision != topic.Revision {
+			return store.ErrTopicChanged
+		}
+		missing := maps.Clone(topic.Backing.Missing)
+		missing[next.Subscription] = time.Now()
+		delete(missing, old.Subscription)
+		tx.TopicSetIngest(topic.ID, next)
+		tx.TopicSetDraining(topic.ID, append(slices.Clip(topic.Backing.Draining), store.Ingest{Subscription: old.Subscription}))
+		tx.TopicSetMissing(topic.ID, missing)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s.reread(ctx, topic)
+}
+
+func ingestName(topic *store.Topic) string { return topic.Name.String() + ".ingest" }
+
+func ingestSubscriptionID(installation string, topic *store.Topic, incarnation string) string {
+	return translate.SubscriptionID(installation, ingestName(topic), "pulsub", incarnation)
+}
+
+// rewindIngest takes an ingest subscription that was made again back to its progress, or without one to all that its topic has.
+func (s *Service) rewindIngest(ctx context.Context, reached backend.Backend, topic *store.Topic) error {
+	subscription := topic.Backing.Ingest.Subscription
+	progress, err := s.Store.IngestProgressGet(ctx, topic.ID, subscription)
+	if err != nil {
+		return err
+	}
+	from := progress.StoredUntil.Add(-ingestReplay)
+	if oldest := time.Now().Add(-backend.MaxRetention); from.Before(oldest) {
+		from = oldest
+	}
+	return reached.Seek(ctx, subscription, from)
 }

@@ -165,6 +165,11 @@ func (s *Service) planDelete(ctx context.Context, target catalog.Target, force b
 		if clients := owned.Connected(target.Index, ""); clients > 0 {
 			return nil, pulsar.TopicBusy(clients)
 		}
+		if target.Index == pulsar.NoPartition {
+			if err := s.Owner.CheckAllIngested(ctx, target.Topic); err != nil {
+				return nil, err
+			}
+		}
 	}
 	return &change{topic: target.Topic, removeTopic: target.Index == pulsar.NoPartition, removePartitions: target.Partitions}, nil
 }

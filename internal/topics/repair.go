@@ -3,16 +3,13 @@ package topics
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/catalog"
+	"github.com/pulsub/pulsub/internal/ingest"
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/store"
 )
-
-// ingestReplay is how far before the last sign that it was read an ingest subscription starts again. It has no cursor here.
-const ingestReplay = time.Hour
 
 // repair makes resources again under their own ids, which Google's clients are configured with. It needs no
 // intent: the catalog names them throughout, and has them as missing until the last step, so it can be repeated.
@@ -24,7 +21,10 @@ func (s *Service) repair(ctx context.Context, topic *store.Topic) (restored bool
 	if err != nil || len(topic.MissingResources()) == 0 {
 		return false, err
 	}
-	r := repair{topic: topic, lost: lost}
+	if topic, err = s.spareIngestBacklog(ctx, topic, lost); err != nil {
+		return false, err
+	}
+	r := repair{service: s, topic: topic, lost: lost}
 	if r.owned, err = s.Owner.Load(ctx, topic); err != nil {
 		return false, err
 	}
@@ -94,6 +94,7 @@ func topicOf(topic *store.Topic, resource store.Resource) string {
 
 // repair is one attempt. A resource that is recorded as missing and is not lost was made by an earlier one.
 type repair struct {
+	service *Service
 	topic   *store.Topic
 	lost    map[string]bool
 	owned   *owner.Topic
@@ -105,7 +106,7 @@ func (r repair) restoreTopic(ctx context.Context, resource store.Resource) error
 		return nil // It may have new messages by now.
 	}
 	if resource.Partition == store.IngestPartition {
-		return r.reached.CreateTopic(ctx, resource.ID, ingestRetention)
+		return r.reached.CreateTopic(ctx, resource.ID, ingest.Retention)
 	}
 	if err := r.owned.Discard(ctx, resource.Partition); err != nil {
 		return err
@@ -128,19 +129,7 @@ func (r repair) restoreSubscription(ctx context.Context, resource store.Resource
 		return err
 	}
 	if resource.Partition == store.IngestPartition {
-		return r.reached.Seek(ctx, resource.ID, r.ingestRestart(r.topic.Backing.Missing[resource.ID]))
+		return r.service.rewindIngest(ctx, r.reached, r.topic)
 	}
 	return r.owned.Rewind(ctx, resource)
-}
-
-// ingestRestart counts back from the topic's last message if that came before the loss was noticed: while pulsub
-// is down or the ingest is held up, messages wait at Google for any time, and nobody looks.
-func (r repair) ingestRestart(noticed time.Time) time.Time {
-	last := noticed.Add(-ingestRetention)
-	for _, partition := range r.topic.Partitions {
-		if log := r.owned.Log(partition.Index); log != nil && log.LastPublishTime().After(last) {
-			last = log.LastPublishTime()
-		}
-	}
-	return slices.MinFunc([]time.Time{last, noticed}, time.Time.Compare).Add(-ingestReplay)
 }
