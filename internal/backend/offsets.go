@@ -26,9 +26,11 @@ type Offsets interface {
 	// OpenAt is Open from an offset, or from the oldest message after it that is still kept. It moves no cursor,
 	// and the stream needs no Ack: it reads ahead by the window, and then at the pace of Receive.
 	OpenAt(ctx context.Context, topic, subscription string, offset int64, window Window) (Stream, error)
-	// Head is the offset after the last message, as of some moment during the call.
+	// Head is the offset after the last message that a stream can see, which may lag behind acknowledged publishes.
 	// It uses no request quota, unless the service refuses a second stream on the subscription.
 	Head(ctx context.Context, topic, subscription string) (int64, error)
+	// ComputeHead is past every message that was acknowledged before the call. It uses the quota of head cursors.
+	ComputeHead(ctx context.Context, topic string) (int64, error)
 	// Oldest is the offset of the first message still kept. Without one it is the head. It uses the quota of statistics,
 	// and may be a second old.
 	Oldest(ctx context.Context, topic string) (int64, error)

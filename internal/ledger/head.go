@@ -73,9 +73,7 @@ func (l *Log) readHead(began time.Time) error {
 	indexed := x.next.Load()
 	head, err := l.tapHead(x.ctx)
 	if err == nil && head < indexed {
-		// Too much hangs on this to believe one answer, which may have lagged behind a publish.
-		time.Sleep(moment)
-		head, err = l.tapHead(x.ctx)
+		head, err = l.confirmHead(x.ctx)
 	}
 	if err == nil && head < indexed {
 		err = l.restartIfPast(x.ctx, indexed)
@@ -88,6 +86,15 @@ func (l *Log) readHead(began time.Time) error {
 	l.noteHead(head)
 	l.mu.Unlock()
 	return x.Follow(x.ctx, l)
+}
+
+// confirmHead is for when a stream's head is below the index. That may lag for any time, and only the computed one
+// is promised to be past every acknowledged publish.
+func (l *Log) confirmHead(ctx context.Context) (int64, error) {
+	if err := l.index.Quota.Wait(ctx); err != nil {
+		return 0, err
+	}
+	return l.index.backend.ComputeHead(ctx, l.Resource)
 }
 
 // noteHead has the index filled up to an entry. It needs the lock.

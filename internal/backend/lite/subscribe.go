@@ -48,14 +48,19 @@ func (b *Backend) OpenAt(ctx context.Context, _, subscription string, offset int
 func (b *Backend) Head(ctx context.Context, topic, subscription string) (int64, error) {
 	s, err := b.subscribe(ctx, subscription, namedTarget(pb.SeekRequest_HEAD), func(err error) error { return err })
 	if remote.HasCode(err, codes.FailedPrecondition) {
-		head, err := b.computeHead(ctx, topic)
-		return head, b.describe("find the head of", topic, err)
+		return b.ComputeHead(ctx, topic)
 	}
 	if err != nil {
 		return 0, b.describe("find the head through", subscription, err)
 	}
 	s.hangUp()
 	return s.next, nil
+}
+
+// ComputeHead implements backend.Offsets.
+func (b *Backend) ComputeHead(ctx context.Context, topic string) (int64, error) {
+	head, err := b.computeHead(ctx, topic)
+	return head, b.describe("find the head of", topic, err)
 }
 
 func cursorTarget(offset int64) *pb.SeekRequest {

@@ -50,6 +50,8 @@ type Switches struct {
 	LiteStorage uint64
 	// LiteOneStream refuses a second Subscribe stream on a subscription's partition.
 	LiteOneStream bool
+	// LiteHeadLag is how many offsets before the partition's head a stream starts that asks for HEAD.
+	LiteHeadLag uint64
 }
 
 // ParseSwitches reads a list such as "duplicates=0.1,latency=50ms,shuffle,seed=7".
@@ -62,7 +64,7 @@ func ParseSwitches(list string) (Switches, error) {
 		"lost-replies": &s.LostReplies, "project-quotas": &s.ProjectQuotas,
 		"metrics-period": &s.MetricsPeriod, "metrics-lag": &s.MetricsLag, "no-metrics": &s.NoMetrics,
 		"lite-quotas": &s.LiteQuotas, "lite-gaps": &s.LiteGaps, "lite-storage": &s.LiteStorage,
-		"lite-one-stream": &s.LiteOneStream,
+		"lite-one-stream": &s.LiteOneStream, "lite-head-lag": &s.LiteHeadLag,
 	}
 	for item := range strings.SplitSeq(list, ",") {
 		if item = strings.TrimSpace(item); item == "" {
