@@ -40,6 +40,6 @@ func TestAnUnknownClusterIsNotGuessedAmongSeveralBackends(t *testing.T) {
 	require.Contains(t, srv.Expect(404, "PUT", "/admin/persistent/shop/su/ns/a", nil).Body, "Name one of standalone, standalone-lite, us")
 	srv.Expect(404, "GET", "/admin/v2/tenants/shop", nil)
 	srv.Expect(204, "PUT", "/admin/persistent/shop/us/ns/a", nil)
-	srv.Expect(204, "PUT", "/admin/v2/clusters/su", "{}")
+	srv.Expect(200, "PUT", "/admin/v2/clusters/su", "{}")
 	srv.Expect(204, "PUT", "/admin/persistent/shop/su/ns/a", nil)
 }

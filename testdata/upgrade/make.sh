@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Has a released pulsub store some of everything, and prints its database as SQL. b39d93a.sql was made with:
+# Has a released pulsub store some of everything, and prints its database as SQL. df81789.sql was made with:
 #
-#   git worktree add /tmp/released b39d93a && go build -C /tmp/released -o pulsub ./cmd/pulsub
-#   testdata/upgrade/make.sh /tmp/released/pulsub > testdata/upgrade/b39d93a.sql
+#   git worktree add /tmp/released df81789 && go build -C /tmp/released -o pulsub ./cmd/pulsub
+#   testdata/upgrade/make.sh /tmp/released/pulsub > testdata/upgrade/df81789.sql
 #
 # Never make that file again with a later build. It needs curl, jq, psql and pg_dump.
 set -euo pipefail
@@ -44,6 +44,41 @@ until call GET /admin/v2/brokers/ready &>/dev/null; do sleep 0.2; done
 	call POST $events/subscription/holes/commit "${receipts[3]}"
 	call POST $events/subscription/holes/rollback "${receipts[0]}"
 	until [[ $(psql -XAtc 'SELECT count(*) FROM pulsub.parked_messages' "$database") != 0 ]]; do sleep 0.2; done
+
+	# Retentions of 0 and 0 meant the server's window, on the topic even over its namespace's five minutes.
+	call PUT /admin/v2/namespaces/shop/zeros
+	call POST /admin/v2/namespaces/shop/zeros/retention '{"retentionTimeInMinutes":0,"retentionSizeInMB":0}'
+	call PUT /admin/v2/namespaces/shop/brief
+	call POST /admin/v2/namespaces/shop/brief/retention '{"retentionTimeInMinutes":5,"retentionSizeInMB":-1}'
+	call PUT /admin/v2/persistent/shop/zeros/kept
+	call PUT /admin/v2/persistent/shop/brief/kept
+	call POST /admin/v2/persistent/shop/brief/kept/retention '{"retentionTimeInMinutes":0,"retentionSizeInMB":0}'
+	call POST /admin/v2/persistent/shop/zeros/kept/messages '{"messages":[{"payload":"k1"}]}'
+	call POST /admin/v2/persistent/shop/brief/kept/messages '{"messages":[{"payload":"k1"}]}'
+
+	# Both forms of the envelope, on a topic that ingests.
+	odd=/admin/v2/persistent/shop/eu/odd
+	call PUT $odd '{"pulsub.ingest":"true"}'
+	call PUT $odd/subscription/s
+	call POST "$odd/messages?enveloped=true" "$(jq -nc '{messages: [
+		{payload: "e1", key: "/wAB", keyIsBase64: true}, {payload: "e2", properties: {long: ("x" * 3000)}}]}')"
+
+	# A Spark checkpoint after s1, kept as a property so that the test has it.
+	spark=/admin/v2/persistent/shop/eu/spark
+	call PUT $spark/subscription/query
+	call POST $spark/messages '{"messages":[{"payload":"s1"}]}'
+	mark=$(call GET '/pulsub/v1/ranges/offsets?topic=shop/eu/spark&subscription=query' | jq -c '.latest["0"] | {offset: "\(.offset)", lineage}')
+	call PUT $spark/properties "$mark"
+	call POST $spark/messages '{"messages":[{"payload":"s2"}]}'
+
+	# Of l1 and l2 the first is acknowledged. One topic stays on Lite, and the other has moved off it.
+	for name in stays moved; do
+		lite=/admin/persistent/old/standalone-lite/ns/$name
+		call PUT $lite/subscription/s
+		call POST $lite/messages '{"messages":[{"payload":"l1"},{"payload":"l2"}]}'
+		call POST $lite/subscription/s/skip/1
+	done
+	"$1" move persistent://old/standalone-lite/ns/moved --cluster standalone --url $base
 
 	call PUT /pulsub/v1/workers/shop/in '{"kind":"publish","topic":"persistent://shop/eu/events"}'
 	call PUT /pulsub/v1/workers/shop/out '{"kind":"consume","command":"-TP persistent://shop/eu/orders -S billing"}'

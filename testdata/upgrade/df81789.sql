@@ -1,0 +1,733 @@
+SET statement_timeout = 0;
+SET lock_timeout = 0;
+SET idle_in_transaction_session_timeout = 0;
+SET client_encoding = 'UTF8';
+SET standard_conforming_strings = on;
+SELECT pg_catalog.set_config('search_path', '', false);
+SET check_function_bodies = false;
+SET xmloption = content;
+SET client_min_messages = warning;
+SET row_security = off;
+CREATE SCHEMA pulsub;
+CREATE SCHEMA pulsub_local;
+CREATE FUNCTION pulsub.database_identity() RETURNS text
+    LANGUAGE plpgsql
+    AS $$
+DECLARE
+    objects text := (SELECT oid FROM pg_database WHERE datname = current_database()) || '/' || to_regclass('installation')::oid;
+BEGIN
+    RETURN objects || '/' || left(pg_walfile_name(pg_current_wal_lsn()), 8);
+EXCEPTION WHEN OTHERS THEN
+    RETURN objects; -- Some hosted services do not show their log.
+END $$;
+CREATE FUNCTION pulsub.note_lease() RETURNS trigger
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    INSERT INTO topic_figures (topic_id, token) VALUES (NEW.topic_id, NEW.token)
+    ON CONFLICT (topic_id) DO UPDATE SET token = NEW.token, edition = 0, figures = NULL;
+    RETURN NULL;
+END $$;
+CREATE FUNCTION pulsub.refuse_fewer_partitions() RETURNS trigger
+    LANGUAGE plpgsql
+    AS $$
+BEGIN
+    RAISE check_violation USING MESSAGE =
+        format('partitions only grow: %s cannot go from %s to %s', OLD.name, OLD.partition_count, NEW.partition_count);
+END $$;
+CREATE FUNCTION pulsub.replica_is_live(replica bigint) RETURNS boolean
+    LANGUAGE sql
+    AS $$
+    SELECT EXISTS (SELECT FROM replicas WHERE id = replica AND expires_at > clock_timestamp())
+        AND NOT pg_try_advisory_xact_lock_shared(replica)
+$$;
+SET default_tablespace = '';
+SET default_table_access_method = heap;
+CREATE TABLE pulsub.catalog_changes (
+    version bigint NOT NULL,
+    stamp bigint NOT NULL,
+    clusters text[],
+    tenants text[],
+    namespaces text[],
+    topics bigint[]
+);
+CREATE TABLE pulsub.catalog_version (
+    only_row boolean DEFAULT true NOT NULL,
+    version bigint NOT NULL,
+    stamp bigint NOT NULL,
+    CONSTRAINT catalog_version_only_row_check CHECK (only_row)
+);
+CREATE TABLE pulsub.claims (
+    topic_id bigint NOT NULL,
+    subscription_hash bytea NOT NULL,
+    query text NOT NULL,
+    run text NOT NULL,
+    expires_at timestamp with time zone NOT NULL
+)
+WITH (fillfactor='50');
+CREATE TABLE pulsub.clusters (
+    name text NOT NULL,
+    data json
+);
+CREATE TABLE pulsub.continuity (
+    only_row boolean DEFAULT true NOT NULL,
+    identity text NOT NULL,
+    restored boolean DEFAULT false NOT NULL,
+    last_ledger bigint DEFAULT 0 NOT NULL,
+    resumed_at bigint DEFAULT 0 NOT NULL,
+    recovered_at timestamp with time zone DEFAULT '1970-01-01 00:00:00+00'::timestamp with time zone NOT NULL,
+    CONSTRAINT continuity_only_row_check CHECK (only_row)
+);
+CREATE TABLE pulsub.copy_marks (
+    partition_id bigint NOT NULL,
+    end_offset bigint NOT NULL,
+    first_offset bigint NOT NULL,
+    copied_at timestamp with time zone NOT NULL
+);
+CREATE TABLE pulsub.history (
+    topic_id bigint NOT NULL,
+    begins bigint NOT NULL,
+    span bigint NOT NULL,
+    backlog bigint,
+    storage bigint NOT NULL,
+    rate_in real NOT NULL,
+    rate_out real NOT NULL,
+    throughput_in real NOT NULL,
+    throughput_out real NOT NULL,
+    tier smallint NOT NULL,
+    settled boolean NOT NULL
+);
+CREATE TABLE pulsub.installation (
+    only_row boolean DEFAULT true NOT NULL,
+    id text NOT NULL,
+    seeded boolean DEFAULT false NOT NULL,
+    CONSTRAINT installation_only_row_check CHECK (only_row)
+);
+CREATE TABLE pulsub.intents (
+    topic_hash bytea NOT NULL,
+    topic text NOT NULL,
+    token bigint NOT NULL,
+    replica_id bigint,
+    resources json NOT NULL,
+    updated_at timestamp with time zone DEFAULT now() NOT NULL
+);
+CREATE TABLE pulsub.leases (
+    topic_id bigint NOT NULL,
+    replica_id bigint NOT NULL,
+    token bigint NOT NULL
+);
+CREATE TABLE pulsub.ledgers (
+    partition_id bigint NOT NULL,
+    id bigint NOT NULL,
+    first_offset bigint NOT NULL,
+    first_bytes bigint NOT NULL,
+    opened_at timestamp with time zone NOT NULL,
+    first_entry bigint DEFAULT 0 NOT NULL
+);
+CREATE TABLE pulsub.moves (
+    id bigint NOT NULL,
+    topic_id bigint,
+    topic text NOT NULL,
+    state text NOT NULL,
+    incarnation text NOT NULL,
+    target json NOT NULL,
+    source json NOT NULL,
+    progress json NOT NULL,
+    reason text DEFAULT ''::text NOT NULL,
+    started_at timestamp with time zone DEFAULT now() NOT NULL,
+    ended_at timestamp with time zone,
+    CONSTRAINT moves_check CHECK (((ended_at IS NULL) = (state = ANY (ARRAY['queued'::text, 'copying'::text, 'switching'::text])))),
+    CONSTRAINT moves_state_check CHECK ((state = ANY (ARRAY['queued'::text, 'copying'::text, 'switching'::text, 'done'::text, 'cancelled'::text, 'failed'::text])))
+);
+ALTER TABLE pulsub.moves ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME pulsub.moves_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+CREATE TABLE pulsub.namespaces (
+    id bigint NOT NULL,
+    name text NOT NULL,
+    policies json NOT NULL
+);
+ALTER TABLE pulsub.namespaces ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME pulsub.namespaces_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+CREATE TABLE pulsub.parked_messages (
+    subscription_id bigint NOT NULL,
+    message_offset bigint NOT NULL,
+    size integer NOT NULL,
+    redeliveries integer NOT NULL,
+    key_hash bigint NOT NULL,
+    deliver_at bigint NOT NULL,
+    header bytea NOT NULL,
+    payload bytea NOT NULL
+);
+CREATE TABLE pulsub.partitions (
+    id bigint NOT NULL,
+    topic_id bigint NOT NULL,
+    index integer NOT NULL,
+    resource text NOT NULL,
+    start_offset bigint DEFAULT 0 NOT NULL,
+    start_bytes bigint DEFAULT 0 NOT NULL,
+    retention_seconds bigint NOT NULL,
+    retained_since timestamp with time zone DEFAULT '1970-01-01 00:00:00+00'::timestamp with time zone NOT NULL,
+    terminated boolean DEFAULT false NOT NULL,
+    retired_messages bigint DEFAULT 0 NOT NULL,
+    retired_bytes bigint DEFAULT 0 NOT NULL,
+    CONSTRAINT partitions_index_check CHECK ((index >= '-1'::integer))
+);
+ALTER TABLE pulsub.partitions ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME pulsub.partitions_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+CREATE TABLE pulsub.producer_sequences (
+    partition_id bigint NOT NULL,
+    producer bytea NOT NULL,
+    sequence_id bigint NOT NULL,
+    updated_at timestamp with time zone NOT NULL
+);
+CREATE UNLOGGED TABLE pulsub.replica_figures (
+    replica_id bigint NOT NULL,
+    figures json NOT NULL
+);
+CREATE TABLE pulsub.replica_secret (
+    only_row boolean DEFAULT true NOT NULL,
+    secret bytea NOT NULL,
+    CONSTRAINT replica_secret_only_row_check CHECK (only_row),
+    CONSTRAINT replica_secret_secret_check CHECK ((length(secret) >= 32))
+);
+CREATE TABLE pulsub.replicas (
+    id bigint NOT NULL,
+    url text NOT NULL,
+    expires_at timestamp with time zone NOT NULL,
+    load integer
+);
+CREATE TABLE pulsub.schema_migrations (
+    version bigint NOT NULL,
+    dirty boolean NOT NULL
+);
+CREATE TABLE pulsub.segments (
+    partition_id bigint NOT NULL,
+    first_offset bigint NOT NULL,
+    first_bytes bigint NOT NULL,
+    first_time bigint NOT NULL,
+    end_offset bigint NOT NULL,
+    end_bytes bigint NOT NULL,
+    last_time bigint NOT NULL,
+    packed bytea NOT NULL
+);
+ALTER TABLE ONLY pulsub.segments ALTER COLUMN packed SET STORAGE PLAIN;
+CREATE TABLE pulsub.subscriptions (
+    id bigint NOT NULL,
+    partition_id bigint NOT NULL,
+    name text NOT NULL,
+    resource text NOT NULL,
+    properties json NOT NULL,
+    durable boolean NOT NULL,
+    created_at timestamp with time zone DEFAULT now() NOT NULL,
+    mark_offset bigint NOT NULL,
+    mark_bytes bigint NOT NULL,
+    acked_ranges bytea DEFAULT '\x'::bytea NOT NULL,
+    messages_out bigint DEFAULT 0 NOT NULL,
+    bytes_out bigint DEFAULT 0 NOT NULL,
+    expired bigint DEFAULT 0 NOT NULL,
+    active_at timestamp with time zone DEFAULT now() NOT NULL
+)
+WITH (fillfactor='50');
+ALTER TABLE pulsub.subscriptions ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME pulsub.subscriptions_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+CREATE TABLE pulsub.tenants (
+    name text NOT NULL,
+    admin_roles json NOT NULL,
+    allowed_clusters json NOT NULL
+);
+CREATE TABLE pulsub.tombstones (
+    id bigint NOT NULL,
+    resources json NOT NULL,
+    partitions bigint[],
+    passes integer NOT NULL,
+    due_at timestamp with time zone NOT NULL
+);
+ALTER TABLE pulsub.tombstones ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME pulsub.tombstones_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+CREATE UNLOGGED TABLE pulsub.topic_figures (
+    topic_id bigint NOT NULL,
+    token bigint NOT NULL,
+    edition bigint DEFAULT 0 NOT NULL,
+    figures json
+)
+WITH (fillfactor='50');
+CREATE TABLE pulsub.topics (
+    id bigint NOT NULL,
+    namespace_id bigint NOT NULL,
+    name text NOT NULL,
+    partition_count integer NOT NULL,
+    placement json NOT NULL,
+    properties json NOT NULL,
+    policies json DEFAULT '{}'::json NOT NULL,
+    backing jsonb DEFAULT '{}'::jsonb NOT NULL,
+    revision bigint NOT NULL,
+    created_at timestamp with time zone DEFAULT now() NOT NULL,
+    changed_at timestamp with time zone DEFAULT now() NOT NULL,
+    CONSTRAINT topics_partition_count_check CHECK ((partition_count >= 0))
+);
+ALTER TABLE pulsub.topics ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME pulsub.topics_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+CREATE TABLE pulsub.unrecovered (
+    partition_id bigint NOT NULL,
+    ledger_id bigint NOT NULL,
+    entry bigint NOT NULL,
+    noticed_at timestamp with time zone DEFAULT now() NOT NULL
+);
+CREATE TABLE pulsub.workers (
+    id bigint NOT NULL,
+    tenant text NOT NULL COLLATE pg_catalog."C",
+    name text NOT NULL COLLATE pg_catalog."C",
+    spec json NOT NULL,
+    wanted boolean NOT NULL,
+    failed boolean DEFAULT false NOT NULL,
+    report json DEFAULT '{}'::json NOT NULL,
+    replica_id bigint,
+    token bigint,
+    author text DEFAULT ''::text NOT NULL,
+    CONSTRAINT workers_check CHECK (((replica_id IS NULL) = (token IS NULL)))
+)
+WITH (fillfactor='50');
+ALTER TABLE pulsub.workers ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
+    SEQUENCE NAME pulsub.workers_id_seq
+    START WITH 1
+    INCREMENT BY 1
+    NO MINVALUE
+    NO MAXVALUE
+    CACHE 1
+);
+CREATE TABLE pulsub_local.batches (
+    topic_id bigint NOT NULL,
+    first_offset bigint NOT NULL,
+    end_offset bigint NOT NULL,
+    published_at bigint NOT NULL,
+    ordering_key bytea NOT NULL,
+    messages bytea NOT NULL,
+    plain_bytes integer
+)
+WITH (toast_tuple_target='8160');
+ALTER TABLE ONLY pulsub_local.batches ALTER COLUMN messages SET STORAGE EXTERNAL;
+CREATE TABLE pulsub_local.lite_batches (
+    partition_id bigint NOT NULL,
+    first_offset bigint NOT NULL,
+    end_offset bigint NOT NULL,
+    first_byte bigint NOT NULL,
+    end_byte bigint NOT NULL,
+    published_at bigint NOT NULL,
+    earliest_event bigint NOT NULL,
+    latest_event bigint NOT NULL,
+    messages bytea NOT NULL
+)
+WITH (toast_tuple_target='8160');
+ALTER TABLE ONLY pulsub_local.lite_batches ALTER COLUMN messages SET STORAGE EXTERNAL;
+CREATE TABLE pulsub_local.lite_cursors (
+    subscription_id bigint NOT NULL,
+    partition bigint NOT NULL,
+    committed bigint,
+    seek_to bigint
+)
+WITH (fillfactor='70');
+CREATE TABLE pulsub_local.lite_partitions (
+    id bigint NOT NULL,
+    topic_id bigint NOT NULL,
+    number bigint NOT NULL,
+    trimmed bigint DEFAULT 0 NOT NULL,
+    trimmed_bytes bigint DEFAULT 0 NOT NULL
+);
+CREATE TABLE pulsub_local.lite_publishers (
+    partition_id bigint NOT NULL,
+    client_id bytea NOT NULL,
+    next_sequence bigint NOT NULL,
+    active_at bigint NOT NULL
+)
+WITH (fillfactor='70');
+CREATE TABLE pulsub_local.lite_resources (
+    name text NOT NULL COLLATE pg_catalog."C",
+    id bigint NOT NULL,
+    owner_id bigint NOT NULL,
+    config bytea NOT NULL
+);
+CREATE TABLE pulsub_local.schema_migrations (
+    version bigint NOT NULL,
+    dirty boolean NOT NULL
+);
+CREATE TABLE pulsub_local.subscriptions (
+    id bigint NOT NULL,
+    name text NOT NULL COLLATE pg_catalog."C",
+    topic_id bigint NOT NULL,
+    config bytea NOT NULL,
+    retained_from bigint NOT NULL,
+    acked bigint[] NOT NULL,
+    active_at bigint NOT NULL
+)
+WITH (fillfactor='70');
+CREATE TABLE pulsub_local.topics (
+    id bigint NOT NULL,
+    name text COLLATE pg_catalog."C",
+    config bytea,
+    retained_from bigint DEFAULT 0 NOT NULL,
+    trimmed bigint DEFAULT 0 NOT NULL
+);
+INSERT INTO pulsub.catalog_changes VALUES
+	(1, 7210285600233847987, '{standalone,standalone-lite}', '{public}', '{public/default}', NULL),
+	(2, 7124629118809664382, NULL, '{shop}', NULL, NULL),
+	(3, 7008753359712885813, NULL, NULL, '{shop/eu}', NULL),
+	(4, 3467146345840633236, NULL, NULL, '{shop/eu}', NULL),
+	(5, 4752871225826549237, NULL, NULL, '{shop/eu}', NULL),
+	(6, 3043325236890540327, NULL, '{old}', '{old/standalone/ns}', '{1,1,1}'),
+	(7, 114575790313604964, NULL, NULL, NULL, '{2,2,2}'),
+	(8, 852515735293377104, NULL, NULL, NULL, '{2}'),
+	(9, 3021228964697261976, NULL, NULL, NULL, '{2}'),
+	(10, 6198935837897654894, NULL, NULL, NULL, '{2,2}'),
+	(11, 5320500068265886831, NULL, NULL, NULL, '{2,2}'),
+	(12, 8510073224292932171, NULL, NULL, NULL, '{3,3,3}'),
+	(13, 6968857950039448273, NULL, NULL, NULL, '{3,3}'),
+	(14, 2643227339432631005, NULL, NULL, '{shop/zeros}', NULL),
+	(15, 4949903132254053981, NULL, NULL, '{shop/zeros}', NULL),
+	(16, 4247758431887008774, NULL, NULL, '{shop/brief}', NULL),
+	(17, 7066775671756482534, NULL, NULL, '{shop/brief}', NULL),
+	(18, 4621520204710996260, NULL, NULL, NULL, '{4,4,4}'),
+	(19, 8296071258615267070, NULL, NULL, NULL, '{5,5,5}'),
+	(20, 3894596028960388275, NULL, NULL, NULL, '{5}'),
+	(21, 6241011704708660812, NULL, NULL, NULL, '{6,6,6,6}'),
+	(22, 6204619077275764716, NULL, NULL, NULL, '{6,6}'),
+	(23, 2909345445922852178, NULL, NULL, NULL, '{7,7,7}'),
+	(24, 1208265087452333292, NULL, NULL, NULL, '{7}'),
+	(25, 1536930218363237047, NULL, '{old}', '{old/standalone-lite/ns}', '{8,8,8,8}'),
+	(26, 5534625655422510467, NULL, NULL, NULL, '{9,9,9,9}'),
+	(27, 7378073974630309168, NULL, NULL, NULL, '{9}'),
+	(28, 8926565408174259811, NULL, NULL, NULL, NULL),
+	(29, 21420981871875292, NULL, NULL, NULL, NULL);
+INSERT INTO pulsub.catalog_version VALUES
+	(true, 29, 21420981871875292);
+INSERT INTO pulsub.clusters VALUES
+	('standalone', NULL),
+	('standalone-lite', NULL);
+INSERT INTO pulsub.continuity VALUES
+	(true, '16384/16474/00000001', false, 0, 1798593619397808, '1970-01-01 00:00:00+00');
+INSERT INTO pulsub.copy_marks VALUES
+	(11, 2, 0, '2026-12-30 01:20:31.714728+00');
+INSERT INTO pulsub.history VALUES
+	(0, 1798593610000, 10000, 0, 0, 0, 0, 0, 0, 0, true),
+	(1, 1798593620000, 10000, 0, 0, 0, 0, 0, 0, 0, true),
+	(5, 1798593620000, 10000, 0, 2, 0.110667974, 0, 0.22133595, 0, 0, false),
+	(3, 1798593620000, 10000, 3, 10, 0.5533419, 0.5533419, 1.1066839, 1.1066839, 0, false),
+	(6, 1798593620000, 10000, 2, 3011, 0.22133574, 0, 333.22095, 0, 0, false),
+	(2, 1798593620000, 10000, 4, 17, 0.22133863, 0, 1.8813783, 0, 0, false),
+	(7, 1798593620000, 10000, 1, 2, 0.11066769, 0, 0.22133538, 0, 0, false),
+	(4, 1798593620000, 10000, 0, 2, 0.1106681, 0, 0.2213362, 0, 0, false),
+	(0, 1798593620000, 10000, 10, 3044, 1.3280201, 0.5533419, 336.87302, 1.1066839, 0, false);
+INSERT INTO pulsub.installation VALUES
+	(true, '75a9a5f3440ff403', true);
+INSERT INTO pulsub.leases VALUES
+	(2, 1060201690240292083, 3446874860395628874),
+	(3, 1060201690240292083, 4551642901525060190),
+	(4, 1060201690240292083, 8646151007774067965),
+	(5, 1060201690240292083, 193892414778684618),
+	(6, 1060201690240292083, 5518901860991049477),
+	(7, 1060201690240292083, 2458006904025582341),
+	(8, 1060201690240292083, 2016185784541764402);
+INSERT INTO pulsub.ledgers VALUES
+	(1, 1798593620412629, 0, 0, '2026-12-30 01:20:20.387719+00', 0),
+	(2, 1798593620412630, 0, 0, '2026-12-30 01:20:20.387719+00', 0),
+	(4, 1798593621598386, 0, 0, '2026-12-30 01:20:21.598+00', 0),
+	(3, 1798593621598563, 0, 0, '2026-12-30 01:20:21.598+00', 0),
+	(5, 1798593622278600, 0, 0, '2026-12-30 01:20:22.278+00', 0),
+	(6, 1798593627680818, 0, 0, '2026-12-30 01:20:27.68+00', 0),
+	(7, 1798593627834469, 0, 0, '2026-12-30 01:20:27.834+00', 0),
+	(8, 1798593629244440, 0, 0, '2026-12-30 01:20:29.244+00', 0),
+	(9, 1798593629636467, 0, 0, '2026-12-30 01:20:29.636+00', 0),
+	(10, 1798593630588154, 0, 0, '2026-12-30 01:20:30.578877+00', 0),
+	(11, 1798593631095076, 0, 0, '2026-12-30 01:20:31.086719+00', 0);
+INSERT INTO pulsub.moves OVERRIDING SYSTEM VALUE VALUES
+	(1, 9, 'persistent://old/standalone-lite/ns/moved', 'done', 'YQQODHHOVJG6JHJ4QFGA65PH3O', '{"placement":{"cluster":"standalone","kind":"pubsub","project":"local","standIn":true},"list":null}', '{"placement":{"cluster":"standalone-lite","kind":"lite","project":"local","location":"us-central1-a","standIn":true,"whole":"pulsub-old.standalone-lite.ns.moved-w2xhurgfo6tsm6gmf3kg","reader":"pulsub-old.standalone-lite.ns.moved.pulsub.reader-xf4vkdyqjks2ryfywx7m"},"owned":[{"id":"pulsub-old.standalone-lite.ns.moved-w2xhurgfo6tsm6gmf3kg","partition":-1},{"id":"pulsub-old.standalone-lite.ns.moved.s-vgkibsuhxr5r2mz7uyb4","partition":-1,"subscription":"s"},{"id":"pulsub-old.standalone-lite.ns.moved.pulsub.reader-xf4vkdyqjks2ryfywx7m","partition":-3,"subscription":"reader"}],"heads":{"pulsub-old.standalone-lite.ns.moved-w2xhurgfo6tsm6gmf3kg/0":2}}', '{"copiedMessages":2,"copiedBytes":4,"remainingMessages":0,"remainingBytes":0}', '', '2026-12-30 01:20:31.643+00', '2026-12-30 01:20:31.812985+00');
+INSERT INTO pulsub.namespaces OVERRIDING SYSTEM VALUE VALUES
+	(1, 'public/default', '{"replicationClusters":["standalone"],"bundleBoundaries":["0x00000000","0x40000000","0x80000000","0xc0000000","0xffffffff"]}'),
+	(2, 'shop/eu', '{"replicationClusters":["standalone"],"bundleBoundaries":["0x00000000","0x40000000","0x80000000","0xc0000000","0xffffffff"],"settings":{"retention":{"retentionTimeInMinutes":600,"retentionSizeInMB":100}},"grants":{"app":["produce"]}}'),
+	(3, 'old/standalone/ns', '{"replicationClusters":[],"bundleBoundaries":["0x00000000","0x40000000","0x80000000","0xc0000000","0xffffffff"]}'),
+	(4, 'shop/zeros', '{"replicationClusters":["standalone"],"bundleBoundaries":["0x00000000","0x40000000","0x80000000","0xc0000000","0xffffffff"],"settings":{"retention":{"retentionTimeInMinutes":0,"retentionSizeInMB":0}}}'),
+	(5, 'shop/brief', '{"replicationClusters":["standalone"],"bundleBoundaries":["0x00000000","0x40000000","0x80000000","0xc0000000","0xffffffff"],"settings":{"retention":{"retentionTimeInMinutes":5,"retentionSizeInMB":-1}}}'),
+	(6, 'old/standalone-lite/ns', '{"replicationClusters":[],"bundleBoundaries":["0x00000000","0x40000000","0x80000000","0xc0000000","0xffffffff"]}');
+INSERT INTO pulsub.parked_messages VALUES
+	(5, 0, 2, 1, 0, 0, '\x7b226c6564676572223a313739383539333632323237383630302c22656e747279223a302c227075626c69736854696d65223a313739383539333632323239362c2270726f6475636572223a225265737450726f6475636572227d', '\x6d31');
+INSERT INTO pulsub.partitions OVERRIDING SYSTEM VALUE VALUES
+	(1, 1, 0, 'pulsub-old.standalone.ns.legacy-partition-0-er734yp43row7eoh3b5c', 0, 0, 604800, '1970-01-01 00:00:00+00', false, 0, 0),
+	(2, 1, 1, 'pulsub-old.standalone.ns.legacy-partition-1-dhczbu73wjaundkarz54', 0, 0, 604800, '1970-01-01 00:00:00+00', false, 0, 0),
+	(3, 2, 0, 'pulsub-shop.eu.orders-partition-0-4ouaqgsg2grhc7qmmcmh', 0, 0, 604800, '1970-01-01 00:00:00+00', false, 0, 0),
+	(4, 2, 1, 'pulsub-shop.eu.orders-partition-1-vc7krnrpcdmmdw35fo6t', 0, 0, 604800, '1970-01-01 00:00:00+00', false, 0, 0),
+	(5, 3, -1, 'pulsub-shop.eu.events-noawem5r4xplqdq63cjo', 0, 0, 604800, '1970-01-01 00:00:00+00', false, 0, 0),
+	(6, 4, -1, 'pulsub-shop.zeros.kept-252hq4k5asgclurfjzbs', 0, 0, 604800, '1970-01-01 00:00:00+00', false, 0, 0),
+	(7, 5, -1, 'pulsub-shop.brief.kept-646eixcj3rdyk2d3xrwn', 0, 0, 604800, '1970-01-01 00:00:00+00', false, 0, 0),
+	(8, 6, -1, 'pulsub-shop.eu.odd-at255t4hesyhzgykebe5', 0, 0, 604800, '1970-01-01 00:00:00+00', false, 0, 0),
+	(9, 7, -1, 'pulsub-shop.eu.spark-x7xnd424q4pvo64qvpkt', 0, 0, 604800, '1970-01-01 00:00:00+00', false, 0, 0),
+	(10, 8, -1, 'pulsub-old.standalone-lite.ns.stays-w2pih2hqd2j223mmsuxf/0', 0, 0, 604800, '1970-01-01 00:00:00+00', false, 0, 0),
+	(11, 9, -1, 'pulsub-old.standalone-lite.ns.moved-6veh4ahm6fvaxhfckz6g', 0, 0, 2678400, '1970-01-01 00:00:00+00', false, 0, 0);
+INSERT INTO pulsub.producer_sequences VALUES
+	(4, '\x74696c6c', 1, '2026-12-30 01:20:21.607+00'),
+	(3, '\x74696c6c', 2, '2026-12-30 01:20:21.619+00');
+INSERT INTO pulsub.replica_secret VALUES
+	(true, '\xf55db2d4a5b882a435ad593d6025647b456590ca797ddb820a99c0f9aff622b9');
+INSERT INTO pulsub.replicas VALUES
+	(1060201690240292083, 'http://127.0.0.1:18731', '2026-12-30 01:20:40.634063+00', 8);
+INSERT INTO pulsub.schema_migrations VALUES
+	(11, false);
+INSERT INTO pulsub.segments VALUES
+	(4, 0, 0, 1798593621607, 1, 14, 1798593621607, '\x00021c'),
+	(3, 0, 0, 1798593621619, 1, 3, 1798593621619, '\x000206'),
+	(5, 0, 0, 1798593622296, 5, 10, 1798593622296, '\x000a0404040404'),
+	(6, 0, 0, 1798593627710, 1, 2, 1798593627710, '\x000204'),
+	(7, 0, 0, 1798593627854, 1, 2, 1798593627854, '\x000204'),
+	(8, 0, 0, 1798593629254, 2, 3011, 1798593629254, '\x00040afc2e'),
+	(9, 0, 0, 1798593629653, 2, 4, 1798593630334, '\x000204d20a0204'),
+	(10, 0, 0, 1798593630822, 2, 4, 1798593630822, '\x00040404'),
+	(11, 0, 0, 1798593631208, 2, 4, 1798593631208, '\x00040404');
+INSERT INTO pulsub.subscriptions OVERRIDING SYSTEM VALUE VALUES
+	(1, 3, 'billing', 'pulsub-shop.eu.orders-partition-0.billing-g6ly24cwzryr7p4qafah', 'null', true, '2026-12-30 01:20:21.202236+00', 0, 0, '\x', 0, 0, 0, '2026-12-30 01:20:21.202236+00'),
+	(2, 4, 'billing', 'pulsub-shop.eu.orders-partition-1.billing-hewltags4bzujmf3jmjf', 'null', true, '2026-12-30 01:20:21.202236+00', 0, 0, '\x', 0, 0, 0, '2026-12-30 01:20:21.202236+00'),
+	(3, 3, 'dataflow', 'pulsub-shop.eu.orders-partition-0.dataflow-do6sfyvryiik3ntkykps', '{"pulsub.kind":"direct"}', true, '2026-12-30 01:20:21.40986+00', 0, 0, '\x', 0, 0, 0, '2026-12-30 01:20:21.40986+00'),
+	(4, 4, 'dataflow', 'pulsub-shop.eu.orders-partition-1.dataflow-k7dk24d4tu2nk6ypbafl', '{"pulsub.kind":"direct"}', true, '2026-12-30 01:20:21.40986+00', 0, 0, '\x', 0, 0, 0, '2026-12-30 01:20:21.40986+00'),
+	(5, 5, 'holes', 'pulsub-shop.eu.events.holes-kxpjxtgopr6jonvlzvww', 'null', true, '2026-12-30 01:20:21.98223+00', 0, 0, '\x020204020204', 5, 10, 0, '2026-12-30 01:20:24.544+00'),
+	(6, 8, 's', 'pulsub-shop.eu.odd.s-pcxfjj26uln7eowvw2dd', 'null', true, '2026-12-30 01:20:28.689437+00', 0, 0, '\x', 0, 0, 0, '2026-12-30 01:20:28.689437+00'),
+	(7, 9, 'query', 'pulsub-shop.eu.spark.query-5arthx2bu5mbdekxpoo4', 'null', true, '2026-12-30 01:20:29.490865+00', 0, 0, '\x', 0, 0, 0, '2026-12-30 01:20:29.490865+00'),
+	(8, 10, 's', 'pulsub-old.standalone-lite.ns.stays.s-hfwatwa25grv77tjsx52/0', 'null', true, '2026-12-30 01:20:30.578877+00', 1, 2, '\x', 0, 0, 0, '2026-12-30 01:20:30.578877+00'),
+	(9, 11, 's', 'pulsub-old.standalone-lite.ns.moved.s-pdnmqc5pesvzzbxmjvuv', 'null', true, '2026-12-30 01:20:31.086719+00', 1, 2, '\x', 0, 0, 0, '2026-12-30 01:20:31.086719+00');
+INSERT INTO pulsub.tenants VALUES
+	('public', 'null', '["standalone"]'),
+	('shop', '["ops"]', '["standalone"]'),
+	('old', 'null', '["standalone","standalone-lite"]');
+INSERT INTO pulsub.topic_figures VALUES
+	(2, 3446874860395628874, 0, NULL),
+	(3, 4551642901525060190, 0, NULL),
+	(4, 8646151007774067965, 0, NULL),
+	(5, 193892414778684618, 0, NULL),
+	(6, 5518901860991049477, 0, NULL),
+	(7, 2458006904025582341, 0, NULL),
+	(8, 2016185784541764402, 0, NULL),
+	(9, 3571296430352008112, 0, NULL);
+INSERT INTO pulsub.topics OVERRIDING SYSTEM VALUE VALUES
+	(1, 3, 'persistent://old/standalone/ns/legacy', 2, '{"cluster":"standalone","kind":"pubsub","project":"local","standIn":true}', 'null', '{}', '{}', 6, '2026-12-30 01:20:20.387719+00', '2026-12-30 01:20:20.387719+00'),
+	(9, 6, 'persistent://old/standalone-lite/ns/moved', 0, '{"cluster":"standalone","kind":"pubsub","project":"local","standIn":true}', 'null', '{}', '{}', 27, '2026-12-30 01:20:31.086719+00', '2026-12-30 01:20:31.812985+00'),
+	(2, 2, 'persistent://shop/eu/orders', 2, '{"cluster":"standalone","kind":"pubsub","project":"local","standIn":true}', 'null', '{"settings":{"deduplication":true,"maxProducersPerTopic":5}}', '{}', 11, '2026-12-30 01:20:20.606829+00', '2026-12-30 01:20:21.40986+00'),
+	(3, 2, 'persistent://shop/eu/events', 0, '{"cluster":"standalone","kind":"pubsub","project":"local","standIn":true}', '{"team":"web"}', '{}', '{}', 13, '2026-12-30 01:20:21.77039+00', '2026-12-30 01:20:21.98223+00'),
+	(4, 4, 'persistent://shop/zeros/kept', 0, '{"cluster":"standalone","kind":"pubsub","project":"local","standIn":true}', 'null', '{}', '{}', 18, '2026-12-30 01:20:27.116361+00', '2026-12-30 01:20:27.116361+00'),
+	(5, 5, 'persistent://shop/brief/kept', 0, '{"cluster":"standalone","kind":"pubsub","project":"local","standIn":true}', 'null', '{"settings":{"retention":{"retentionTimeInMinutes":0,"retentionSizeInMB":0}}}', '{}', 20, '2026-12-30 01:20:27.311301+00', '2026-12-30 01:20:27.486801+00'),
+	(6, 2, 'persistent://shop/eu/odd', 0, '{"cluster":"standalone","kind":"pubsub","project":"local","standIn":true}', '{"pulsub.ingest":"true"}', '{}', '{"ingest": {"topic": "pulsub-shop.eu.odd.ingest-ttcbsooabdycvptz7jxz", "subscription": "pulsub-shop.eu.odd.ingest.pulsub-fcrz4pocunlcoic5ubgz"}}', 22, '2026-12-30 01:20:28.064224+00', '2026-12-30 01:20:28.689437+00'),
+	(7, 2, 'persistent://shop/eu/spark', 0, '{"cluster":"standalone","kind":"pubsub","project":"local","standIn":true}', '{"lineage":"7-hpjqi8or01.hpjqi8rvcj","offset":"1"}', '{}', '{}', 24, '2026-12-30 01:20:29.490865+00', '2026-12-30 01:20:30.154179+00'),
+	(8, 6, 'persistent://old/standalone-lite/ns/stays', 0, '{"cluster":"standalone-lite","kind":"lite","project":"local","location":"us-central1-a","standIn":true,"whole":"pulsub-old.standalone-lite.ns.stays-w2pih2hqd2j223mmsuxf","reader":"pulsub-old.standalone-lite.ns.stays.pulsub.reader-yng6pxdksrwwbwynwg6q"}', 'null', '{}', '{"capacity": {"storageGiB": 30, "publishMiBPerSec": 4, "subscribeMiBPerSec": 8}}', 25, '2026-12-30 01:20:30.578877+00', '2026-12-30 01:20:30.578877+00');
+INSERT INTO pulsub.workers OVERRIDING SYSTEM VALUE VALUES
+	(1, 'shop', 'in', '{"kind":"publish","topic":"persistent://shop/eu/events","createTopic":true,"failOnError":false,"maxOutstanding":1000,"publishTimeoutSeconds":60,"batchCount":100,"batchBytes":1000000,"batchDelayMs":10,"hashingScheme":"JavaStringHash","logicalMessageMode":false,"retryDelayMs":1000,"retryAttempts":5}', true, false, '{"counters":{"published":0,"failed":0,"retries":0,"received":0,"redelivered":0,"forwarded":0,"deadLettered":0,"acknowledged":0,"released":0,"expired":0,"outstanding":0}}', 1060201690240292083, 4056357015053404092, ''),
+	(2, 'shop', 'out', '{"kind":"consume","topic":"persistent://shop/eu/orders","subscription":"billing","createSubscription":false,"subscriptionDeadlineSeconds":10,"acknowledge":"never","messageDeadlineSeconds":-1,"pollCount":1,"limit":1,"timeoutSeconds":"S","logicalMessageMode":false,"logicalMessageCount":1,"logicalMessageBytes":0,"retryDelayMs":1000,"retryAttempts":5}', false, false, '{"counters":{"published":0,"failed":0,"retries":0,"received":0,"redelivered":0,"forwarded":0,"deadLettered":0,"acknowledged":0,"released":0,"expired":0,"outstanding":0}}', NULL, NULL, '');
+INSERT INTO pulsub_local.batches VALUES
+	(1011616420341841207, 0, 1, 1798593621615205, '\x70756c737562', '\xb2010a026f31120f0a0a70756c7375622e736571120131120f0a06636f6c6f757212056772c3bc6e120f0a0a70756c7375622e6b657912016112180a0a70756c7375622e746167120a6d6d64773335666f367412200a0a70756c7375622e706f731212313739383539333632313539383338363a30121c0a0b70756c7375622e74696d65120d3137393835393336323136303712170a0f70756c7375622e70726f6475636572120474696c6c2a0670756c737562', NULL),
+	(841381976587851639, 0, 1, 1798593621624782, '\x70756c737562', '\xa1010a026f32120f0a0a70756c7375622e6b657912016212180a0a70756c7375622e746167120a72686337716d6d636d6812200a0a70756c7375622e706f731212313739383539333632313539383536333a30121c0a0b70756c7375622e74696d65120d3137393835393336323136313912170a0f70756c7375622e70726f6475636572120474696c6c120f0a0a70756c7375622e7365711201322a0670756c737562', NULL),
+	(3535343003345284491, 0, 5, 1798593622301983, '\x70756c737562', '\x87010a026d3112180a0a70756c7375622e746167120a706c7164713633636a6f12200a0a70756c7375622e706f731212313739383539333632323237383630303a30121c0a0b70756c7375622e74696d65120d31373938353933363232323936121f0a0f70756c7375622e70726f6475636572120c5265737450726f64756365722a0670756c73756287010a026d3212200a0a70756c7375622e706f731212313739383539333632323237383630303a31121c0a0b70756c7375622e74696d65120d31373938353933363232323936121f0a0f70756c7375622e70726f6475636572120c5265737450726f647563657212180a0a70756c7375622e746167120a706c7164713633636a6f2a0670756c73756287010a026d3312180a0a70756c7375622e746167120a706c7164713633636a6f12200a0a70756c7375622e706f731212313739383539333632323237383630303a32121c0a0b70756c7375622e74696d65120d31373938353933363232323936121f0a0f70756c7375622e70726f6475636572120c5265737450726f64756365722a0670756c73756287010a026d3412180a0a70756c7375622e746167120a706c7164713633636a6f12200a0a70756c7375622e706f731212313739383539333632323237383630303a33121c0a0b70756c7375622e74696d65120d31373938353933363232323936121f0a0f70756c7375622e70726f6475636572120c5265737450726f64756365722a0670756c73756287010a026d35121c0a0b70756c7375622e74696d65120d31373938353933363232323936121f0a0f70756c7375622e70726f6475636572120c5265737450726f647563657212180a0a70756c7375622e746167120a706c7164713633636a6f12200a0a70756c7375622e706f731212313739383539333632323237383630303a342a0670756c737562', NULL),
+	(959209247556761544, 0, 1, 1798593627711263, '\x70756c737562', '\x87010a026b3112180a0a70756c7375622e746167120a67636c7572666a7a627312200a0a70756c7375622e706f731212313739383539333632373638303831383a30121c0a0b70756c7375622e74696d65120d31373938353933363237373130121f0a0f70756c7375622e70726f6475636572120c5265737450726f64756365722a0670756c737562', NULL),
+	(3208829530287770553, 0, 1, 1798593627855304, '\x70756c737562', '\x87010a026b3112180a0a70756c7375622e746167120a64796b3264337872776e12200a0a70756c7375622e706f731212313739383539333632373833343436393a30121c0a0b70756c7375622e74696d65120d31373938353933363237383534121f0a0f70756c7375622e70726f6475636572120c5265737450726f64756365722a0670756c737562', NULL),
+	(4229328772892649167, 0, 2, 1798593629265377, '\x70756c737562', '\xa4010a026531121f0a0f70756c7375622e70726f6475636572120c5265737450726f6475636572121b0a0f70756c7375622e656e76656c6f706512084367502f4141453d12180a0a70756c7375622e746167120a79687a67796b6562653512200a0a70756c7375622e706f731212313739383539333632393234343434303a30121c0a0b70756c7375622e74696d65120d313739383539333632393235342a0670756c737562e7180ac91765321ac4170a046c6f6e6712bb170ab81778787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787812180a0a70756c7375622e746167120a79687a67796b6562653512200a0a70756c7375622e706f731212313739383539333632393234343434303a31121c0a0b70756c7375622e74696d65120d31373938353933363239323534121f0a0f70756c7375622e70726f6475636572120c5265737450726f647563657212160a0e70756c7375622e747261696c65721204333031352a0670756c737562', NULL),
+	(608355635319871089, 0, 1, 1798593629653950, '\x70756c737562', '\x87010a02733112200a0a70756c7375622e706f731212313739383539333632393633363436373a30121c0a0b70756c7375622e74696d65120d31373938353933363239363533121f0a0f70756c7375622e70726f6475636572120c5265737450726f647563657212180a0a70756c7375622e746167120a70766f36347176706b742a0670756c737562', NULL),
+	(608355635319871089, 1, 2, 1798593630342620, '\x70756c737562', '\x87010a02733212180a0a70756c7375622e746167120a70766f36347176706b7412200a0a70756c7375622e706f731212313739383539333632393633363436373a31121c0a0b70756c7375622e74696d65120d31373938353933363330333334121f0a0f70756c7375622e70726f6475636572120c5265737450726f64756365722a0670756c737562', NULL),
+	(1859941442472205899, 0, 2, 1798593631715351, '\x70756c737562', '\x87010a026c3112200a0a70756c7375622e706f731212313739383539333633313039353037363a30121c0a0b70756c7375622e74696d65120d31373938353933363331323038121f0a0f70756c7375622e70726f6475636572120c5265737450726f647563657212180a0a70756c7375622e746167120a7661786866636b7a36672a0670756c73756287010a026c32121f0a0f70756c7375622e70726f6475636572120c5265737450726f647563657212180a0a70756c7375622e746167120a7661786866636b7a366712200a0a70756c7375622e706f731212313739383539333633313039353037363a31121c0a0b70756c7375622e74696d65120d313739383539333633313230382a0670756c737562', NULL);
+INSERT INTO pulsub_local.lite_batches VALUES
+	(409596744100045594, 0, 2, 0, 512, 1798593630824873, 1798593630824873, 1798593630824873, '\x0a5c0a00120c08deb8d1d90610a8a0aa89031a4712026c311a210a0f70756c7375622e70726f6475636572120e0a0c5265737450726f64756365721a1e0a0b70756c7375622e74696d65120f0a0d313739383539333633303832322080020a5e0a020801120c08deb8d1d90610a8a0aa89031a4712026c321a1e0a0b70756c7375622e74696d65120f0a0d313739383539333633303832321a210a0f70756c7375622e70726f6475636572120e0a0c5265737450726f6475636572208002'),
+	(1823737528941957480, 0, 2, 0, 512, 1798593631209968, 1798593631209968, 1798593631209968, '\x0a5b0a00120b08dfb8d1d9061080b78f641a4712026c311a1e0a0b70756c7375622e74696d65120f0a0d313739383539333633313230381a210a0f70756c7375622e70726f6475636572120e0a0c5265737450726f64756365722080020a5d0a020801120b08dfb8d1d9061080b78f641a4712026c321a1e0a0b70756c7375622e74696d65120f0a0d313739383539333633313230381a210a0f70756c7375622e70726f6475636572120e0a0c5265737450726f6475636572208002');
+INSERT INTO pulsub_local.lite_cursors VALUES
+	(3870499035285716689, 0, 1, NULL),
+	(1494157693219411383, 0, 1, NULL);
+INSERT INTO pulsub_local.lite_partitions VALUES
+	(409596744100045594, 1258953684928358631, 0, 0, 0),
+	(1823737528941957480, 561904476177971587, 0, 0, 0);
+INSERT INTO pulsub_local.lite_publishers VALUES
+	(409596744100045594, '\xe913ad597a74cdcb8f94bd7ee20ee8d0', 2, 1798593630824873),
+	(1823737528941957480, '\xcfaf96aa0f2b1a6a66f6e216dd3dcbc6', 2, 1798593631209968);
+INSERT INTO pulsub_local.lite_resources VALUES
+	('projects/777294684392/locations/us-central1-a/topics/pulsub-old.standalone-lite.ns.stays-w2pih2hqd2j223mmsuxf', 1258953684928358631, 0, '\x0a6d70726f6a656374732f3737373239343638343339322f6c6f636174696f6e732f75732d63656e7472616c312d612f746f706963732f70756c7375622d6f6c642e7374616e64616c6f6e652d6c6974652e6e732e73746179732d773270696832687164326a3232336d6d73757866120808011a04080410081a0c08808080807812040880f524'),
+	('projects/777294684392/locations/us-central1-a/subscriptions/pulsub-old.standalone-lite.ns.stays.s-hfwatwa25grv77tjsx52', 1494157693219411383, 1258953684928358631, '\x0a7670726f6a656374732f3737373239343638343339322f6c6f636174696f6e732f75732d63656e7472616c312d612f737562736372697074696f6e732f70756c7375622d6f6c642e7374616e64616c6f6e652d6c6974652e6e732e73746179732e732d6866776174776132356772763737746a73783532126d70726f6a656374732f3737373239343638343339322f6c6f636174696f6e732f75732d63656e7472616c312d612f746f706963732f70756c7375622d6f6c642e7374616e64616c6f6e652d6c6974652e6e732e73746179732d773270696832687164326a3232336d6d737578661a021802'),
+	('projects/777294684392/locations/us-central1-a/subscriptions/pulsub-old.standalone-lite.ns.stays.pulsub.reader-yng6pxdksrwwbwynwg6q', 3396122917290388300, 1258953684928358631, '\x0a820170726f6a656374732f3737373239343638343339322f6c6f636174696f6e732f75732d63656e7472616c312d612f737562736372697074696f6e732f70756c7375622d6f6c642e7374616e64616c6f6e652d6c6974652e6e732e73746179732e70756c7375622e7265616465722d796e67367078646b737277776277796e77673671126d70726f6a656374732f3737373239343638343339322f6c6f636174696f6e732f75732d63656e7472616c312d612f746f706963732f70756c7375622d6f6c642e7374616e64616c6f6e652d6c6974652e6e732e73746179732d773270696832687164326a3232336d6d737578661a021802'),
+	('projects/777294684392/locations/us-central1-a/topics/pulsub-old.standalone-lite.ns.moved-w2xhurgfo6tsm6gmf3kg', 561904476177971587, 0, '\x0a6d70726f6a656374732f3737373239343638343339322f6c6f636174696f6e732f75732d63656e7472616c312d612f746f706963732f70756c7375622d6f6c642e7374616e64616c6f6e652d6c6974652e6e732e6d6f7665642d77327868757267666f3674736d36676d66336b67120808011a04080410081a0c08808080807812040880f524'),
+	('projects/777294684392/locations/us-central1-a/subscriptions/pulsub-old.standalone-lite.ns.moved.s-vgkibsuhxr5r2mz7uyb4', 3870499035285716689, 561904476177971587, '\x0a7670726f6a656374732f3737373239343638343339322f6c6f636174696f6e732f75732d63656e7472616c312d612f737562736372697074696f6e732f70756c7375622d6f6c642e7374616e64616c6f6e652d6c6974652e6e732e6d6f7665642e732d76676b696273756878723572326d7a3775796234126d70726f6a656374732f3737373239343638343339322f6c6f636174696f6e732f75732d63656e7472616c312d612f746f706963732f70756c7375622d6f6c642e7374616e64616c6f6e652d6c6974652e6e732e6d6f7665642d77327868757267666f3674736d36676d66336b671a021802'),
+	('projects/777294684392/locations/us-central1-a/subscriptions/pulsub-old.standalone-lite.ns.moved.pulsub.reader-xf4vkdyqjks2ryfywx7m', 1734329217839514202, 561904476177971587, '\x0a820170726f6a656374732f3737373239343638343339322f6c6f636174696f6e732f75732d63656e7472616c312d612f737562736372697074696f6e732f70756c7375622d6f6c642e7374616e64616c6f6e652d6c6974652e6e732e6d6f7665642e70756c7375622e7265616465722d786634766b6479716a6b7332727966797778376d126d70726f6a656374732f3737373239343638343339322f6c6f636174696f6e732f75732d63656e7472616c312d612f746f706963732f70756c7375622d6f6c642e7374616e64616c6f6e652d6c6974652e6e732e6d6f7665642d77327868757267666f3674736d36676d66336b671a021802');
+INSERT INTO pulsub_local.schema_migrations VALUES
+	(3, false);
+INSERT INTO pulsub_local.subscriptions VALUES
+	(2966127425736529131, 'projects/local/subscriptions/pulsub-shop.eu.orders-partition-0.billing-g6ly24cwzryr7p4qafah', 841381976587851639, '\x0a5b70726f6a656374732f6c6f63616c2f737562736372697074696f6e732f70756c7375622d73686f702e65752e6f72646572732d706172746974696f6e2d302e62696c6c696e672d67366c79323463777a7279723770347161666168124c70726f6a656374732f6c6f63616c2f746f706963732f70756c7375622d73686f702e65752e6f72646572732d706172746974696f6e2d302d346f756171677367326772686337716d6d636d682200283c42050880bda3014a140a0a6d616e616765642d6279120670756c7375624a270a1370756c7375622d696e7374616c6c6174696f6e12103735613961356633343430666634303350015a00980101', 0, '{}', 1798593621162713),
+	(865967384099148493, 'projects/local/subscriptions/pulsub-shop.eu.orders-partition-1.billing-hewltags4bzujmf3jmjf', 1011616420341841207, '\x0a5b70726f6a656374732f6c6f63616c2f737562736372697074696f6e732f70756c7375622d73686f702e65752e6f72646572732d706172746974696f6e2d312e62696c6c696e672d6865776c7461677334627a756a6d66336a6d6a66124c70726f6a656374732f6c6f63616c2f746f706963732f70756c7375622d73686f702e65752e6f72646572732d706172746974696f6e2d312d7663376b726e727063646d6d64773335666f36742200283c42050880bda3014a270a1370756c7375622d696e7374616c6c6174696f6e1210373561396135663334343066663430334a140a0a6d616e616765642d6279120670756c73756250015a00980101', 0, '{}', 1798593621190359),
+	(91893606470835987, 'projects/local/subscriptions/pulsub-shop.eu.orders-partition-0.dataflow-do6sfyvryiik3ntkykps', 841381976587851639, '\x0a5c70726f6a656374732f6c6f63616c2f737562736372697074696f6e732f70756c7375622d73686f702e65752e6f72646572732d706172746974696f6e2d302e64617461666c6f772d646f3673667976727969696b336e746b796b7073124c70726f6a656374732f6c6f63616c2f746f706963732f70756c7375622d73686f702e65752e6f72646572732d706172746974696f6e2d302d346f756171677367326772686337716d6d636d682200283c42050880bda3014a140a0a6d616e616765642d6279120670756c7375624a270a1370756c7375622d696e7374616c6c6174696f6e12103735613961356633343430666634303350015a00980101', 0, '{}', 1798593621389882),
+	(3681727549329920746, 'projects/local/subscriptions/pulsub-shop.eu.orders-partition-1.dataflow-k7dk24d4tu2nk6ypbafl', 1011616420341841207, '\x0a5c70726f6a656374732f6c6f63616c2f737562736372697074696f6e732f70756c7375622d73686f702e65752e6f72646572732d706172746974696f6e2d312e64617461666c6f772d6b37646b323464347475326e6b3679706261666c124c70726f6a656374732f6c6f63616c2f746f706963732f70756c7375622d73686f702e65752e6f72646572732d706172746974696f6e2d312d7663376b726e727063646d6d64773335666f36742200283c42050880bda3014a270a1370756c7375622d696e7374616c6c6174696f6e1210373561396135663334343066663430334a140a0a6d616e616765642d6279120670756c73756250015a00980101', 0, '{}', 1798593621398500),
+	(477330564208786634, 'projects/local/subscriptions/pulsub-shop.eu.events.holes-kxpjxtgopr6jonvlzvww', 3535343003345284491, '\x0a4d70726f6a656374732f6c6f63616c2f737562736372697074696f6e732f70756c7375622d73686f702e65752e6576656e74732e686f6c65732d6b78706a7874676f7072366a6f6e766c7a767777124070726f6a656374732f6c6f63616c2f746f706963732f70756c7375622d73686f702e65752e6576656e74732d6e6f6177656d35723478706c7164713633636a6f2200283c42050880bda3014a140a0a6d616e616765642d6279120670756c7375624a270a1370756c7375622d696e7374616c6c6174696f6e12103735613961356633343430666634303350015a00980101', 0, '{0,2}', 1798593625906010),
+	(3263559936420626098, 'projects/local/subscriptions/pulsub-shop.eu.odd.ingest.pulsub-fcrz4pocunlcoic5ubgz', 286002424380883845, '\x0a5270726f6a656374732f6c6f63616c2f737562736372697074696f6e732f70756c7375622d73686f702e65752e6f64642e696e676573742e70756c7375622d6663727a34706f63756e6c636f6963357562677a124470726f6a656374732f6c6f63616c2f746f706963732f70756c7375622d73686f702e65752e6f64642e696e676573742d74746362736f6f61626479637670747a376a787a2200283c42050880bda3014a270a1370756c7375622d696e7374616c6c6174696f6e1210373561396135663334343066663430334a140a0a6d616e616765642d6279120670756c73756250015a00980101', 0, '{}', 1798593628052022),
+	(2497494097320566159, 'projects/local/subscriptions/pulsub-shop.eu.odd.s-pcxfjj26uln7eowvw2dd', 4229328772892649167, '\x0a4670726f6a656374732f6c6f63616c2f737562736372697074696f6e732f70756c7375622d73686f702e65752e6f64642e732d706378666a6a3236756c6e37656f777677326464123d70726f6a656374732f6c6f63616c2f746f706963732f70756c7375622d73686f702e65752e6f64642d6174323535743468657379687a67796b656265352200283c42050880bda3014a140a0a6d616e616765642d6279120670756c7375624a270a1370756c7375622d696e7374616c6c6174696f6e12103735613961356633343430666634303350015a00980101', 0, '{}', 1798593628634958),
+	(289571747156291898, 'projects/local/subscriptions/pulsub-shop.eu.spark.query-5arthx2bu5mbdekxpoo4', 608355635319871089, '\x0a4c70726f6a656374732f6c6f63616c2f737562736372697074696f6e732f70756c7375622d73686f702e65752e737061726b2e71756572792d356172746878326275356d6264656b78706f6f34123f70726f6a656374732f6c6f63616c2f746f706963732f70756c7375622d73686f702e65752e737061726b2d7837786e64343234713470766f36347176706b742200283c42050880bda3014a140a0a6d616e616765642d6279120670756c7375624a270a1370756c7375622d696e7374616c6c6174696f6e12103735613961356633343430666634303350015a00980101', 0, '{}', 1798593629465342),
+	(4523470313562496002, 'projects/local/subscriptions/pulsub-old.standalone-lite.ns.moved.s-pdnmqc5pesvzzbxmjvuv', 1859941442472205899, '\x0a5770726f6a656374732f6c6f63616c2f737562736372697074696f6e732f70756c7375622d6f6c642e7374616e64616c6f6e652d6c6974652e6e732e6d6f7665642e732d70646e6d716335706573767a7a62786d6a767576124e70726f6a656374732f6c6f63616c2f746f706963732f70756c7375622d6f6c642e7374616e64616c6f6e652d6c6974652e6e732e6d6f7665642d367665683461686d36667661786866636b7a36672200283c42050880bda3014a140a0a6d616e616765642d6279120670756c7375624a270a1370756c7375622d696e7374616c6c6174696f6e12103735613961356633343430666634303350015a00980101', 2, '{}', 1798593631754953);
+INSERT INTO pulsub_local.topics VALUES
+	(2303923247754544057, 'projects/local/topics/pulsub-old.standalone.ns.legacy-partition-1-dhczbu73wjaundkarz54', '\x0a5670726f6a656374732f6c6f63616c2f746f706963732f70756c7375622d6f6c642e7374616e64616c6f6e652e6e732e6c65676163792d706172746974696f6e2d312d6468637a62753733776a61756e646b61727a353412270a1370756c7375622d696e7374616c6c6174696f6e12103735613961356633343430666634303312140a0a6d616e616765642d6279120670756c73756242040880f5244801', 0, 0),
+	(4329103769545034103, 'projects/local/topics/pulsub-old.standalone.ns.legacy-partition-0-er734yp43row7eoh3b5c', '\x0a5670726f6a656374732f6c6f63616c2f746f706963732f70756c7375622d6f6c642e7374616e64616c6f6e652e6e732e6c65676163792d706172746974696f6e2d302d657237333479703433726f7737656f683362356312270a1370756c7375622d696e7374616c6c6174696f6e12103735613961356633343430666634303312140a0a6d616e616765642d6279120670756c73756242040880f5244801', 0, 0),
+	(841381976587851639, 'projects/local/topics/pulsub-shop.eu.orders-partition-0-4ouaqgsg2grhc7qmmcmh', '\x0a4c70726f6a656374732f6c6f63616c2f746f706963732f70756c7375622d73686f702e65752e6f72646572732d706172746974696f6e2d302d346f756171677367326772686337716d6d636d6812140a0a6d616e616765642d6279120670756c73756212270a1370756c7375622d696e7374616c6c6174696f6e12103735613961356633343430666634303342040880f5244801', 0, 0),
+	(1011616420341841207, 'projects/local/topics/pulsub-shop.eu.orders-partition-1-vc7krnrpcdmmdw35fo6t', '\x0a4c70726f6a656374732f6c6f63616c2f746f706963732f70756c7375622d73686f702e65752e6f72646572732d706172746974696f6e2d312d7663376b726e727063646d6d64773335666f367412270a1370756c7375622d696e7374616c6c6174696f6e12103735613961356633343430666634303312140a0a6d616e616765642d6279120670756c73756242040880f5244801', 0, 0),
+	(3535343003345284491, 'projects/local/topics/pulsub-shop.eu.events-noawem5r4xplqdq63cjo', '\x0a4070726f6a656374732f6c6f63616c2f746f706963732f70756c7375622d73686f702e65752e6576656e74732d6e6f6177656d35723478706c7164713633636a6f12140a0a6d616e616765642d6279120670756c73756212270a1370756c7375622d696e7374616c6c6174696f6e12103735613961356633343430666634303342040880f5244801', 0, 0),
+	(959209247556761544, 'projects/local/topics/pulsub-shop.zeros.kept-252hq4k5asgclurfjzbs', '\x0a4170726f6a656374732f6c6f63616c2f746f706963732f70756c7375622d73686f702e7a65726f732e6b6570742d3235326871346b35617367636c7572666a7a627312270a1370756c7375622d696e7374616c6c6174696f6e12103735613961356633343430666634303312140a0a6d616e616765642d6279120670756c73756242040880f5244801', 0, 0),
+	(3208829530287770553, 'projects/local/topics/pulsub-shop.brief.kept-646eixcj3rdyk2d3xrwn', '\x0a4170726f6a656374732f6c6f63616c2f746f706963732f70756c7375622d73686f702e62726965662e6b6570742d363436656978636a337264796b3264337872776e12270a1370756c7375622d696e7374616c6c6174696f6e12103735613961356633343430666634303312140a0a6d616e616765642d6279120670756c73756242040880f5244801', 0, 0),
+	(4229328772892649167, 'projects/local/topics/pulsub-shop.eu.odd-at255t4hesyhzgykebe5', '\x0a3d70726f6a656374732f6c6f63616c2f746f706963732f70756c7375622d73686f702e65752e6f64642d6174323535743468657379687a67796b6562653512270a1370756c7375622d696e7374616c6c6174696f6e12103735613961356633343430666634303312140a0a6d616e616765642d6279120670756c73756242040880f5244801', 0, 0),
+	(286002424380883845, 'projects/local/topics/pulsub-shop.eu.odd.ingest-ttcbsooabdycvptz7jxz', '\x0a4470726f6a656374732f6c6f63616c2f746f706963732f70756c7375622d73686f702e65752e6f64642e696e676573742d74746362736f6f61626479637670747a376a787a12140a0a6d616e616765642d6279120670756c73756212270a1370756c7375622d696e7374616c6c6174696f6e12103735613961356633343430666634303342040880a3054801', 0, 0),
+	(608355635319871089, 'projects/local/topics/pulsub-shop.eu.spark-x7xnd424q4pvo64qvpkt', '\x0a3f70726f6a656374732f6c6f63616c2f746f706963732f70756c7375622d73686f702e65752e737061726b2d7837786e64343234713470766f36347176706b7412140a0a6d616e616765642d6279120670756c73756212270a1370756c7375622d696e7374616c6c6174696f6e12103735613961356633343430666634303342040880f5244801', 0, 0),
+	(1859941442472205899, 'projects/local/topics/pulsub-old.standalone-lite.ns.moved-6veh4ahm6fvaxhfckz6g', '\x0a4e70726f6a656374732f6c6f63616c2f746f706963732f70756c7375622d6f6c642e7374616e64616c6f6e652d6c6974652e6e732e6d6f7665642d367665683461686d36667661786866636b7a366712270a1370756c7375622d696e7374616c6c6174696f6e12103735613961356633343430666634303312140a0a6d616e616765642d6279120670756c73756242050880bda3014801', 0, 0);
+SELECT pg_catalog.setval('pulsub.moves_id_seq', 1, true);
+SELECT pg_catalog.setval('pulsub.namespaces_id_seq', 6, true);
+SELECT pg_catalog.setval('pulsub.partitions_id_seq', 11, true);
+SELECT pg_catalog.setval('pulsub.subscriptions_id_seq', 9, true);
+SELECT pg_catalog.setval('pulsub.tombstones_id_seq', 1, false);
+SELECT pg_catalog.setval('pulsub.topics_id_seq', 9, true);
+SELECT pg_catalog.setval('pulsub.workers_id_seq', 2, true);
+ALTER TABLE ONLY pulsub.catalog_changes
+    ADD CONSTRAINT catalog_changes_pkey PRIMARY KEY (version);
+ALTER TABLE ONLY pulsub.catalog_version
+    ADD CONSTRAINT catalog_version_pkey PRIMARY KEY (only_row);
+ALTER TABLE ONLY pulsub.claims
+    ADD CONSTRAINT claims_pkey PRIMARY KEY (topic_id, subscription_hash);
+ALTER TABLE ONLY pulsub.clusters
+    ADD CONSTRAINT clusters_name_excl EXCLUDE USING hash (name WITH =);
+ALTER TABLE ONLY pulsub.continuity
+    ADD CONSTRAINT continuity_pkey PRIMARY KEY (only_row);
+ALTER TABLE ONLY pulsub.copy_marks
+    ADD CONSTRAINT copy_marks_pkey PRIMARY KEY (partition_id, end_offset);
+ALTER TABLE ONLY pulsub.history
+    ADD CONSTRAINT history_pkey PRIMARY KEY (topic_id, begins, tier);
+ALTER TABLE ONLY pulsub.installation
+    ADD CONSTRAINT installation_pkey PRIMARY KEY (only_row);
+ALTER TABLE ONLY pulsub.intents
+    ADD CONSTRAINT intents_pkey PRIMARY KEY (topic_hash);
+ALTER TABLE ONLY pulsub.leases
+    ADD CONSTRAINT leases_pkey PRIMARY KEY (topic_id);
+ALTER TABLE ONLY pulsub.ledgers
+    ADD CONSTRAINT ledgers_pkey PRIMARY KEY (partition_id, id, first_entry);
+ALTER TABLE ONLY pulsub.moves
+    ADD CONSTRAINT moves_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY pulsub.namespaces
+    ADD CONSTRAINT namespaces_name_excl EXCLUDE USING hash (name WITH =);
+ALTER TABLE ONLY pulsub.namespaces
+    ADD CONSTRAINT namespaces_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY pulsub.parked_messages
+    ADD CONSTRAINT parked_messages_pkey PRIMARY KEY (subscription_id, message_offset);
+ALTER TABLE ONLY pulsub.partitions
+    ADD CONSTRAINT partitions_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY pulsub.partitions
+    ADD CONSTRAINT partitions_topic_id_index_key UNIQUE (topic_id, index);
+ALTER TABLE ONLY pulsub.producer_sequences
+    ADD CONSTRAINT producer_sequences_pkey PRIMARY KEY (partition_id, producer);
+ALTER TABLE ONLY pulsub.replica_figures
+    ADD CONSTRAINT replica_figures_pkey PRIMARY KEY (replica_id);
+ALTER TABLE ONLY pulsub.replica_secret
+    ADD CONSTRAINT replica_secret_pkey PRIMARY KEY (only_row);
+ALTER TABLE ONLY pulsub.replicas
+    ADD CONSTRAINT replicas_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY pulsub.schema_migrations
+    ADD CONSTRAINT schema_migrations_pkey PRIMARY KEY (version);
+ALTER TABLE ONLY pulsub.segments
+    ADD CONSTRAINT segments_pkey PRIMARY KEY (partition_id, first_offset);
+ALTER TABLE ONLY pulsub.subscriptions
+    ADD CONSTRAINT subscriptions_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY pulsub.tenants
+    ADD CONSTRAINT tenants_name_excl EXCLUDE USING hash (name WITH =);
+ALTER TABLE ONLY pulsub.tombstones
+    ADD CONSTRAINT tombstones_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY pulsub.topic_figures
+    ADD CONSTRAINT topic_figures_pkey PRIMARY KEY (topic_id);
+ALTER TABLE ONLY pulsub.topics
+    ADD CONSTRAINT topics_name_excl EXCLUDE USING hash (name WITH =);
+ALTER TABLE ONLY pulsub.topics
+    ADD CONSTRAINT topics_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY pulsub.unrecovered
+    ADD CONSTRAINT unrecovered_pkey PRIMARY KEY (partition_id);
+ALTER TABLE ONLY pulsub.workers
+    ADD CONSTRAINT workers_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY pulsub.workers
+    ADD CONSTRAINT workers_tenant_name_key UNIQUE (tenant, name);
+ALTER TABLE ONLY pulsub_local.batches
+    ADD CONSTRAINT batches_pkey PRIMARY KEY (topic_id, first_offset);
+ALTER TABLE ONLY pulsub_local.lite_batches
+    ADD CONSTRAINT lite_batches_pkey PRIMARY KEY (partition_id, end_offset) INCLUDE (first_offset, first_byte, end_byte, published_at, earliest_event, latest_event);
+ALTER TABLE ONLY pulsub_local.lite_cursors
+    ADD CONSTRAINT lite_cursors_pkey PRIMARY KEY (subscription_id, partition);
+ALTER TABLE ONLY pulsub_local.lite_partitions
+    ADD CONSTRAINT lite_partitions_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY pulsub_local.lite_publishers
+    ADD CONSTRAINT lite_publishers_pkey PRIMARY KEY (partition_id, client_id);
+ALTER TABLE ONLY pulsub_local.lite_resources
+    ADD CONSTRAINT lite_resources_pkey PRIMARY KEY (name);
+ALTER TABLE ONLY pulsub_local.schema_migrations
+    ADD CONSTRAINT schema_migrations_pkey PRIMARY KEY (version);
+ALTER TABLE ONLY pulsub_local.subscriptions
+    ADD CONSTRAINT subscriptions_name_key UNIQUE (name);
+ALTER TABLE ONLY pulsub_local.subscriptions
+    ADD CONSTRAINT subscriptions_pkey PRIMARY KEY (id);
+ALTER TABLE ONLY pulsub_local.topics
+    ADD CONSTRAINT topics_name_key UNIQUE (name);
+ALTER TABLE ONLY pulsub_local.topics
+    ADD CONSTRAINT topics_pkey PRIMARY KEY (id);
+CREATE INDEX history_tier_begins_idx ON pulsub.history USING btree (tier, begins);
+CREATE UNIQUE INDEX moves_in_progress ON pulsub.moves USING btree (topic_id) WHERE (ended_at IS NULL);
+CREATE INDEX moves_topic_id_idx ON pulsub.moves USING btree (topic_id);
+CREATE INDEX segments_partition_id_first_bytes_first_offset_idx ON pulsub.segments USING btree (partition_id, first_bytes, first_offset);
+CREATE INDEX segments_partition_id_first_time_first_offset_idx ON pulsub.segments USING btree (partition_id, first_time, first_offset);
+CREATE INDEX subscriptions_created_at_idx ON pulsub.subscriptions USING btree (created_at) WHERE (NOT durable);
+CREATE UNIQUE INDEX subscriptions_partition_id_md5_idx ON pulsub.subscriptions USING btree (partition_id, md5(name));
+CREATE INDEX topics_namespace_id_idx ON pulsub.topics USING btree (namespace_id);
+CREATE INDEX batches_by_time ON pulsub_local.batches USING btree (topic_id, published_at, first_offset);
+CREATE INDEX lite_batches_by_time ON pulsub_local.lite_batches USING btree (partition_id, published_at, end_offset);
+CREATE INDEX subscriptions_by_topic ON pulsub_local.subscriptions USING btree (topic_id, name);
+CREATE TRIGGER leases_are_noted AFTER INSERT OR UPDATE OF token ON pulsub.leases FOR EACH ROW EXECUTE FUNCTION pulsub.note_lease();
+CREATE TRIGGER partitions_only_grow BEFORE UPDATE OF partition_count ON pulsub.topics FOR EACH ROW WHEN (((new.partition_count < old.partition_count) OR ((old.partition_count = 0) AND (new.partition_count > 0)))) EXECUTE FUNCTION pulsub.refuse_fewer_partitions();
+ALTER TABLE ONLY pulsub.claims
+    ADD CONSTRAINT claims_topic_id_fkey FOREIGN KEY (topic_id) REFERENCES pulsub.topics(id) ON DELETE CASCADE;
+ALTER TABLE ONLY pulsub.copy_marks
+    ADD CONSTRAINT copy_marks_partition_id_fkey FOREIGN KEY (partition_id) REFERENCES pulsub.partitions(id) ON DELETE CASCADE;
+ALTER TABLE ONLY pulsub.leases
+    ADD CONSTRAINT leases_topic_id_fkey FOREIGN KEY (topic_id) REFERENCES pulsub.topics(id) ON DELETE CASCADE;
+ALTER TABLE ONLY pulsub.moves
+    ADD CONSTRAINT moves_topic_id_fkey FOREIGN KEY (topic_id) REFERENCES pulsub.topics(id) ON DELETE SET NULL;
+ALTER TABLE ONLY pulsub.parked_messages
+    ADD CONSTRAINT parked_messages_subscription_id_fkey FOREIGN KEY (subscription_id) REFERENCES pulsub.subscriptions(id) ON DELETE CASCADE;
+ALTER TABLE ONLY pulsub.partitions
+    ADD CONSTRAINT partitions_topic_id_fkey FOREIGN KEY (topic_id) REFERENCES pulsub.topics(id) ON DELETE CASCADE;
+ALTER TABLE ONLY pulsub.subscriptions
+    ADD CONSTRAINT subscriptions_partition_id_fkey FOREIGN KEY (partition_id) REFERENCES pulsub.partitions(id) ON DELETE CASCADE;
+ALTER TABLE ONLY pulsub.topic_figures
+    ADD CONSTRAINT topic_figures_topic_id_fkey FOREIGN KEY (topic_id) REFERENCES pulsub.topics(id) ON DELETE CASCADE;
+ALTER TABLE ONLY pulsub.topics
+    ADD CONSTRAINT topics_namespace_id_fkey FOREIGN KEY (namespace_id) REFERENCES pulsub.namespaces(id);
+ALTER TABLE ONLY pulsub.unrecovered
+    ADD CONSTRAINT unrecovered_partition_id_fkey FOREIGN KEY (partition_id) REFERENCES pulsub.partitions(id) ON DELETE CASCADE;
