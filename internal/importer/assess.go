@@ -18,21 +18,9 @@ const (
 	day         = 24 * time.Hour
 )
 
-// likePulsub has the broker settings that change what a topic without policies does, with the values that match pulsub.
-var likePulsub = map[string]string{
-	"defaultRetentionTimeInMinutes": "0", "ttlDurationDefaultInSeconds": "0", "subscriptionExpirationTimeMinutes": "0",
-	"brokerDeduplicationEnabled": "false", "backlogQuotaDefaultLimitBytes": "-1", "backlogQuotaDefaultLimitSecond": "-1",
-	"backlogQuotaDefaultLimitGB": "-1.0", "brokerServiceCompactionThresholdInBytes": "0", "transactionCoordinatorEnabled": "false",
-	"allowAutoTopicCreation": "true", "allowAutoTopicCreationType": "non-partitioned", "allowAutoSubscriptionCreation": "true",
-}
-
 // assess looks for what would stop working, and adds up the cost.
 func (r *run) assess(found *survey) {
-	for name, usual := range likePulsub {
-		if value := cmp.Or(r.sourceConfig[name], usual); value != usual {
-			r.note(brokerDefaults, name, "%s, where pulsub acts as with %s", value, usual)
-		}
-	}
+	r.noteBrokerDefaults()
 	if r.sourceConfig["authenticationEnabled"] == "true" && r.targetConfig["authenticationEnabled"] != "true" {
 		r.note(unenforced, "authenticationEnabled", "true on the source")
 	}

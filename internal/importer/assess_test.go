@@ -112,3 +112,25 @@ func TestWhatCannotBeReadOrMatchedBlocksAlone(t *testing.T) {
 	assert.JSONEq(t, `[]`, get(r.target, "/v2/persistent/shop/sales"))
 	assert.Contains(t, get(r.target, "/v2/persistent/public/default"), "good")
 }
+
+func TestBrokerSettingsThatKeepMessagesBecomePolicies(t *testing.T) {
+	r := newRig(t)
+	set(t, r.source, shop...)
+	set(t, r.source, [3]string{"POST", sales + "/deduplication", "false"})
+	r.answer("/admin/v2/brokers/configuration/runtime", http.StatusOK, `{"defaultRetentionTimeInMinutes":"20160","defaultRetentionSizeInMB":"-1",
+		"brokerDeduplicationEnabled":"true","allowAutoSubscriptionCreation":"false","allowAutoTopicCreationType":"partitioned","defaultNumPartitions":"3",
+		"ttlDurationDefaultInSeconds":"60"}`)
+
+	report := r.run(importer.Options{})
+	assert.Equal(t, []string{"ttlDurationDefaultInSeconds: 60, where pulsub acts as with 0"}, found(report, "broker-defaults"))
+	for path, want := range map[string]string{
+		orders + "/retention?applied=true":            `{"retentionTimeInMinutes":20160,"retentionSizeInMB":-1}`,
+		sales + "/autoSubscriptionCreation":           `{"allowAutoSubscriptionCreation":false}`,
+		sales + "/autoTopicCreation":                  `{"allowAutoTopicCreation":true,"topicType":"partitioned","defaultNumPartitions":3}`,
+		sales + "/deduplication":                      `false`,
+		"/v2/namespaces/public/default/deduplication": `true`,
+	} {
+		assert.JSONEq(t, want, get(r.target, path), path)
+	}
+	assert.Zero(t, missing(r.run(importer.Options{})))
+}

@@ -65,7 +65,7 @@ var (
 	idleDeletion = check{"idle-deletion", Warning,
 		"These policies act on the target at once, and can delete what was copied before its clients arrive. Import again just before the cut-over."}
 	brokerDefaults = check{"broker-defaults", Warning,
-		"The source's broker settings are not copied. Set a policy on the namespaces that rely on them."}
+		"These settings of the source's brokers are not copied. Set a policy on the namespaces that rely on them."}
 	unenforced = check{"no-authentication", Warning,
 		"The target does not authenticate. It stores roles and permissions, but lets everyone do everything."}
 	noEffect = check{"no-effect", Warning,

@@ -189,6 +189,7 @@ func (r *run) readNamespace(ctx context.Context, n *namespaceMove) error {
 			n.topics = append(n.topics, &topicMove{name: name, in: n})
 		}
 	}
+	r.inheritBrokerDefaults(source.policies)
 	n.source = source
 	return nil
 }

@@ -1,0 +1,53 @@
+package importer
+
+import (
+	"cmp"
+	"strconv"
+
+	"github.com/pulsub/pulsub/internal/policy"
+)
+
+// droppingSettings are the broker settings that are not copied, with the values that match pulsub. Without them
+// pulsub keeps more than the source would, or lacks the feature.
+var droppingSettings = map[string]string{
+	"ttlDurationDefaultInSeconds": "0", "subscriptionExpirationTimeMinutes": "0",
+	"backlogQuotaDefaultLimitBytes": "-1", "backlogQuotaDefaultLimitSecond": "-1", "backlogQuotaDefaultLimitGB": "-1.0",
+	"brokerServiceCompactionThresholdInBytes": "0", "transactionCoordinatorEnabled": "false",
+}
+
+func (r *run) noteBrokerDefaults() {
+	for name, usual := range droppingSettings {
+		if value := cmp.Or(r.sourceConfig[name], usual); value != usual {
+			r.note(brokerDefaults, name, "%s, where pulsub acts as with %s", value, usual)
+		}
+	}
+}
+
+// inheritBrokerDefaults gives a namespace of the source, as policies, the broker's settings that it relies on and
+// that pulsub would otherwise lack: it would keep messages for less time, store repeats, or create other topics.
+func (r *run) inheritBrokerDefaults(values policyValues) {
+	inherit := func(name string, value any) {
+		if at := (slot{policy.Named(name), policy.OnNamespace}); values[at] == nil {
+			values[at] = encode(value)
+		}
+	}
+	number := func(name string) int64 {
+		value, _ := strconv.ParseInt(r.sourceConfig[name], 10, 64) // A setting that the source does not show is at its default.
+		return value
+	}
+	if minutes, megabytes := number("defaultRetentionTimeInMinutes"), number("defaultRetentionSizeInMB"); minutes != 0 && megabytes != 0 {
+		inherit("retention", map[string]int64{"retentionTimeInMinutes": minutes, "retentionSizeInMB": megabytes})
+	}
+	if r.sourceConfig["brokerDeduplicationEnabled"] == "true" {
+		inherit("deduplication", true)
+	}
+	if r.sourceConfig["allowAutoSubscriptionCreation"] == "false" {
+		inherit("autoSubscriptionCreation", map[string]bool{"allowAutoSubscriptionCreation": false})
+	}
+	switch kind := r.sourceConfig["allowAutoTopicCreationType"]; {
+	case r.sourceConfig["allowAutoTopicCreation"] == "false":
+		inherit("autoTopicCreation", map[string]bool{"allowAutoTopicCreation": false})
+	case kind == "partitioned":
+		inherit("autoTopicCreation", map[string]any{"allowAutoTopicCreation": true, "topicType": kind, "defaultNumPartitions": max(number("defaultNumPartitions"), 1)})
+	}
+}
