@@ -14,6 +14,9 @@ import { unacknowledged, unknownBacklog } from "./topics.js";
 /** @typedef {import("../core/names.js").TopicName} TopicName */
 /** @typedef {import("./action.js").Plan} Plan */
 
+// More than pulsar-admin takes to start.
+const adminStartSeconds = 30;
+
 /**
  * With = a name that begins with - or @ is no option.
  * @param {string} command
@@ -131,8 +134,8 @@ function resetToTime(topic, name, time) {
   }
   return {
     call,
-    admin: `${admin("reset-cursor", topic, name, "--time")} "$(($(date +%s) - ${Math.floor(time / 1000)}))s"`,
-    adminNote: "pulsar-admin counts back from the moment at which it has started, so it lands a few seconds late. curl is exact.",
+    admin: `${admin("reset-cursor", topic, name, "--time")} "$(($(date +%s) - ${Math.floor(time / 1000) - adminStartSeconds}))s"`,
+    adminNote: `pulsar-admin counts back from the moment at which it has started. So that it skips nothing, this goes up to ${adminStartSeconds} seconds further back. curl is exact.`,
     effect: resetEffect(localTime(time)),
   };
 }
