@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/pulsub/pulsub/internal/workers/pipe"
 	"github.com/pulsub/pulsub/internal/workers/spec"
@@ -12,33 +14,36 @@ import (
 // Consume writes a subscription's messages to a file or a pipe. The end of ctx is a normal end.
 func Consume(ctx context.Context, options Options) error {
 	return run(ctx, spec.Consume, options, func(p *plan, env pipe.Env) error {
-		out, err := openOutput(p.File, p.Stdout, p.Format)
+		out, err := openOutput(p.File, p.Stdout, p.Format, p.Stderr)
 		if err != nil {
 			return usage(err)
 		}
 		err = (&consumer{plan: p, env: env, out: out, progress: newProgress("written")}).consume(ctx)
-		if ctx.Err() != nil && (errors.Is(err, context.Cause(ctx)) || errors.Is(err, context.Canceled)) {
+		if ctx.Err() != nil && (errors.Is(err, context.Cause(ctx)) || errors.Is(err, context.Canceled) || errors.Is(err, errClosedOutput)) {
 			err = nil
 		}
 		return errors.Join(err, out.close())
 	})
 }
 
+// consumer is the pipe.Outlet of a run that acknowledges.
 type consumer struct {
 	*plan
 	env      pipe.Env
 	out      *output
 	progress *progress
-	buffer   []byte
+	// reader is set if messages are acknowledged as the reader of a pipe uses them.
+	reader *pipeWriter
+	// writing ends a while after Ctrl-C.
+	writing context.Context
+	// buffer holds a poll's records, which end at ends.
+	buffer []byte
+	ends   []int
+	count  int
 }
 
 func (c *consumer) consume(ctx context.Context) error {
-	// Even under immediate a closed pipe must lose nothing. It only does without the wait for the disk.
-	writeFirst := *c.spec
-	if writeFirst.Acknowledge == spec.Immediate {
-		writeFirst.Acknowledge = spec.Transactional
-	}
-	source, err := pipe.OpenConsumer(ctx, c.env, &writeFirst)
+	source, err := pipe.OpenConsumer(ctx, c.env, c.spec)
 	if err != nil {
 		return err
 	}
@@ -51,24 +56,60 @@ func (c *consumer) consume(ctx context.Context) error {
 	}
 	writing, giveUp := withGrace(ctx)
 	defer giveUp()
+	c.writing = writing
+	if c.out.isPipe() && c.spec.Acknowledge != spec.Never {
+		c.reader = &pipeWriter{file: c.out.file, fd: int(c.out.file.Fd()), isSocket: c.out.kind&os.ModeSocket != 0, interrupted: ctx, abandoned: writing}
+	}
 	for {
-		count := 0
-		err := source.Stream(ctx, func(messages []pipe.Message) error {
-			count += len(messages)
-			return c.write(writing, messages)
-		})
-		if err != nil || count < endless {
+		if c.count = 0; c.spec.Acknowledge == spec.Never {
+			err = source.Stream(ctx, func(messages []pipe.Message) error { return c.Write(messages, func(int) error { return nil }) })
+		} else {
+			err = source.StreamTo(ctx, c) // Even under immediate, which could only lose messages here.
+		}
+		if err != nil || c.count < endless {
 			return err
 		}
 	}
 }
 
-func (c *consumer) write(ctx context.Context, messages []pipe.Message) error {
-	c.buffer = c.buffer[:0]
+// Write stops before a message that the format cannot hold.
+func (c *consumer) Write(messages []pipe.Message, used func(int) error) error {
+	refusal := c.encode(messages)
+	var err error
+	if c.reader != nil {
+		err = c.reader.write(c.buffer, c.ends, used)
+	} else if err = c.writeFile(); err == nil {
+		err = used(len(c.ends))
+	}
+	if err != nil {
+		return err
+	}
+	c.count += len(c.ends)
+	c.progress.add(len(c.ends), len(c.buffer))
+	if refusal != nil {
+		_ = c.Settle(used) // Failing that, one more message comes again.
+	}
+	return refusal
+}
+
+// Settle has nothing to do for a file, whose records are used once they are written.
+func (c *consumer) Settle(used func(int) error) error {
+	if c.reader == nil {
+		return nil
+	}
+	return c.reader.settle(used)
+}
+
+func (c *consumer) encode(messages []pipe.Message) (err error) {
+	c.buffer, c.ends = c.buffer[:0], c.ends[:0]
+	// Nothing reads a terminal's lines back, and what is not acknowledged is not lost.
+	mustBeExact := c.Format == Lines && c.spec.Acknowledge != spec.Never && c.out.kind&os.ModeCharDevice == 0
 	for _, message := range messages {
 		data := message.Payload
+		if mustBeExact && !isLine(data) {
+			return fmt.Errorf("message %s is not one line of text (%.40q), so it stays on the subscription: use --format jsonl, which holds any payload", message.ID, data)
+		}
 		if c.Format == JSONL {
-			var err error
 			if data, err = message.MarshalJSON(); err != nil {
 				return err
 			}
@@ -76,18 +117,30 @@ func (c *consumer) write(ctx context.Context, messages []pipe.Message) error {
 		if c.buffer = append(c.buffer, data...); c.Format != Logical {
 			c.buffer = append(c.buffer, '\n')
 		}
+		c.ends = append(c.ends, len(c.buffer))
 		c.env.Logger.Debug("received", "id", message.ID, "bytes", len(message.Payload), "redeliveries", message.Redeliveries)
 	}
-	// Nothing can end a write to a pipe that nobody reads, so after Ctrl-C it is left behind.
+	return nil
+}
+
+// isLine tells whether produce would read a payload back as it is, from the format Lines.
+func isLine(payload []byte) bool {
+	for _, byteOrderMark := range []string{"\ufeff", "\xff\xfe", "\xfe\xff"} {
+		if bytes.HasPrefix(payload, []byte(byteOrderMark)) {
+			return false
+		}
+	}
+	return len(bytes.TrimSpace(payload)) > 0 && !bytes.Contains(payload, []byte("\n")) && !bytes.HasSuffix(payload, []byte("\r"))
+}
+
+func (c *consumer) writeFile() error {
+	// Nothing can end a write that blocks, so after Ctrl-C it is left behind.
 	done := make(chan error, 1)
-	go func() { done <- c.out.write(c.buffer, c.spec.Acknowledge == spec.Transactional) }()
+	go func() { done <- c.out.write(c.buffer) }()
 	select {
 	case err := <-done:
-		if err == nil {
-			c.progress.add(len(messages), len(c.buffer))
-		}
 		return err
-	case <-ctx.Done():
-		return ctx.Err()
+	case <-c.writing.Done():
+		return c.writing.Err()
 	}
 }

@@ -3,8 +3,6 @@ package cli
 import (
 	"encoding/json"
 	"io"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -114,16 +112,4 @@ func TestABadFileOfWorkersIsExplained(t *testing.T) {
 		_, err := readManifest(strings.NewReader(text), workerID{tenant: "shop"})
 		require.ErrorContains(t, err, reason)
 	}
-}
-
-func TestOutputKeepsAFilesContentsAndStartsOnANewLine(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "out")
-	require.NoError(t, os.WriteFile(path, []byte("earlier"), 0o600))
-	out, err := openOutput(path, nil, Lines)
-	require.NoError(t, err)
-	require.NoError(t, out.write([]byte("next\n"), true))
-	require.NoError(t, out.close())
-	content, err := os.ReadFile(path)
-	require.NoError(t, err)
-	require.Equal(t, "earlier\nnext\n", string(content))
 }

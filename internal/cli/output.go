@@ -3,21 +3,25 @@ package cli
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
-	"path/filepath"
 	"syscall"
 )
+
+var errClosedOutput = &Error{ExitClosedPipe, errors.New("the output was closed; what its reader did not use stays on the subscription")}
 
 // output is where consume writes.
 type output struct {
 	file *os.File
-	// isRegular is true of a file on disk, also one that the shell opened.
-	isRegular bool
-	opened    bool
+	// kind is the file's type, also of one that the shell opened.
+	kind   os.FileMode
+	opened bool
 }
 
+func (o *output) isPipe() bool { return o.kind&(os.ModeNamedPipe|os.ModeSocket) != 0 }
+
 // openOutput appends: what an earlier run wrote was acknowledged, and may exist nowhere else.
-func openOutput(path string, stdout *os.File, format Format) (*output, error) {
+func openOutput(path string, stdout *os.File, format Format, notices io.Writer) (*output, error) {
 	out := &output{file: stdout, opened: path != "" && path != "-"}
 	if out.opened {
 		var err error
@@ -26,11 +30,9 @@ func openOutput(path string, stdout *os.File, format Format) (*output, error) {
 		}
 	}
 	info, err := out.file.Stat()
-	out.isRegular = err == nil && info.Mode().IsRegular()
-	if out.opened && out.isRegular {
-		err = syncFolder(filepath.Dir(path))
-		if err == nil && format != Logical && endsWithinLine(path, info.Size()) {
-			_, err = out.file.WriteString("\n")
+	if err == nil {
+		if out.kind = info.Mode().Type(); out.opened && out.kind.IsRegular() {
+			err = prepareAppend(out.file, format, notices)
 		}
 	}
 	if err != nil {
@@ -48,27 +50,21 @@ func syncFolder(path string) error {
 	return errors.Join(folder.Sync(), folder.Close())
 }
 
-func endsWithinLine(path string, size int64) bool {
-	file, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer func() { _ = file.Close() }()
-	var last [1]byte
-	_, err = file.ReadAt(last[:], size-1)
-	return err == nil && last[0] != '\n'
-}
-
-// write returns nil only if all of data was written, and with durably set, is on the disk.
-func (o *output) write(data []byte, durably bool) error {
+// write returns nil only if all of data was written, and for a file is on the disk.
+func (o *output) write(data []byte) error {
 	written, err := o.file.Write(data)
 	switch {
-	case errors.Is(err, syscall.EPIPE):
-		return &Error{ExitClosedPipe, errors.New("the output was closed; what was not written stays on the subscription")}
-	case err != nil && o.opened && o.isRegular:
+	case err != nil && o.opened && o.kind.IsRegular():
 		return errors.Join(err, o.dropLast(written))
-	case err == nil && durably && o.isRegular:
+	case err == nil && o.kind.IsRegular():
 		return o.file.Sync()
+	}
+	return explainWrite(err)
+}
+
+func explainWrite(err error) error {
+	if errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
+		return errClosedOutput
 	}
 	return err
 }

@@ -31,6 +31,8 @@ type run struct {
 	// timeout is the longest wait for a new message, if bounded.
 	timeout time.Duration
 	bounded bool
+	// longestWait is one poll's.
+	longestWait time.Duration
 	// arrived counts physical messages, and lastArrival is when the timeout began.
 	arrived                   int
 	firstArrival, lastArrival time.Time
@@ -43,7 +45,7 @@ type run struct {
 }
 
 func (c *Consumer) newRun(ctx context.Context) *run {
-	r := &run{custody: c.newCustody(ctx), framer: newFramer(&c.spec), wanted: c.spec.Limit, lastArrival: time.Now()}
+	r := &run{custody: c.newCustody(ctx), framer: newFramer(&c.spec), wanted: c.spec.Limit, lastArrival: time.Now(), longestWait: longestWait}
 	if r.wanted <= 0 {
 		r.wanted = math.MaxInt32
 	}
@@ -134,10 +136,10 @@ func (r *run) patience() (wait time.Duration, isLast bool) {
 	case r.arrived > 0 && (r.keeps || len(r.framer.parts) > 0) && (r.holdsKeys || r.isAtUnackedLimit()):
 		return 0, true // The wait could be for a message that comes only once the run has ended.
 	case !r.bounded:
-		return longestWait, false
+		return r.longestWait, false
 	}
 	left := max(0, r.timeout-time.Since(r.lastArrival))
-	return min(left, longestWait), left <= longestWait
+	return min(left, r.longestWait), left <= r.longestWait
 }
 
 // isAtUnackedLimit tells that the worker holds as many messages as a Pulsar topic's policies lend it.
