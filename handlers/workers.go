@@ -72,8 +72,14 @@ func (a *API) listAllWorkers(r *request) error {
 	return r.json(a.Workers.ListAll(r.ctx, func(tenant string) bool { return a.Auth.Administers(r.caller(), tenant) }))
 }
 
+// getWorker never answers 304: the status changes under one ETag.
 func (a *API) getWorker(r *request, name workers.Name) error {
-	return r.json(a.Workers.Get(r.ctx, name))
+	worker, err := a.Workers.Get(r.ctx, name)
+	if err == nil {
+		r.gin.Header("ETag", worker.Status.ETag)
+		r.gin.Header("Cache-Control", "no-store")
+	}
+	return r.json(worker, err)
 }
 
 // putWorker answers 204 once the worker is stored and its start has been tried. Its status tells how that went.
@@ -86,12 +92,36 @@ func (a *API) putWorker(r *request, name workers.Name) error {
 	if err != nil {
 		return err
 	}
-	return r.done(a.Workers.Put(r.ctx, name, wanted))
+	conditions, err := r.conditions()
+	if err != nil {
+		return err
+	}
+	err = a.Workers.Put(r.ctx, name, wanted, &conditions)
+	// The replica that is to start a new worker must not take it for someone else's.
+	if conditions.NoneMatch == nil {
+		r.gin.Request.Header.Del("If-None-Match")
+	}
+	if conditions.Match != nil {
+		r.gin.Request.Header["If-Match"] = conditions.Match
+	}
+	return r.done(err)
+}
+
+func (r *request) conditions() (workers.Conditions, error) {
+	match, matchErr := workers.ParseTags("If-Match", r.gin.Request.Header.Values("If-Match"))
+	noneMatch, noneMatchErr := workers.ParseTags("If-None-Match", r.gin.Request.Header.Values("If-None-Match"))
+	return workers.Conditions{Match: match, NoneMatch: noneMatch}, errors.Join(matchErr, noneMatchErr)
 }
 
 // command serves start, stop and DELETE.
-func command(act func(context.Context, workers.Name) error) func(*request, workers.Name) error {
-	return func(r *request, name workers.Name) error { return r.done(act(r.ctx, name)) }
+func command(act func(context.Context, workers.Name, workers.Conditions) error) func(*request, workers.Name) error {
+	return func(r *request, name workers.Name) error {
+		conditions, err := r.conditions()
+		if err != nil {
+			return err
+		}
+		return r.done(act(r.ctx, name, conditions))
+	}
 }
 
 func (a *API) listConnections(r *request) error { return r.json(a.Workers.Reach.Connections(), nil) }

@@ -60,7 +60,8 @@ func TestAWorkerReachesNoFurtherThanItsAuthorAndItsCaller(t *testing.T) {
 	} {
 		other.As(overreach[0]).Expect(http.StatusUnauthorized, http.MethodPost, acmeWorkers+"feed/messages", addressedTo(overreach[1]))
 	}
-	require.Equal(t, workers.Status{State: workers.Running, Replica: srv.URL, Author: "acme-admin"}, statusOf(admin, acmeWorkers+"feed"))
+	require.Equal(t, workers.Status{State: workers.Running, ETag: etagAt(admin, acmeWorkers+"feed"), Replica: srv.URL, Author: "acme-admin"},
+		statusOf(admin, acmeWorkers+"feed"))
 	other.As("writer").Expect(http.StatusOK, http.MethodPost, acmeWorkers+"feed/messages", addressedTo("persistent://acme/ns/other"))
 	other.As("writer").Expect(http.StatusUnauthorized, http.MethodPost, acmeWorkers+"drain/receive", nil)
 	other.As("reader").Expect(http.StatusUnauthorized, http.MethodPost, acmeWorkers+"feed/messages", oneMessage)

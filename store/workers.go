@@ -136,6 +136,12 @@ func (tx *Tx) WorkerCounts(ctx context.Context, tenant string) (own, all int, er
 	return own, all, wrap("count the workers", err)
 }
 
+// WorkerExists tells whether a name is taken.
+func (tx *Tx) WorkerExists(ctx context.Context, name WorkerName) (exists bool, err error) {
+	err = tx.tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM workers WHERE tenant = $1 AND name = $2)`, name.Tenant, name.Name).Scan(&exists)
+	return exists, wrap("look for the worker", err)
+}
+
 // WorkerInsert adds a worker that should run, unless the name is taken. The replica has its lease.
 func (tx *Tx) WorkerInsert(name WorkerName, spec json.RawMessage, author string, replica int64) {
 	tx.batch.Queue(`

@@ -61,6 +61,37 @@ func TestBrowserShowsCurlCommandsThatWork(t *testing.T) {
 	actOnWorkersAndMoves(p, root, byCommand("curl"))
 }
 
+func TestBrowserOverwritesNobodyElsesWorker(t *testing.T) {
+	t.Parallel()
+	const worker, mine = "/pulsub/v1/workers/public/feed", `{"kind": "publish", "batchCount": 7}`
+	p, root := signedIn(t)
+	p.expectFailed("412 .*" + worker)
+	isRefused := func(header, verb, theirs, reason string) {
+		p.fill("spec", mine)
+		p.sees("-H '" + header + ": ")
+		root.Expect(http.StatusNoContent, http.MethodPut, worker, `{"kind":"publish",`+theirs+`}`)
+		p.click(verb)
+		p.sees(reason)
+		p.until(`document.querySelector("dialog textarea:enabled").value === $[0]`, mine)
+		require.Contains(t, root.Expect(http.StatusOK, http.MethodGet, worker, nil).Body, theirs)
+		p.click("Cancel")
+	}
+	p.open("/console/workers")
+	p.click("New worker")
+	p.fill("name", "feed")
+	isRefused("If-None-Match", "Create worker", `"batchCount":1`, "There is a worker named public/feed already, so nothing was done")
+
+	p.open("/console/worker?name=public/feed")
+	p.click("Edit")
+	isRefused("If-Match", "Save and start", `"batchCount":2`, "Someone has changed the worker public/feed")
+
+	p.sees(`"batchCount": 2`)
+	p.click("Edit")
+	p.fill("spec", mine)
+	p.confirm()
+	p.sees(`"batchCount": 7`)
+}
+
 func signedIn(t *testing.T) (*page, pulsubtest.Client) {
 	srv := pulsubtest.Start(t, pulsubtest.Authenticated(t))
 	p := newPage(t, srv.URL)

@@ -70,7 +70,7 @@ interface Published { messagePublishResults: { messageId?: string; errorCode: nu
 
 interface HostedWorker {
   spec: { kind: "publish" | "consume"; topic?: string; subscription?: string; targetTopic?: string; webhook?: string };
-  status: { state: "running" | "stopped" | "failed"; replica?: string; author?: string; lastError?: string; counters: Record<string, Whole> };
+  status: { state: "running" | "stopped" | "failed"; etag: string; replica?: string; author?: string; lastError?: string; counters: Record<string, Whole> };
 }
 interface Move {
   id: number; topic: string; from: string; cluster: string; state: "queued" | "copying" | "switching" | "done" | "cancelled" | "failed";

@@ -14,8 +14,8 @@ import (
 
 // Put stores a worker and starts it, and returns once the start has been tried. A worker that already
 // runs with that spec and author is left alone. Like every command it fails with an owner.ElsewhereError if another
-// replica has the worker.
-func (s *Supervisor) Put(ctx context.Context, name Name, wanted *spec.Spec) error {
+// replica has the worker. Once it has created the worker, it sets conditions to those under which that replica may go on.
+func (s *Supervisor) Put(ctx context.Context, name Name, wanted *spec.Spec, conditions *Conditions) error {
 	author := auth.From(ctx)
 	if err := s.mayAuthor(author, name, wanted); err != nil {
 		return err
@@ -31,31 +31,42 @@ func (s *Supervisor) Put(ctx context.Context, name Name, wanted *spec.Spec) erro
 		row.Spec, row.Author = document, author.Role
 		restart(row)
 	}
-	if err := s.change(ctx, name, replace); !errors.Is(err, errNotFound) {
+	if err := s.change(ctx, name, *conditions, replace); !errors.Is(err, errNotFound) {
 		return err
 	}
-	if err := s.insert(ctx, name, document); err != nil {
-		return err
+	if conditions.Match != nil {
+		return pulsar.Refuse(pulsar.Precondition, "There is no worker %s, so nothing was done: it may have been deleted since it was read", name)
 	}
-	// Whichever of two concurrent creates made the row, each goes on to apply its own spec.
-	return s.change(ctx, name, replace)
-}
-
-// insert runs as a write of the catalog, so that the tenant cannot be deleted meanwhile.
-func (s *Supervisor) insert(ctx context.Context, name Name, document json.RawMessage) error {
-	replica, err := s.Owner.ReplicaID()
+	inserted, err := s.insert(ctx, name, document)
 	if err != nil {
 		return err
 	}
+	if inserted && conditions.NoneMatch != nil {
+		*conditions = Conditions{Match: []string{etagOf(document)}}
+	}
+	// Whichever of two concurrent creates made the row, each goes on to apply its own spec, if its conditions allow.
+	return s.change(ctx, name, *conditions, replace)
+}
+
+// insert runs as a write of the catalog, so that the tenant cannot be deleted, nor the name taken, meanwhile.
+func (s *Supervisor) insert(ctx context.Context, name Name, document json.RawMessage) (inserted bool, err error) {
+	replica, err := s.Owner.ReplicaID()
+	if err != nil {
+		return false, err
+	}
 	if s.life.Err() != nil {
-		return ErrLeaving
+		return false, ErrLeaving
 	}
 	if replica, err = s.leastBusy(ctx, replica); err != nil {
-		return err
+		return false, err
 	}
-	return s.Owner.Catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
+	err = s.Owner.Catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
 		if s.Owner.Catalog.Tenant(name.Tenant) == nil {
 			return pulsar.ErrTenantNotFound
+		}
+		exists, err := tx.WorkerExists(ctx, name)
+		if inserted = !exists; err != nil || exists {
+			return err
 		}
 		_, all, err := tx.WorkerCounts(ctx, name.Tenant)
 		if err != nil {
@@ -67,11 +78,12 @@ func (s *Supervisor) insert(ctx context.Context, name Name, document json.RawMes
 		tx.WorkerInsert(name, document, auth.From(ctx).Role, replica)
 		return nil
 	})
+	return inserted, err
 }
 
 // Start runs a stopped or failed worker, and returns once the start has been tried.
 // It keeps its author, and the caller must have the rights to have put it too.
-func (s *Supervisor) Start(ctx context.Context, name Name) error {
+func (s *Supervisor) Start(ctx context.Context, name Name, conditions Conditions) error {
 	if caller := auth.From(ctx); !caller.Superuser {
 		stored, err := s.specOf(ctx, name)
 		if stored != nil {
@@ -81,7 +93,7 @@ func (s *Supervisor) Start(ctx context.Context, name Name) error {
 			return err
 		}
 	}
-	return s.change(ctx, name, restart)
+	return s.change(ctx, name, conditions, restart)
 }
 
 // restart keeps the counters and forgets the error.
@@ -91,18 +103,18 @@ func restart(row *store.Worker) {
 }
 
 // Stop returns once the worker has finished or given back the messages that it held.
-func (s *Supervisor) Stop(ctx context.Context, name Name) error {
-	return s.change(ctx, name, func(row *store.Worker) { row.Wanted, row.Failed = false, false })
+func (s *Supervisor) Stop(ctx context.Context, name Name, conditions Conditions) error {
+	return s.change(ctx, name, conditions, func(row *store.Worker) { row.Wanted, row.Failed = false, false })
 }
 
 // Delete stops a worker and removes it. Its topics and subscriptions stay.
-func (s *Supervisor) Delete(ctx context.Context, name Name) error {
+func (s *Supervisor) Delete(ctx context.Context, name Name, conditions Conditions) error {
 	unlock, err := s.changing.Lock(ctx, name)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	worker, err := s.halt(ctx, name)
+	worker, err := s.halt(ctx, name, conditions)
 	if err != nil {
 		return err
 	}
@@ -114,8 +126,8 @@ func (s *Supervisor) Delete(ctx context.Context, name Name) error {
 }
 
 // change waits for the start without the lock, so that a stop can end a start that hangs.
-func (s *Supervisor) change(ctx context.Context, name Name, edit func(*store.Worker)) error {
-	r, err := s.apply(ctx, name, edit)
+func (s *Supervisor) change(ctx context.Context, name Name, conditions Conditions, edit func(*store.Worker)) error {
+	r, err := s.apply(ctx, name, conditions, edit)
 	if err != nil || r == nil {
 		return err
 	}
@@ -124,7 +136,7 @@ func (s *Supervisor) change(ctx context.Context, name Name, edit func(*store.Wor
 
 // apply stores an edit, and gives the run that follows from it, if any. Should the write fail, the sweep
 // brings the worker back to whatever Postgres holds.
-func (s *Supervisor) apply(ctx context.Context, name Name, edit func(*store.Worker)) (*run, error) {
+func (s *Supervisor) apply(ctx context.Context, name Name, conditions Conditions, edit func(*store.Worker)) (*run, error) {
 	unlock, err := s.changing.Lock(ctx, name)
 	if err != nil {
 		return nil, err
@@ -133,10 +145,10 @@ func (s *Supervisor) apply(ctx context.Context, name Name, edit func(*store.Work
 	if r := s.current(name); r != nil && !r.snapshot().Failed {
 		edited := r.row
 		if edit(&edited); edited.Runs() && slices.Equal(edited.Spec, r.row.Spec) && edited.Author == r.row.Author {
-			return r, nil
+			return r, conditions.check(&r.row)
 		}
 	}
-	worker, err := s.halt(ctx, name)
+	worker, err := s.halt(ctx, name, conditions)
 	if err != nil {
 		return nil, err
 	}
@@ -153,10 +165,14 @@ func (s *Supervisor) apply(ctx context.Context, name Name, edit func(*store.Work
 	return s.launch(worker)
 }
 
-// halt gives a worker with its lease, and not running. The caller holds changing.
-func (s *Supervisor) halt(ctx context.Context, name Name) (held, error) {
+// halt gives a worker with its lease, and not running, unless conditions refuse that. The caller holds changing.
+// A spec changes only with the lease's token, so a write that names the token finds the spec that was checked.
+func (s *Supervisor) halt(ctx context.Context, name Name, conditions Conditions) (held, error) {
 	if r := s.current(name); r != nil {
+		if err := conditions.check(&r.row); err != nil {
+			return held{}, err
+		}
 		return r.stop(), nil
 	}
-	return s.acquire(ctx, name, func(*store.Worker) error { return nil })
+	return s.acquire(ctx, name, conditions.check)
 }

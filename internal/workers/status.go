@@ -32,6 +32,8 @@ type Worker struct {
 // Status is how a worker is doing.
 type Status struct {
 	State State `json:"state"`
+	// ETag is the entity tag of the spec, quotes included.
+	ETag string `json:"etag"`
 	// Replica is the URL of the replica that runs the worker, if one does.
 	Replica string `json:"replica,omitempty"`
 	// Author is the role whose rights the worker has.
@@ -134,7 +136,7 @@ func (s *Supervisor) liveRow(name Name) *store.Worker {
 
 func describe(row *store.Worker) Worker {
 	last := reportOf(row)
-	status := Status{State: Running, Replica: row.Holder, Author: row.Author, LastError: last.LastError, Counters: last.Counters}
+	status := Status{State: Running, ETag: etagOf(row.Spec), Replica: row.Holder, Author: row.Author, LastError: last.LastError, Counters: last.Counters}
 	switch {
 	case !row.Wanted:
 		status.State, status.Replica = Stopped, ""

@@ -174,9 +174,14 @@ func (s *Supervisor) acquire(ctx context.Context, name Name, check func(*store.W
 		if err != nil {
 			return held{}, err
 		}
-		if row != nil {
-			return held{row: *row, lease: lease, replica: replica}, nil
+		if row == nil {
+			continue
 		}
+		// Another replica may have changed it between the check and the lease.
+		if err := check(row); err != nil {
+			return held{}, errors.Join(err, s.Store.WorkerRelease(ctx, lease, row))
+		}
+		return held{row: *row, lease: lease, replica: replica}, nil
 	}
 	return held{}, errContended
 }
@@ -189,10 +194,6 @@ func (s *Supervisor) adopt(ctx context.Context, name Name) (*run, error) {
 	worker, err := s.acquire(ctx, name, checkRuns)
 	if err != nil {
 		return nil, err
-	}
-	// Another replica may have stopped it between the check and the lease.
-	if err := checkRuns(&worker.row); err != nil {
-		return nil, errors.Join(err, s.Store.WorkerRelease(ctx, worker.lease, &worker.row))
 	}
 	return s.launch(worker)
 }

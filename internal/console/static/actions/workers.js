@@ -13,24 +13,28 @@ import { identifierField } from "./namespaces.js";
 /** @param {unknown} spec */
 const specField = (spec) => field("Spec", textarea("spec", stringify(spec, 2), { rows: 9, required: true }), "JSON. docs/workers.md lists its keys.");
 
+/** @param {HostedWorker} worker as the user saw it */
+const unchanged = (worker) => ({ "If-Match": worker.status.etag });
+
 /**
  * @param {string} name
  * @param {string} text
+ * @param {Record<string, string>} conditions
  * @returns {import("./action.js").Plan}
  */
-function put(name, text) {
+function put(name, text, conditions) {
   let spec;
   try {
     spec = parse(text);
   } catch (error) {
     throw new Error(`The spec is not JSON: ${reasonOf(error)}`, { cause: error });
   }
-  return { call: { method: "PUT", path: workerPath(name), body: stringify(spec) }, own: piped(stringify({ name, spec }), pulsub("workers", "apply", "-")) };
+  return { call: { method: "PUT", path: workerPath(name), body: stringify(spec), conditions }, own: piped(stringify({ name, spec }), pulsub("workers", "apply", "-")) };
 }
 
 /**
  * @param {string[]} tenants
- * @param {string[]} taken the names of the workers that exist, which a PUT would replace
+ * @param {string[]} taken the names of the workers that are known to exist
  */
 export function createWorker(tenants, taken) {
   const topic = "persistent://public/default/orders";
@@ -47,7 +51,7 @@ export function createWorker(tenants, taken) {
     ],
     plan: (values) => {
       if (taken.includes(named(values))) throw new Error(`There is a worker named ${named(values)} already.`);
-      return put(named(values), values.spec);
+      return put(named(values), values.spec, { "If-None-Match": "*" });
     },
     done: (values) => `Created ${named(values)}`,
     next: (values) => navigate(workerURL(named(values))),
@@ -62,7 +66,7 @@ export const editWorker = (name, worker) => openAction({
   title: `Edit ${name}`,
   verb: "Save and start",
   fields: specField(worker.spec),
-  plan: ({ spec }) => ({ ...put(name, spec), effect: notice("info", "The worker starts with this spec, also if it was stopped, and has your rights from then on.") }),
+  plan: ({ spec }) => ({ ...put(name, spec, unchanged(worker)), effect: notice("info", "The worker starts with this spec, also if it was stopped, and has your rights from then on.") }),
   done: () => `Saved ${name}`,
 });
 
@@ -81,13 +85,16 @@ export const switchWorker = (name, verb) => openAction({
   done: () => `${verb === "start" ? "Asked to start" : "Stopped"} ${name}`,
 });
 
-/** @param {string} name */
-export const deleteWorker = (name) => openAction({
+/**
+ * @param {string} name
+ * @param {HostedWorker} worker
+ */
+export const deleteWorker = (name, worker) => openAction({
   title: `Delete ${name}`,
   verb: "Delete worker",
   destroys: true,
   plan: () => ({
-    call: { method: "DELETE", path: workerPath(name) },
+    call: { method: "DELETE", path: workerPath(name), conditions: unchanged(worker) },
     own: pulsub("workers", "delete", name),
     effect: loss("Its spec and counters will be lost. Its topics and subscriptions stay, and a subscription that nobody reads builds a backlog."),
   }),

@@ -2,7 +2,7 @@
 
 import { parse } from "./json.js";
 
-/** @typedef {{method: string, path: string, body?: string}} Call */
+/** @typedef {{method: string, path: string, body?: string, conditions?: Record<string, string>}} Call conditions are headers such as If-Match */
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
 
 const tokenKey = "pulsub.token";
@@ -43,8 +43,8 @@ export function withQuery(path, query = {}) {
  * @param {AbortSignal} [signal]
  * @returns {Promise<{body: any, headers: Headers}>}
  */
-export async function send({ method, path, body }, signal) {
-  const headers = new Headers();
+export async function send({ method, path, body, conditions }, signal) {
+  const headers = new Headers(conditions);
   if (token.get()) headers.set("Authorization", `Bearer ${token.get()}`);
   if (body !== undefined) headers.set("Content-Type", "application/json");
   const limits = [...(signal ? [signal] : []), ...(method === "GET" ? [AbortSignal.timeout(readTimeout)] : [])];

@@ -22,10 +22,11 @@ const quoted = (words) => words.flatMap((word) => (word === false ? [] : quote(w
  * The token is never shown: commands take it from the variable that pulsub's own read.
  * @param {import("./api.js").Call} call
  */
-export function curl({ method, path, body }) {
+export function curl({ method, path, body, conditions = {} }) {
   return lines([
     `curl -X ${method} ${quote(location.origin + path)}`,
     token.get() && '-H "Authorization: Bearer $PULSUB_TOKEN"',
+    ...Object.entries(conditions).map(([name, value]) => `-H ${quote(`${name}: ${value}`)}`),
     body !== undefined && `-H 'Content-Type: application/json' -d ${quote(body)}`,
   ]);
 }

@@ -71,7 +71,7 @@ function details(name, one) {
     heading(name, {
       crumbs: [["Workers", "/console/workers"]],
       subtitle: [state(one), `${words(spec.kind)} worker`],
-      actions: [button("Delete", () => deleteWorker(name), { kind: "danger" }), button("Edit", () => editWorker(name, one)), toggle(name, one)],
+      actions: [button("Delete", () => deleteWorker(name, one), { kind: "danger" }), button("Edit", () => editWorker(name, one)), toggle(name, one)],
     }),
     status.lastError && notice(status.state === "failed" ? "critical" : "warning", `Last error: ${status.lastError}`),
     h("div", { class: "columns", "data-key": "columns" },
