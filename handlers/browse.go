@@ -90,14 +90,18 @@ func (r *request) message(entry *pulsar.Entry, err error) error {
 	set("Message-ID", entry.Position.String())
 	set("publish-time", stats.Time(entry.PublishTime))
 	set("PROPERTY", asciiJSON(entry.Properties))
-	set("producer-name", latin1(entry.Producer))
+	setText := func(name, exactName, text string) {
+		// HTTP drops the spaces around a value.
+		if set(name, latin1(text)); strings.ContainsFunc(text, isLostInHeader) || strings.Trim(text, " ") != text {
+			r.gin.Header(exactName, base64.StdEncoding.EncodeToString([]byte(text)))
+		}
+	}
+	setText("producer-name", "X-Pulsub-Producer-Name-Base64", entry.Producer)
 	if binary := entry.KeyAndAttributes(); binary.KeyIsBase64 {
 		set("partition-key", *binary.Key)
 		set("partition-key-b64-encoded", "true")
 	} else if entry.HasKey {
-		if set("partition-key", latin1(entry.Key)); strings.ContainsFunc(entry.Key, isLostInHeader) {
-			r.gin.Header("X-Pulsub-Key-Base64", base64.StdEncoding.EncodeToString([]byte(entry.Key)))
-		}
+		setText("partition-key", "X-Pulsub-Key-Base64", entry.Key)
 	}
 	if len(entry.Attributes) > 0 {
 		r.gin.Header("X-Pulsub-Attributes-Base64", asciiJSON(entry.Attributes))
@@ -106,7 +110,7 @@ func (r *request) message(entry *pulsar.Entry, err error) error {
 		set("sequence-id", strconv.FormatInt(*entry.SequenceID, 10))
 	}
 	if !entry.EventTime.IsZero() {
-		set("event-time", stats.Time(entry.EventTime))
+		set("event-time", pulsar.FormatEventTime(entry.EventTime))
 	}
 	if !entry.DeliverAt.IsZero() {
 		set("deliver-at-time", stats.Time(entry.DeliverAt))

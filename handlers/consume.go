@@ -110,9 +110,7 @@ func renderDelivery(d dispatch.Delivery) receivedMessage {
 	if d.Properties == nil {
 		rendered.Properties = map[string]string{}
 	}
-	if !d.EventTime.IsZero() {
-		rendered.EventTime = stats.Time(d.EventTime)
-	}
+	rendered.EventTime = pulsar.FormatEventTime(d.EventTime)
 	return rendered
 }
 

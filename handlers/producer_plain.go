@@ -11,10 +11,7 @@ import (
 
 // parsePublish reads the usual body in one pass, several times as fast as encoding/json. Whatever that pass does not take,
 // every mistake included, goes to parseProducerRequest, which has Pulsar's leniency and the reasons.
-func parsePublish(body []byte, enveloped bool) (*producerRequest[*pulsar.Message], error) {
-	if enveloped {
-		return parseProducerRequest(body, readEnvelopedMessage)
-	}
+func parsePublish(body []byte) (*producerRequest[*pulsar.Message], error) {
 	if parsed, ok := parsePlainPublish(body); ok {
 		return parsed, nil
 	}

@@ -44,10 +44,11 @@ type producerMessage struct {
 	DeliverAt           integer   `json:"deliverAt"`
 	DeliverAfterMs      integer   `json:"deliverAfterMs"`
 	ReplicationClusters []string  `json:"replicationClusters"`
-	// These three are pulsub's own, as a failed publish or a receive gives them.
+	// These are pulsub's own, for what a failed publish or a receive gives.
 	Partition        *integer            `json:"partition"`
 	KeyIsBase64      bool                `json:"keyIsBase64"`
 	AttributesBase64 map[string][][]byte `json:"attributesBase64"`
+	EventTimeUnix    []int64             `json:"eventTimeUnix"`
 	// DisableReplication asks for what always holds here.
 	DisableReplication bool `json:"disableReplication"`
 }
@@ -173,10 +174,8 @@ func (m *producerMessage) message() (message *pulsar.Message, err error) {
 			return nil, pulsar.Refuse(pulsar.Invalid, "payloadBase64 is not base64: %v", err)
 		}
 	}
-	if m.EventTime != nil && *m.EventTime != 0 {
-		if message.EventTime = time.UnixMilli(int64(*m.EventTime)); *m.EventTime < 0 || message.EventTime.Year() > 9999 {
-			return nil, pulsar.Refuse(pulsar.Invalid, "eventTime must be in milliseconds since 1970, not %d", *m.EventTime)
-		}
+	if message.EventTime, err = m.eventTime(); err != nil {
+		return nil, pulsar.Refuse(pulsar.Invalid, "%v", err)
 	}
 	if m.Partition != nil {
 		if message.ToPartition = new(int(*m.Partition)); *m.Partition < 0 {
@@ -196,6 +195,20 @@ func (m *producerMessage) message() (message *pulsar.Message, err error) {
 		binary.Key = new(string(m.Key))
 	}
 	return message, binary.Fill(message)
+}
+
+func (m *producerMessage) eventTime() (time.Time, error) {
+	switch exact := m.EventTimeUnix; {
+	case exact == nil && m.EventTime == nil:
+		return time.Time{}, nil
+	case exact == nil:
+		return pulsar.EventTimeOfMillis(int64(*m.EventTime))
+	case m.EventTime == nil && len(exact) == 2 && 0 <= exact[1] && exact[1] < int64(time.Second):
+		if at, err := pulsar.EventTimeOf(exact[0], exact[1]); err == nil {
+			return at, nil
+		}
+	}
+	return time.Time{}, fmt.Errorf("eventTimeUnix stands in for eventTime, as [seconds since 1970, nanoseconds], within %d seconds either way", pulsar.MaxEventSeconds)
 }
 
 // decodeBase64 takes either alphabet, with or without padding and line breaks.

@@ -73,10 +73,7 @@ func (r *request) publication(topic pulsar.Topic) (*owner.Publication, error) {
 	if err != nil {
 		return nil, err
 	}
-	if publication.Enveloped, err = r.flag("enveloped", false); err != nil {
-		return nil, err
-	}
-	given, err := parsePublish(body, publication.Enveloped)
+	given, err := parsePublish(body)
 	if err != nil {
 		return nil, err
 	}

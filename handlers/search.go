@@ -114,9 +114,7 @@ func renderFound(m *search.Found) foundMessage {
 	if m.Properties == nil {
 		rendered.Properties = map[string]string{}
 	}
-	if !m.EventTime.IsZero() {
-		rendered.EventTime = stats.Time(m.EventTime)
-	}
+	rendered.EventTime = pulsar.FormatEventTime(m.EventTime)
 	if !m.DeliverAt.IsZero() {
 		rendered.DeliverAt = stats.Time(m.DeliverAt)
 	}

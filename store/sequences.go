@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
 // Sequence is the highest sequence id that a producer has stored in a partition.
@@ -30,7 +32,7 @@ func (s *Store) Sequences(ctx context.Context, partitionID int64, since time.Tim
 // SequenceHighest is a producer's highest sequence id in any of some partitions, or -1.
 func (s *Store) SequenceHighest(ctx context.Context, partitionIDs []int64, producer string) (int64, error) {
 	highest, err := list(ctx, s, "read a sequence id", pgx.RowTo[int64], `
-		SELECT coalesce(max(sequence_id), -1) FROM producer_sequences WHERE partition_id = ANY($1) AND producer = $2`, partitionIDs, []byte(producer))
+		SELECT coalesce(max(sequence_id), -1) FROM producer_sequences WHERE partition_id = ANY($1) AND producer = $2`, partitionIDs, []byte(pulsar.ShortName(producer)))
 	if err != nil {
 		return 0, err
 	}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"cloud.google.com/go/pubsublite/apiv1/pubsublitepb"
@@ -15,7 +16,7 @@ import (
 )
 
 // The envelope holds what Pub/Sub's attributes cannot: a key or a property that is binary or too long, properties
-// beyond MaxProperties, and Message.Attributes. It is Lite's PubSubMessage, with only a key and attributes.
+// beyond MaxProperties, Message.Attributes, and a long producer name. It is Lite's PubSubMessage, with that name as its data.
 const (
 	// attrEnvelope is a small envelope in base64, which leaves the payload as it is.
 	attrEnvelope = "pulsub.envelope"
@@ -25,9 +26,9 @@ const (
 
 var errBadEnvelope = errors.New("the envelope is damaged")
 
-// writeUserFields puts m's key and properties in out's attributes, and in an envelope those that do not fit there.
+// writeUserFields puts m's key, properties and producer in out's attributes, and in an envelope those that do not fit there.
 func writeUserFields(out *pubsubpb.PubsubMessage, m *pulsar.Message) {
-	var key []byte
+	var key, producer []byte
 	var rest liteAttributes
 	keep := func(name string, attribute *pubsublitepb.AttributeValues) {
 		if rest == nil {
@@ -49,7 +50,7 @@ func writeUserFields(out *pubsubpb.PubsubMessage, m *pulsar.Message) {
 			place(name, value)
 		}
 	} else { // By name, so that readers find the same ones on every message.
-		for _, name := range slices.Sorted(maps.Keys(m.Properties)) {
+		for _, name := range slices.SortedFunc(maps.Keys(m.Properties), originFirst) {
 			place(name, m.Properties[name])
 		}
 	}
@@ -61,9 +62,25 @@ func writeUserFields(out *pubsubpb.PubsubMessage, m *pulsar.Message) {
 	} else if m.HasKey {
 		key = []byte(m.Key)
 	}
-	if key != nil || rest != nil {
-		seal(out, &pubsublitepb.PubSubMessage{Key: key, Attributes: rest})
+	if len(m.Producer) > MaxPropertyValueBytes {
+		producer = []byte(m.Producer)
+	} else if m.Producer != "" {
+		out.Attributes[attrProducer] = m.Producer
 	}
+	if key != nil || rest != nil || producer != nil {
+		seal(out, &pubsublitepb.PubSubMessage{Key: key, Attributes: rest, Data: producer})
+	}
+}
+
+// originFirst keeps a dead letter's origin where Google's clients see it.
+func originFirst(a, b string) int {
+	switch first := pulsar.IsOriginProperty(a); {
+	case first == pulsar.IsOriginProperty(b):
+		return strings.Compare(a, b)
+	case first:
+		return -1
+	}
+	return 1
 }
 
 func seal(out *pubsubpb.PubsubMessage, envelope *pubsublitepb.PubSubMessage) {
@@ -101,6 +118,9 @@ func openEnvelope(m *pulsar.Message, attributes map[string]string) error {
 	}
 	if key := envelope.GetKey(); len(key) > 0 {
 		m.Key, m.HasKey = string(key), true
+	}
+	if producer := envelope.GetData(); len(producer) > 0 {
+		m.Producer = string(producer)
 	}
 	for name, attribute := range envelope.GetAttributes() {
 		addAttribute(m, name, attribute.GetValues())

@@ -15,18 +15,16 @@ const (
 	MaxRequestMessages = 1000
 )
 
-// The limits on one message. They follow from Google's.
+// MaxMessageBytes bounds Message.Size. The rest of a request is for pulsub's attributes and framing.
+const MaxMessageBytes = MaxRequestBytes - 10_000
+
+// What Pub/Sub's attributes hold. Anything more goes in the envelope.
 const (
 	// MaxProperties leaves 10 of Google's 100 attributes to pulsub.
-	MaxProperties        = 90
-	MaxPropertyNameBytes = 256
-	// MaxReservedNameBytes is for a property name that is stored escaped.
-	MaxReservedNameBytes  = MaxPropertyNameBytes - len(escapePrefix)
+	MaxProperties         = 90
+	MaxPropertyNameBytes  = 256
 	MaxPropertyValueBytes = 1024
 	MaxKeyBytes           = 1024
-	MaxProducerNameBytes  = 1024
-	// MaxMessageBytes bounds Message.Size. The rest of a request is for pulsub's attributes and framing.
-	MaxMessageBytes = MaxRequestBytes - 10_000
 )
 
 // Lite's limits. It has none on keys and attributes but the size of the whole.
@@ -54,61 +52,33 @@ type LimitError struct {
 
 func (e *LimitError) Error() string { return e.reason }
 
-// CheckMessage returns a *LimitError if Pub/Sub cannot store m with its key and properties as plain attributes.
-// A message that passes fits alone in a request.
-func CheckMessage(m *pulsar.Message) error {
-	if count := len(m.Properties); count > MaxProperties {
-		return limitErrorf("the message has %d properties, and the limit is %d", count, MaxProperties)
-	}
-	for name, value := range m.Properties {
-		if err := checkProperty(name, value); err != nil {
-			return err
-		}
-	}
-	if !fits(m.Key, MaxKeyBytes) {
-		return textError("the key", m.Key, MaxKeyBytes)
-	}
-	return checkWhole(m, MaxMessageBytes, RequestBytes(m), MaxRequestBytes)
-}
-
-// CheckEnveloped is CheckMessage without the limits that an envelope lifts: those on the key and on properties.
+// CheckMessage returns a *LimitError if Pub/Sub cannot store m. A message that passes fits alone in a request.
 // It passes every message that FromLite gives.
-func CheckEnveloped(m *pulsar.Message) error {
-	if err := checkText(m.Properties); err != nil {
-		return err
-	}
-	return checkWhole(m, MaxMessageBytes, RequestBytes(m), MaxRequestBytes)
+func CheckMessage(m *pulsar.Message) error {
+	return check(m, MaxMessageBytes, RequestBytes(m), MaxRequestBytes)
 }
 
-// CheckLiteMessage returns a *LimitError if Lite cannot store m. A message that passes fits alone in a request.
+// CheckLiteMessage is CheckMessage for Lite.
 func CheckLiteMessage(m *pulsar.Message) error {
-	if err := checkText(m.Properties); err != nil {
-		return err
-	}
-	return checkWhole(m, MaxLiteMessageBytes, LiteRequestBytes(m), MaxLiteRequestBytes)
+	return check(m, MaxLiteMessageBytes, LiteRequestBytes(m), MaxLiteRequestBytes)
 }
 
-func checkText(properties map[string]string) error {
-	for name, value := range properties {
+func check(m *pulsar.Message, maxSize, framed, maxRequest int) error {
+	for name, value := range m.Properties {
 		if !utf8.ValidString(name) || !utf8.ValidString(value) {
-			return textError(fmt.Sprintf("the property %.40q", name), "", 0)
+			return textError(fmt.Sprintf("the property %.40q", name))
 		}
 	}
-	return nil
-}
-
-// checkWhole applies the limits that hold however a message is stored.
-func checkWhole(m *pulsar.Message, maxSize, framed, maxRequest int) error {
 	for name := range m.Attributes {
 		if !utf8.ValidString(name) {
-			return textError(fmt.Sprintf("the attribute name %.40q", name), "", 0)
+			return textError(fmt.Sprintf("the attribute name %.40q", name))
 		}
 	}
-	if !fits(m.Producer, MaxProducerNameBytes) {
-		return textError("the producer name", m.Producer, MaxProducerNameBytes)
+	if !utf8.ValidString(m.Producer) {
+		return textError("the producer name")
 	}
-	if size := m.Size(); size > maxSize {
-		return limitErrorf("the message (payload, key and properties) is %d bytes, and the limit is %d", size, maxSize)
+	if m.Exceeds(maxSize) {
+		return limitErrorf("the message (payload, key and properties) is %d bytes, and the limit is %d", m.Size(), maxSize)
 	}
 	if limit := maxRequest - pathBytes; framed > limit {
 		return limitErrorf("the message takes %d bytes with the framing of its %d properties, and the limit is %d",
@@ -124,7 +94,7 @@ func RequestBytes(m *pulsar.Message) int { return framedBytes(m, propertyOverhea
 func LiteRequestBytes(m *pulsar.Message) int { return framedBytes(m, litePropertyOverhead) }
 
 func framedBytes(m *pulsar.Message, perProperty int) int {
-	size := m.Size() + len(m.Producer) + (len(m.Properties)+len(m.Attributes))*perProperty + messageOverhead
+	size := m.Size() + min(len(m.Producer), pulsar.FreeProducerBytes) + (len(m.Properties)+len(m.Attributes))*perProperty + messageOverhead
 	for _, values := range m.Attributes {
 		for _, value := range values {
 			size += 1 + protowire.SizeVarint(uint64(len(value)))
@@ -133,28 +103,11 @@ func framedBytes(m *pulsar.Message, perProperty int) int {
 	return size
 }
 
-func checkProperty(name, value string) error {
-	kind, nameLimit := "property", MaxPropertyNameBytes
-	if isReserved(name) {
-		kind, nameLimit = "reserved property", MaxReservedNameBytes
-	}
-	if !fits(name, nameLimit) {
-		return textError(fmt.Sprintf("the %s name %.40q", kind, name), name, nameLimit)
-	}
-	if !fits(value, MaxPropertyValueBytes) {
-		return textError(fmt.Sprintf("the value of property %.40q", name), value, MaxPropertyValueBytes)
-	}
-	return nil
-}
-
 func fits(text string, limit int) bool {
 	return len(text) <= limit && utf8.ValidString(text)
 }
 
-func textError(what, text string, limit int) error {
-	if len(text) > limit {
-		return limitErrorf("%s is %d bytes, and the limit is %d", what, len(text), limit)
-	}
+func textError(what string) error {
 	return limitErrorf("%s is not valid UTF-8: encode it as text, or move it to the payload", what)
 }
 

@@ -30,6 +30,9 @@ func ToLite(e *pulsar.Entry) *pubsublitepb.PubSubMessage {
 		m.Attributes[escape(name)] = &pubsublitepb.AttributeValues{Values: values}
 	}
 	writeOwnAttributes(e, set)
+	if e.Producer != "" {
+		set(attrProducer, e.Producer)
+	}
 	if e.HasKey {
 		if m.Key = []byte(e.Key); e.Key == "" {
 			set(attrKey, "") // Lite does not tell the empty key from none.
@@ -88,7 +91,7 @@ func ownLiteEntry(attributes liteAttributes) (entry pulsar.Entry, own bool) {
 			addAttribute(&entry.Message, property, values)
 			continue
 		}
-		if len(values) != 1 || len(values[0]) > MaxPropertyValueBytes || !utf8.Valid(values[0]) {
+		if len(values) != 1 || !utf8.Valid(values[0]) {
 			return entry, false
 		}
 		if name == attrTime {

@@ -77,6 +77,9 @@ func TestStoredEnvelopesNeverChange(t *testing.T) {
 	large := translate.ToPubSub(topicID, &entry)
 	assert.Equal(t, "hello\x0a\x81\x08"+entry.Key, string(large.GetData()))
 	assert.Equal(t, "1028", large.GetAttributes()["pulsub.trailer"])
+
+	entry.Key, entry.Producer = "k", strings.Repeat("p", 1025)
+	assert.Equal(t, "hello\x12\x81\x08"+entry.Producer, string(translate.ToPubSub(topicID, &entry).GetData()))
 }
 
 func TestADamagedEnvelopeMakesAMessageForeign(t *testing.T) {
@@ -146,7 +149,7 @@ func anyLiteMessage(t *rapid.T) *pubsublitepb.PubSubMessage {
 func TestWhateverLiteHoldsSurvivesPubSub(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		entry := readFromLite(t, anyLiteMessage(t))
-		require.NoError(t, translate.CheckEnveloped(&entry.Message))
+		require.NoError(t, translate.CheckMessage(&entry.Message))
 		stored := translate.ToPubSub(topicID, &entry)
 		require.LessOrEqual(t, len(stored.GetAttributes()), 100)
 		for name, value := range stored.GetAttributes() {
@@ -186,7 +189,7 @@ func TestTheMostAttributesThatLiteHoldsFitPubSub(t *testing.T) {
 		name := strconv.FormatInt(i, 36)
 		entry.Properties[name], size = "", size+len(name)+8
 	}
-	assert.NoError(t, translate.CheckEnveloped(&entry.Message))
+	assert.NoError(t, translate.CheckMessage(&entry.Message))
 	assert.ErrorContains(t, translate.CheckLiteMessage(&entry.Message), "with the framing of its")
 	read, _ := translate.FromPubSub(topicID, translate.ToPubSub(topicID, &entry))
 	assert.True(t, maps.Equal(entry.Properties, read.Properties))
@@ -198,7 +201,7 @@ func TestLitesLimitsAreNamed(t *testing.T) {
 		"is 3660017 bytes, and the limit is 3660016": {Payload: make([]byte, translate.MaxLiteMessageBytes), Key: "k"},
 		`property "a" is not valid UTF-8`:            {Properties: map[string]string{"a": "\xff"}},
 		`name "\xff" is not valid UTF-8`:             {Attributes: map[string][][]byte{"\xff": nil}},
-		"the producer name is 1025 bytes":            {Producer: strings.Repeat("p", 1025)},
+		"the producer name is not valid":             {Producer: "\xff"},
 	} {
 		var limit *translate.LimitError
 		require.ErrorAs(t, translate.CheckLiteMessage(&m), &limit)

@@ -35,7 +35,7 @@ const (
 )
 
 // ToPubSub gives the message that stores e in the topic. It shares e's payload.
-// Google takes it if CheckMessage or CheckEnveloped does.
+// Google takes it if CheckMessage does.
 func ToPubSub(topicID string, e *pulsar.Entry) *pubsubpb.PubsubMessage {
 	m := &pubsubpb.PubsubMessage{Data: e.Payload, Attributes: make(map[string]string, len(e.Properties)+7), OrderingKey: OrderingKey}
 	set := func(name, value string) { m.Attributes[name] = value }
@@ -55,9 +55,6 @@ func ToPubSub(topicID string, e *pulsar.Entry) *pubsubpb.PubsubMessage {
 // writeOwnAttributes sets those that Pub/Sub and Lite have in common.
 func writeOwnAttributes(e *pulsar.Entry, set func(name, value string)) {
 	set(attrTime, strconv.FormatInt(e.PublishTime.UnixMilli(), 10))
-	if e.Producer != "" {
-		set(attrProducer, e.Producer)
-	}
 	if e.SequenceID != nil {
 		set(attrSequence, strconv.FormatInt(*e.SequenceID, 10))
 	}

@@ -149,7 +149,7 @@ func TestMessageAtEveryLimitFitsInOneRequest(t *testing.T) {
 	entry := pulsar.Entry{
 		Message: pulsar.Message{
 			Key: strings.Repeat("k", translate.MaxKeyBytes), HasKey: true,
-			Producer:   strings.Repeat("p", translate.MaxProducerNameBytes),
+			Producer:   strings.Repeat("p", pulsar.FreeProducerBytes),
 			SequenceID: new(int64(math.MinInt64)), EventTime: time.UnixMilli(math.MinInt64),
 			Properties: map[string]string{},
 		},
@@ -158,18 +158,14 @@ func TestMessageAtEveryLimitFitsInOneRequest(t *testing.T) {
 	}
 	requireStorable(t, &entry)
 	for i := range translate.MaxProperties {
-		name := "goog" + strconv.Itoa(i) + strings.Repeat("n", translate.MaxReservedNameBytes)
-		entry.Properties[name[:translate.MaxReservedNameBytes]] = strings.Repeat("v", translate.MaxPropertyValueBytes)
+		name := "goog" + strconv.Itoa(i) + strings.Repeat("n", translate.MaxPropertyNameBytes)
+		entry.Properties[name[:translate.MaxPropertyNameBytes-len("pulsub.p.")]] = strings.Repeat("v", translate.MaxPropertyValueBytes)
 	}
 	entry.Payload = make([]byte, translate.MaxMessageBytes-entry.Size())
 	requireStorable(t, &entry)
 }
 
 func TestLimitErrorsNameTheCauseTheSizeAndTheLimit(t *testing.T) {
-	many := map[string]string{}
-	for i := range 91 {
-		many[strconv.Itoa(i)] = ""
-	}
 	x := func(n int) string { return strings.Repeat("x", n) }
 	property := func(name, value string) pulsar.Message {
 		return pulsar.Message{Properties: map[string]string{name: value}}
@@ -178,15 +174,11 @@ func TestLimitErrorsNameTheCauseTheSizeAndTheLimit(t *testing.T) {
 		message pulsar.Message
 		want    string
 	}{
-		{pulsar.Message{Properties: many}, "the message has 91 properties, and the limit is 90"},
-		{property(x(257), ""), `the property name "` + x(40) + `" is 257 bytes, and the limit is 256`},
-		{property("goog"+x(244), ""), `the reserved property name "goog` + x(36) + `" is 248 bytes, and the limit is 247`},
-		{property("a", strings.Repeat("é", 513)), `the value of property "a" is 1026 bytes, and the limit is 1024`},
-		{property("\xff", ""), `the property name "\xff" is not valid UTF-8`},
-		{property("a", "\xff"), `the value of property "a" is not valid UTF-8`},
-		{pulsar.Message{Key: x(1025), HasKey: true}, "the key is 1025 bytes, and the limit is 1024"},
-		{pulsar.Message{Key: "\xff", HasKey: true}, "the key is not valid UTF-8"},
-		{pulsar.Message{Producer: x(1025)}, "the producer name is 1025 bytes, and the limit is 1024"},
+		{property("\xff", ""), `the property "\xff" is not valid UTF-8`},
+		{property("a", "\xff"), `the property "a" is not valid UTF-8`},
+		{property("a", x(9_990_000)), "is 9990001 bytes"},
+		{property("REAL_TOPIC", x(9_998_000)), "is 9998010 bytes"},
+		{pulsar.Message{Producer: x(9_991_025)}, "is 9990001 bytes"},
 		{pulsar.Message{Payload: make([]byte, 9_990_000), Key: "k", HasKey: true}, "is 9990001 bytes, and the limit is 9990000"},
 	} {
 		var limit *translate.LimitError

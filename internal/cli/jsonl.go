@@ -100,18 +100,15 @@ func (l *jsonLine) input() (input pipe.Input, err error) {
 
 // parseEventTime takes the REST producer's milliseconds, and the text that consume writes.
 func parseEventTime(text string) (time.Time, error) {
-	if text == "" || text == "null" || text == "0" {
+	if text == "null" {
 		return time.Time{}, nil
 	}
-	at, err := time.Parse(time.RFC3339, text)
-	if millis, numberErr := strconv.ParseInt(strings.TrimSuffix(text, ".0"), 10, 64); numberErr == nil {
-		at, err = time.UnixMilli(millis), nil
-		if millis < 0 { // Only text says clearly that a time before 1970 is meant.
-			err = strconv.ErrRange
-		}
+	if millis, err := strconv.ParseInt(strings.TrimSuffix(text, ".0"), 10, 64); err == nil {
+		return pulsar.EventTimeOfMillis(millis)
 	}
-	if err != nil || at.Year() > 9999 {
-		return time.Time{}, fmt.Errorf("eventTime must be milliseconds since 1970 or like 2026-01-31T12:00:00Z, not %.60q", text)
+	at, err := pulsar.ParseEventTime(text)
+	if err != nil {
+		return at, fmt.Errorf("%w, or milliseconds since 1970", err)
 	}
 	return at, nil
 }

@@ -16,11 +16,12 @@ type incoming struct {
 	Payload       string
 	PayloadBase64 []byte
 	pulsar.KeyAndAttributes
-	Properties             map[string]string
-	PublishTime, EventTime time.Time
-	ProducerName           string
-	SequenceID             *int64
-	RedeliveryCount        int
+	Properties      map[string]string
+	PublishTime     time.Time
+	EventTime       string
+	ProducerName    string
+	SequenceID      *int64
+	RedeliveryCount int
 }
 
 func seconds(duration time.Duration) string {
@@ -47,6 +48,9 @@ func (c *Client) Receive(ctx context.Context, topic pulsar.Topic, subscription s
 			return dispatch.Batch{}, err
 		}
 		entry := m.entry(id.Position)
+		if entry.EventTime, err = pulsar.ParseEventTime(m.EventTime); err != nil {
+			return dispatch.Batch{}, err
+		}
 		if err := m.Fill(&entry.Message); err != nil {
 			return dispatch.Batch{}, err
 		}
@@ -57,7 +61,7 @@ func (c *Client) Receive(ctx context.Context, topic pulsar.Topic, subscription s
 
 func (m incoming) entry(position pulsar.Position) *pulsar.Entry {
 	e := &pulsar.Entry{Position: position, PublishTime: m.PublishTime, Message: pulsar.Message{
-		Payload: m.PayloadBase64, Properties: m.Properties, Producer: m.ProducerName, SequenceID: m.SequenceID, EventTime: m.EventTime,
+		Payload: m.PayloadBase64, Properties: m.Properties, Producer: m.ProducerName, SequenceID: m.SequenceID,
 	}}
 	if e.Payload == nil {
 		e.Payload = []byte(m.Payload)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/translate"
 )
 
 const (
@@ -40,7 +39,7 @@ func (c *Client) Publish(ctx context.Context, p *owner.Publication) ([]owner.Res
 	}
 	results := make([]owner.Result, 0, len(p.Messages))
 	for {
-		part, err := c.publishPart(ctx, p, firstPart(p.Messages[len(results):]))
+		part, err := c.publishPart(ctx, p, firstPart(p.Messages[len(results):], len(p.Client.Name)))
 		if err != nil && len(results) == 0 {
 			return nil, err
 		}
@@ -58,14 +57,14 @@ func (c *Client) Publish(ctx context.Context, p *owner.Publication) ([]owner.Res
 
 // isPlainEventTime tells whether the REST producer's eventTime holds a time exactly.
 func isPlainEventTime(at time.Time) bool {
-	return at.UnixMilli() > 0 && at.Year() <= 9999 && at.Equal(time.UnixMilli(at.UnixMilli()))
+	return at.UnixMilli() != 0 && at.Equal(time.UnixMilli(at.UnixMilli()))
 }
 
-func firstPart(messages []*pulsar.Message) []*pulsar.Message {
+func firstPart(messages []*pulsar.Message, nameBytes int) []*pulsar.Message {
 	size := 0
 	for i, m := range messages {
 		// JSON can take six bytes for one of text.
-		size += messageOverhead + len(m.Payload)*4/3 + 6*(m.Size()-len(m.Payload)+len(m.Properties))
+		size += messageOverhead + nameBytes + len(m.Payload)*4/3 + 6*(m.Size()-len(m.Payload)+len(m.Properties))
 		for _, values := range m.Attributes {
 			size += 6 * (1 + len(values))
 		}
@@ -78,7 +77,6 @@ func firstPart(messages []*pulsar.Message) []*pulsar.Message {
 
 func (c *Client) publishPart(ctx context.Context, p *owner.Publication, messages []*pulsar.Message) ([]owner.Result, error) {
 	encoded := make([]outgoing, len(messages))
-	var query string
 	for i, m := range messages {
 		encoded[i] = outgoing{
 			Payload: m.Payload, Properties: m.Properties, SequenceID: m.SequenceID, KeyAndAttributes: m.KeyAndAttributes(),
@@ -89,9 +87,6 @@ func (c *Client) publishPart(ctx context.Context, p *owner.Publication, messages
 		}
 		if at := m.EventTime; !at.IsZero() && !isPlainEventTime(at) {
 			encoded[i].EventTime, encoded[i].EventTimeUnix = 0, &[2]int64{at.Unix(), int64(at.Nanosecond())}
-		}
-		if encoded[i].EventTimeUnix != nil || p.Enveloped && translate.CheckProduced(m) != nil {
-			query = "?enveloped=true"
 		}
 	}
 	topic := p.Topic
@@ -105,7 +100,7 @@ func (c *Client) publishPart(ctx context.Context, p *owner.Publication, messages
 		} `json:"messagePublishResults"`
 	}
 	body := map[string]any{"producerName": p.Client.Name, "hashingScheme": p.Hashing.String(), "messages": encoded}
-	if err := c.call(ctx, call{method: http.MethodPost, path: TopicPath(topic) + "/messages" + query, body: body, reply: &reply, as: p.Client}); err != nil {
+	if err := c.call(ctx, call{method: http.MethodPost, path: TopicPath(topic) + "/messages", body: body, reply: &reply, as: p.Client}); err != nil {
 		return nil, err
 	}
 	if len(reply.Results) != len(messages) {

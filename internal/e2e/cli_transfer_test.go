@@ -83,7 +83,7 @@ func TestCLIPublishesNothingOfABadFileAndTheStartOfABadPipe(t *testing.T) {
 
 func TestCLIStopsAtAFailureOrGoesOnIfAsked(t *testing.T) {
 	s := newUserShell(t)
-	s.write("in", `{"payload":"a"}`+"\n"+`{"payload":"b","key":"`+strings.Repeat("k", 2000)+"\"}\n"+`{"payload":"c"}`)
+	s.write("in", `{"payload":"a"}`+"\n"+`{"payload":"b","key":"`+strings.Repeat("k", 10_000_000)+"\"}\n"+`{"payload":"c"}`)
 	s.fails(1, "pulsub produce --topic $T --format jsonl --file in", "line 2: ")
 	s.fails(1, "pulsub produce --topic $T --format jsonl --file in --fail-on-error=false", "messages that failed: 1 (published: 2)")
 	require.Equal(t, "a\na\nc\n", s.run(consumeOrders+"--limit 3"))

@@ -14,7 +14,7 @@ import (
 
 // MaxValues bounds the attributes, and their values, of a whole stream that Decode takes. Each costs
 // far more memory than the byte or two that it needs in a frame.
-const MaxValues = 1 << 18
+const MaxValues = 1 << 19
 
 // ErrCut says that a stream stops before its closing frame.
 var ErrCut = errors.New("the stream stops before its closing frame")

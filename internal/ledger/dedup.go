@@ -72,6 +72,7 @@ func (d *deduplicator) takes(producer string, message *pulsar.Message) bool {
 	if d == nil || message.SequenceID == nil {
 		return true
 	}
+	producer = pulsar.ShortName(producer)
 	highest, seen := d.raised[producer]
 	if !seen {
 		highest, seen = d.known[producer]

@@ -29,6 +29,7 @@ type publishers struct {
 }
 
 func (p *publishers) count(now time.Time, client pulsar.Client, messages, bytes int) {
+	client.Name = pulsar.ShortName(client.Name)
 	entry := p.byClient[client]
 	if entry == nil {
 		if p.forget(now); len(p.byClient) >= maxPublishers {
@@ -53,6 +54,7 @@ func (p *publishers) add(now time.Time, client pulsar.Client) *publisher {
 func (l *Log) Disconnect(client pulsar.Client) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	client.Name = pulsar.ShortName(client.Name)
 	delete(l.publishers.byClient, client)
 }
 
@@ -63,6 +65,7 @@ func (p *publishers) forget(now time.Time) {
 func (p *publishers) describe(now time.Time, connected map[pulsar.Client]time.Time) []stats.Publisher {
 	p.forget(now)
 	for client, since := range connected {
+		client.Name = pulsar.ShortName(client.Name)
 		entry := p.byClient[client]
 		if entry == nil {
 			entry = p.add(now, client)

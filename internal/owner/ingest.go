@@ -118,12 +118,12 @@ func (o *Owner) resolveIngesting(ctx context.Context, name pulsar.Topic) (catalo
 }
 
 func (t *Topic) checkIngested(message *pulsar.Message) error {
-	if limit := t.Policies().MaxMessageSize; limit > 0 && message.Size() > limit {
+	if limit := t.Policies().MaxMessageSize; limit > 0 && message.Exceeds(limit) {
 		return fmt.Errorf("the message is %d bytes, above the topic's maxMessageSize of %d", message.Size(), limit)
 	}
 	named := *message
 	named.Producer = ingestClient.Name
-	return translate.CheckEnveloped(&named)
+	return translate.CheckMessage(&named)
 }
 
 func (t *Topic) storeIngested(ctx context.Context, messages []*pulsar.Message) []error {

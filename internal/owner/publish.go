@@ -22,7 +22,7 @@ type Publication struct {
 	// Client's name is stored with each message.
 	Client   pulsar.Client
 	Messages []*pulsar.Message
-	// Enveloped lets the messages have the keys and attributes that Lite takes, also on Pub/Sub.
+	// Enveloped has no effect.
 	Enveloped bool
 }
 
@@ -37,13 +37,11 @@ type Result struct {
 // maxDelay ends before Google's 31 days, after which a message expires undelivered.
 const maxDelay = 30 * day
 
+// maxNameBytes keeps a small request with a long producer name from growing beyond the largest one.
+const maxNameBytes = 16 << 20
+
 // Check refuses a publication that cannot be stored whole.
-func (p *Publication) Check() error {
-	if p.Enveloped {
-		return p.checkWith(translate.CheckEnveloped)
-	}
-	return p.checkWith(translate.CheckProduced)
-}
+func (p *Publication) Check() error { return p.checkWith(translate.CheckMessage) }
 
 // check applies the limits of the topic's own backend, and its policies.
 func (t *Topic) check(p *Publication) error {
@@ -72,6 +70,10 @@ func (p *Publication) namesPartition() bool {
 func (p *Publication) checkWith(checkMessage func(*pulsar.Message) error) error {
 	if _, index := p.Topic.Split(); index != pulsar.NoPartition && p.Partition != nil {
 		return pulsar.ErrPartitionOfPartition
+	}
+	if bytes := len(p.Client.Name) * len(p.Messages); bytes > maxNameBytes {
+		return pulsar.Refuse(pulsar.TooLarge, "The producer's name is stored with each message, and takes %d bytes for those of this request. "+
+			"The limit is %d: send fewer at once. None was stored", bytes, maxNameBytes)
 	}
 	var named pulsar.Message
 	for i, message := range p.Messages {
@@ -113,6 +115,16 @@ func (o *Owner) Publish(ctx context.Context, p *Publication) ([]Result, error) {
 	return results, err
 }
 
+// sized gives a message with the size that it will be stored with, in which a long producer name counts.
+func (p *Publication) sized(message *pulsar.Message) *pulsar.Message {
+	if max(len(message.Producer), len(p.Client.Name)) <= pulsar.FreeProducerBytes {
+		return message
+	}
+	named := *message
+	named.Producer = p.Client.Name
+	return &named
+}
+
 // share is the messages of a publication that go to one partition, and their places in it.
 type share struct {
 	messages []*pulsar.Message
@@ -135,7 +147,7 @@ func (t *Topic) send(ctx context.Context, p *Publication, namedIndex int, turn f
 			shares[index] = &share{}
 		}
 		s := shares[index]
-		s.messages, s.places = append(s.messages, message), append(s.places, place)
+		s.messages, s.places = append(s.messages, p.sized(message)), append(s.places, place)
 	}
 	for index, s := range shares {
 		s.appended = v.partitions[index].log.Append(ctx, p.Client, s.messages)

@@ -49,6 +49,8 @@ func New(secret []byte) *Network {
 		transport: &http.Transport{
 			DialContext: (&net.Dialer{Timeout: dialTimeout}).DialContext, DisableCompression: true,
 			MaxIdleConnsPerHost: 64, IdleConnTimeout: 30 * time.Second,
+			// A peek has the properties in a header, where JSON can take six bytes for one.
+			MaxResponseHeaderBytes: 64 << 20,
 		},
 	}
 	n.transport.DialTLSContext = n.dialTLS

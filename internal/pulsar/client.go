@@ -1,6 +1,9 @@
 package pulsar
 
-import "fmt"
+import (
+	"crypto/sha256"
+	"fmt"
+)
 
 // Client is who publishes or consumes, as statistics show it.
 type Client struct {
@@ -24,4 +27,15 @@ func (c Client) Series(tenant string) string {
 		return c.Name
 	}
 	return c.Tenant + "/" + c.Name
+}
+
+// maxWholeName holds a tenant's and a worker's name, and fits a key of Postgres's indexes.
+const maxWholeName = 2100
+
+// ShortName stands for a producer's name where names are remembered: it is the name, or the start and a hash of a long one.
+func ShortName(name string) string {
+	if len(name) <= maxWholeName {
+		return name
+	}
+	return fmt.Sprintf("%.100s…%x", name, sha256.Sum256([]byte(name)))
 }

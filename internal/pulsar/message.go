@@ -30,9 +30,12 @@ type Message struct {
 	ToPartition *int
 }
 
+// FreeProducerBytes is how much of its producer's name does not count in a message's size.
+const FreeProducerBytes = 1024
+
 // Size is the number of bytes that the message counts for in statistics and limits.
 func (m *Message) Size() int {
-	size := len(m.Payload) + len(m.Key)
+	size := len(m.Payload) + len(m.Key) + max(len(m.Producer)-FreeProducerBytes, 0)
 	for name, value := range m.Properties {
 		size += len(name) + len(value)
 	}

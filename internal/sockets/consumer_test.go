@@ -15,6 +15,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsubtest"
 	"github.com/pulsub/pulsub/internal/sockets/sockettest"
 	"github.com/pulsub/pulsub/translate"
@@ -196,18 +197,21 @@ func TestAMessageStaysUntilItsDeadLetterIsDurable(t *testing.T) {
 	require.Equal(t, []string{"next"}, consumer.Take(1), "a dead letter uses no permit")
 }
 
-func TestADeadLetterWithNoRoomForItsOriginGoesWithout(t *testing.T) {
+func TestADeadLetterAtEveryLimitStillGetsItsOrigin(t *testing.T) {
 	r := start(t)
-	topic := r.CreateTopic("t", 0)
-	consumer := r.dial("consumer", "t/s?maxRedeliverCount=1&negativeAckRedeliveryDelay=0")
-	full := map[string]string{}
-	for _, name := range pulsubtest.Numbered("p", translate.MaxProperties) {
-		full[name] = "v"
+	topic, graves := r.CreateTopic("t", 0), r.CreateTopic("graves", 0)
+	full := pulsar.Message{Payload: []byte("poison"), Properties: map[string]string{}}
+	for _, name := range pulsubtest.Numbered("A", translate.MaxProperties) {
+		full.Properties[name] = "v"
 	}
-	r.PublishMessages(topic, pulsubtest.Message{Payload: "poison", Properties: full})
+	r.Expect(http.StatusNoContent, http.MethodPost, graves+"/maxMessageSize", full.Size())
+	consumer := r.dial("consumer", "t/s?maxRedeliverCount=1&negativeAckRedeliveryDelay=0&deadLetterTopic=graves")
+	r.PublishMessages(topic, pulsubtest.Message{Payload: "poison", Properties: full.Properties})
 	consumer.Nack(consumer.Next())
 	consumer.Nack(consumer.Next())
-	require.Equal(t, full, r.dial("reader", "t-s-DLQ?messageId=earliest").Next().Properties)
+	letter := r.dial("reader", "graves?messageId=earliest").Next().Properties
+	require.Subset(t, letter, full.Properties)
+	require.Subset(t, letter, map[string]string{"REAL_TOPIC": "persistent://public/default/t", "REAL_SUBSCRIPTION": "s"})
 }
 
 func TestADeadLetterAboveItsTopicsLimitHoldsUpNoOther(t *testing.T) {

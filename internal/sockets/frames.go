@@ -70,9 +70,7 @@ func frameOf(d dispatch.Delivery) deliveryFrame {
 	if d.Properties != nil {
 		frame.Properties = d.Properties
 	}
-	if !d.EventTime.IsZero() {
-		frame.EventTime = stats.Time(d.EventTime)
-	}
+	frame.EventTime = pulsar.FormatEventTime(d.EventTime)
 	return frame
 }
 
@@ -82,9 +80,7 @@ func (f *deliveryFrame) delivery() (dispatch.Delivery, error) {
 	published, publishedErr := time.Parse(time.RFC3339, f.PublishTime)
 	entry := &pulsar.Entry{Message: pulsar.Message{Payload: f.Payload, Properties: f.Properties}, Position: id.Position, PublishTime: published}
 	var eventErr error
-	if f.EventTime != "" {
-		entry.EventTime, eventErr = time.Parse(time.RFC3339, f.EventTime)
-	}
+	entry.EventTime, eventErr = pulsar.ParseEventTime(f.EventTime)
 	keyErr := f.Fill(&entry.Message)
 	return dispatch.Delivery{Entry: entry, Partition: id.Partition, Redeliveries: f.RedeliveryCount}, errors.Join(idErr, publishedErr, eventErr, keyErr)
 }

@@ -144,9 +144,6 @@ func (p *producer) start(ctx context.Context, s *send, frame []byte) (refusal st
 	if len(given.ReplicationClusters) > 1 {
 		return resultNotStored, errReplication
 	}
-	if err := translate.CheckProduced(message); err != nil {
-		return resultNotStored, err
-	}
 	return resultNotStored, p.queue(ctx, s, message, min(int64(len(frame))+sendOverhead, p.MaxPendingBytes))
 }
 

@@ -89,14 +89,14 @@ func TestABadMessageIsRefusedAndTheSocketStaysOpen(t *testing.T) {
 	r := start(t)
 	producer := r.dial("producer", "t")
 	for frame, want := range map[string]string{
-		`[]`:                                                       "3 .*JSON object",
-		`{"payload":{}}`:                                           "3 .*payload",
-		`{"payload":"","deliverAt":"soon"}`:                        "3 .*soon",
-		`{"payload":"","properties":{"a":null}}`:                   `7 .*"a" is null`,
-		`{"payload":"","deliverAt":1e30}`:                          "7 .*milliseconds",
-		`{"payload":"","deliverAfterMs":1e10}`:                     "8 .*30 days",
-		`{"payload":"","replicationClusters":["a","b"]}`:           "8 .*replication",
-		`{"payload":"","key":"` + strings.Repeat("k", 2000) + `"}`: "8 the key is 2000 bytes",
+		`[]`:                                                   "3 .*JSON object",
+		`{"payload":{}}`:                                       "3 .*payload",
+		`{"payload":"","deliverAt":"soon"}`:                    "3 .*soon",
+		`{"payload":"","properties":{"a":null}}`:               `7 .*"a" is null`,
+		`{"payload":"","deliverAt":1e30}`:                      "7 .*milliseconds",
+		`{"payload":"","deliverAfterMs":1e10}`:                 "8 .*30 days",
+		`{"payload":"","replicationClusters":["a","b"]}`:       "8 .*replication",
+		`{"payload":"","eventTime":"+999999-01-01T00:00:00Z"}`: "7 .*285,000 years",
 	} {
 		producer.Send(frame)
 		result := producer.Next()

@@ -19,7 +19,7 @@ const (
 	resultNotStored  = "send-error:8"
 )
 
-// lastMilli ends the year 9999, the last that a frame's times can spell.
+// lastMilli ends the year 9999, which is far beyond any delay.
 const lastMilli = 253_402_300_799_999
 
 // resultFrame answers a publishFrame. Pulsar leaves errorCode at 0 also after a failure.
@@ -95,13 +95,14 @@ func (f *publishFrame) eventTime() (time.Time, error) {
 	if f.EventTime == nil {
 		return time.Time{}, nil
 	}
-	// Java leaves the seconds out when they are zero.
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00"} {
-		if at, err := time.Parse(layout, string(*f.EventTime)); err == nil && 0 < at.UnixMilli() && at.UnixMilli() <= lastMilli {
-			return time.UnixMilli(at.UnixMilli()), nil
-		}
+	if *f.EventTime == "" {
+		return time.Time{}, errors.New("eventTime is empty: give a time such as 2024-05-01T12:00:00Z, or leave it out")
 	}
-	return time.Time{}, fmt.Errorf("eventTime must be a time after 1970 with its zone, such as 2024-05-01T12:00:00Z, not %.40q", *f.EventTime)
+	at, err := pulsar.ParseEventTime(string(*f.EventTime))
+	if err != nil {
+		return at, err
+	}
+	return pulsar.EventTimeOf(at.Unix(), int64(at.Truncate(time.Millisecond).Nanosecond())) // Pulsar keeps milliseconds.
 }
 
 // deliverAt lets deliverAfterMs win, as Pulsar does. Zero or less stands for not given.

@@ -21,8 +21,8 @@ import (
 )
 
 const (
-	// maxDeliveryFrame holds Google's largest message in base64.
-	maxDeliveryFrame = 16 << 20
+	// maxDeliveryFrame holds the largest message, also if JSON takes six bytes for each of its properties' one.
+	maxDeliveryFrame = 64 << 20
 	// keepAliveEvery is well within the owner's idle timeout.
 	keepAliveEvery = time.Minute
 )

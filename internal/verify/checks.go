@@ -121,7 +121,7 @@ func checkRoundTrip(f *fixture) {
 		{Properties: map[string]string{"": "", "goog": "a", "GOOGLE": "b", "pulsub.pos": "9:9", "pulsub.p.x": "c", "a b=\x00": "é\n"}},
 		{
 			Properties: most, Key: strings.Repeat("k", translate.MaxKeyBytes), HasKey: true,
-			Producer: strings.Repeat("p", translate.MaxProducerNameBytes), SequenceID: new(int64(-1)), EventTime: time.UnixMilli(2),
+			Producer: strings.Repeat("p", translate.MaxPropertyValueBytes), SequenceID: new(int64(-1)), EventTime: time.UnixMilli(2),
 		},
 	}
 	for i := range messages {

@@ -97,7 +97,7 @@ func (t *Topic) publish(ctx context.Context, messages []*pulsar.Message) ([]stri
 	request := &pubsubpb.PublishRequest{Topic: t.Path, Messages: make([]*pubsubpb.PubsubMessage, len(messages))}
 	converted := make([]pubsubpb.PubsubMessage, len(messages))
 	for i, m := range messages {
-		converted[i].Data, converted[i].Attributes, converted[i].OrderingKey = m.Payload, m.Properties, m.Key
+		converted[i].Data, converted[i].Attributes, converted[i].OrderingKey = m.Payload, translate.PlainAttributes(m), m.Key
 		request.Messages[i] = &converted[i]
 	}
 	ctx, cancel := context.WithTimeout(ctx, publishTimeout)
@@ -113,15 +113,21 @@ func (t *Topic) publish(ctx context.Context, messages []*pulsar.Message) ([]stri
 	return reply.GetMessageIds(), err
 }
 
-func requestBytes(m *pulsar.Message) int { return m.Size() + framing*(1+len(m.Properties)) }
+func requestBytes(m *pulsar.Message) int {
+	size := len(m.Payload) + len(m.Key) + framing
+	for name, value := range translate.PlainAttributes(m) {
+		size += len(name) + len(value) + framing
+	}
+	return size
+}
 
 // CheckMessage refuses what Google would, so that one message cannot fail its whole batch.
 func CheckMessage(m *pulsar.Message) error {
-	switch {
-	case len(m.Payload) == 0 && len(m.Properties) == 0:
+	switch count := len(translate.PlainAttributes(m)); {
+	case len(m.Payload) == 0 && count == 0:
 		return pulsar.Refuse(pulsar.Invalid, "Google takes no empty message: give it a payload or a property")
-	case len(m.Properties) > maxAttributes:
-		return pulsar.Refuse(pulsar.TooLarge, "The message has %d properties, and Google's limit is %d", len(m.Properties), maxAttributes)
+	case count > maxAttributes:
+		return pulsar.Refuse(pulsar.TooLarge, "The message has %d properties, any event time included, and Google's limit is %d", count, maxAttributes)
 	case len(m.Attributes) > 0:
 		return pulsar.Refuse(pulsar.Invalid, "A Google topic takes only attributes of one UTF-8 value: send this message to a Pulsar topic")
 	case !isText(m.Key, translate.MaxKeyBytes):

@@ -98,7 +98,7 @@ func (p *Publisher) report(items []*item) (err error) {
 	}
 }
 
-// reportOf has the result's JSON as its payload: a property holds only 1,024 bytes, too few for
+// reportOf has the result's JSON as its payload: an attribute at Google holds only 1,024 bytes, too few for
 // the original message. One that does not fit in a payload either is left out, and shows as null.
 func (p *Publisher) reportOf(result Result) *pulsar.Message {
 	report := &pulsar.Message{Properties: map[string]string{errorAttribute: "true"}, Producer: p.env.Client.Name}

@@ -19,7 +19,7 @@ var (
 
 	errTooManyParts = pulsar.Refuse(pulsar.TooLarge, "the logical messages hold more than %d messages, or more than %d bytes of keys and properties for them",
 		MaxSendMessages, MaxOutstandingBytes)
-	errPulsarOnly = pulsar.Refuse(pulsar.Invalid, "A Google topic has no partition, eventTime, sequenceId or delayed delivery: leave them out, or use properties")
+	errPulsarOnly = pulsar.Refuse(pulsar.Invalid, "A Google topic has no partition, sequenceId or delayed delivery: leave them out, or use properties")
 )
 
 // item is one physical message on its way. Once it is taken in, the Publisher's lock guards what changes.
@@ -119,7 +119,7 @@ func (p *Publisher) newItem(input *Input, overrides map[string]sink) item {
 }
 
 func needsPulsar(m *pulsar.Message) bool {
-	return m.ToPartition != nil || m.SequenceID != nil || !m.EventTime.IsZero() || !m.DeliverAt.IsZero()
+	return m.ToPartition != nil || m.SequenceID != nil || !m.DeliverAt.IsZero()
 }
 
 // with adds properties to a message's, which it leaves as they are.

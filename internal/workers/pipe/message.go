@@ -120,9 +120,7 @@ func (m *Message) render() messageJSON {
 	rendered := render(&m.Message, m.PartIDs != nil)
 	rendered.MessageID, rendered.MessageIDs, rendered.ProducerName = m.ID, m.PartIDs, m.Producer
 	rendered.PublishTime, rendered.RedeliveryCount = stats.Time(m.PublishTime), &m.Redeliveries
-	if !m.EventTime.IsZero() {
-		rendered.EventTime = stats.Time(m.EventTime)
-	}
+	rendered.EventTime = pulsar.FormatEventTime(m.EventTime)
 	return rendered
 }
 

@@ -2,19 +2,12 @@ package pipe
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/translate"
-)
-
-// The properties that a dead letter gains, if it has room for them. The first three are Pulsar's.
-const (
-	realTopicProperty        = "REAL_TOPIC"
-	realSubscriptionProperty = "REAL_SUBSCRIPTION"
-	originProperty           = "ORIGIN_MESSAGE_ID"
-	deliveryErrorProperty    = "DELIVERY_ERROR"
 )
 
 // target is where Forward delivers.
@@ -96,12 +89,12 @@ func (d deadLetters) deliver(ctx context.Context, messages []Message) []outcome 
 	for i := range marked {
 		m := &marked[i]
 		m.Properties = with(m.Properties, map[string]string{
-			realTopicProperty: d.topic, realSubscriptionProperty: d.subscription, originProperty: m.ID, deliveryErrorProperty: reason,
+			pulsar.RealTopicProperty: d.topic, pulsar.RealSubscriptionProperty: d.subscription, pulsar.OriginProperty: m.ID, pulsar.DeliveryErrorProperty: reason,
 		})
-		// The marks must not push a plain message's properties into an envelope, which Google's clients would see.
-		_, isPulsar := d.sink.(*pulsarSink)
-		if d.check(&m.Message) != nil || isPulsar && translate.CheckProduced(&m.Message) != nil && translate.CheckProduced(&messages[i].Message) == nil {
-			m.Properties = messages[i].Properties
+		maps.DeleteFunc(m.Properties, func(name, _ string) bool { _, taken := m.Attributes[name]; return taken })
+		// A target's readers expect a message as it was, but a dead letter has nowhere else to go.
+		if _, isGoogle := d.sink.(googleSink); isGoogle && d.check(&m.Message) != nil {
+			m.Message = translate.Enveloped(&m.Message)
 		}
 	}
 	return d.topicTarget.deliver(ctx, marked)

@@ -50,6 +50,8 @@ export const age = (time) => duration((Date.now() - new Date(time).getTime()) / 
  */
 export function localTime(time) {
   const date = new Date(time);
+  // A producer's event time may be in any year.
+  if (!(date.getUTCFullYear() > 0 && date.getUTCFullYear() < 9999)) return String(time);
   return new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 23).replace("T", " ");
 }
 
