@@ -9,8 +9,7 @@ import (
 )
 
 const (
-	quotasKey     = "backlog_quota_map"
-	autoUpdateKey = "schema_auto_update_compatibility_strategy"
+	quotasKey = "backlog_quota_map"
 	// oldDispatchKey is the old name of dispatchKey. Pulsar shows both.
 	oldDispatchKey = "clusterDispatchRate"
 	dispatchKey    = "topicDispatchRate"
@@ -45,7 +44,7 @@ func ParseAll(object map[string]json.RawMessage, limits Limits) (settings Settin
 	}
 	for _, p := range Table {
 		value := values[p]
-		if p.isClientDefault(value) {
+		if p.isLeftUnset(value) {
 			continue
 		}
 		if p.Name == retentionName && isBlank(value) {
@@ -67,9 +66,9 @@ func ParseAll(object map[string]json.RawMessage, limits Limits) (settings Settin
 	return settings, warnings, nil
 }
 
-// isClientDefault tells whether a value is what one of Pulsar's clients sends for a policy that nobody set.
-func (p *Policy) isClientDefault(value json.RawMessage) bool {
-	return slices.Contains([]string{"", "null", "0", `""`, p.Unset}, string(value)) || (p.Key == autoUpdateKey && string(value) == `"Full"`)
+// isLeftUnset tells whether a value says nothing, or just what a namespace without the policy shows.
+func (p *Policy) isLeftUnset(value json.RawMessage) bool {
+	return slices.Contains([]string{"", "null", `""`}, string(value)) || (string(value) == p.Unset && !slices.Contains(unshown, p.Key))
 }
 
 // byPolicy finds each policy's value, and refuses a key that says something else.

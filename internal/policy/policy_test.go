@@ -108,9 +108,9 @@ func TestRetentionNeverActsBeyondTheBackendsLimit(t *testing.T) {
 
 func TestWhatClientsSendForNothingSetsNothing(t *testing.T) {
 	const fromGoAndOldJava = `{"persistence":null,"schema_validation_enforced":false,"deleted":false,"encryption_required":false,
-		"message_ttl_in_seconds":0,"compaction_threshold":0,"offload_threshold":0,"offload_threshold_in_seconds":-1,"antiAffinityGroup":"",
+		"message_ttl_in_seconds":null,"offload_threshold":-1,"offload_threshold_in_seconds":-1,"antiAffinityGroup":"",
 		"latency_stats_sample_rate":{},"backlog_quota_map":null,"topicDispatchRate":null,"clusterDispatchRate":{},"allowed_clusters":[],
-		"schema_auto_update_compatibility_strategy":"Full","schema_compatibility_strategy":"","subscription_auth_mode":"None"}`
+		"schema_compatibility_strategy":"","subscription_auth_mode":"None"}`
 	var object map[string]json.RawMessage
 	require.NoError(t, json.Unmarshal([]byte(fromGoAndOldJava), &object))
 	settings, warnings, err := policy.ParseAll(object, limits)

@@ -145,7 +145,8 @@ var Table = []*Policy{
 			"BACKWARD_TRANSITIVE", "FORWARD_TRANSITIVE", "FULL_TRANSITIVE"),
 	},
 	{
-		Name: "schemaAutoUpdateCompatibilityStrategy", NamespacePath: "schemaAutoUpdateCompatibilityStrategy", Key: autoUpdateKey, StoredOnly: noSchemas,
+		Name: "schemaAutoUpdateCompatibilityStrategy", NamespacePath: "schemaAutoUpdateCompatibilityStrategy",
+		Key: "schema_auto_update_compatibility_strategy", StoredOnly: noSchemas,
 		parse: oneOf("AutoUpdateDisabled", "Backward", "Forward", "Full", "AlwaysCompatible", "BackwardTransitive", "ForwardTransitive", "FullTransitive"),
 	},
 	{
