@@ -2,6 +2,7 @@ package handlers
 
 import (
 	_ "embed" // For the OpenAPI document.
+	"net/http"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
@@ -19,8 +20,8 @@ func (r *request) topicParameter() (pulsar.Topic, error) {
 	return pulsar.ParseTopic(name)
 }
 
-// presence shows its caller as a connected publisher or consumer while the request lasts. A replica calls
-// it for a worker whose topic another owns.
+// presence makes its caller a connected publisher or consumer while the request lasts. A replica calls it for a
+// worker or a writer of dead letters whose topic another owns. The status goes out as soon as the caller is admitted.
 func (a *API) presence(r *request) error {
 	topic, err := r.topicParameter()
 	if err != nil {
@@ -30,7 +31,10 @@ func (a *API) presence(r *request) error {
 	if name == "" || len(name) > pulsar.MaxNameLength {
 		return pulsar.Refuse(pulsar.Invalid, "The parameter name must have 1 to %d bytes", pulsar.MaxNameLength)
 	}
-	return r.done(a.Owner.Attend(r.ctx, topic, r.gin.Query("subscription"), r.client(name)))
+	return a.Owner.Attend(r.ctx, topic, r.gin.Query("subscription"), r.client(name), func() {
+		r.gin.Status(http.StatusOK)
+		r.gin.Writer.Flush()
+	})
 }
 
 // resources tells the Google resources behind a Pulsar name.

@@ -18,6 +18,9 @@ import (
 	"github.com/pulsub/pulsub/translate"
 )
 
+// patternHeader tells a topic's owner that another replica's consumer has found the topic by a pattern.
+const patternHeader = "X-Pulsub-Pattern"
+
 // Pulsar's defaults, and its shortest ack timeout.
 const (
 	defaultSendTimeoutMillis = 30_000
@@ -57,6 +60,7 @@ func (a *API) producerSocket(r *request, topic pulsar.Topic) error {
 func (a *API) consumerSocket(r *request, topic pulsar.Topic) error {
 	q := r.socketQuery()
 	spec := q.consumerSpec(topic)
+	spec.ByPattern = r.gin.GetHeader(patternHeader) != ""
 	if spec.DeadLetters == topic {
 		q.refuse("deadLetterTopic must not be the topic itself")
 	}
@@ -124,6 +128,9 @@ func (a *API) severalTopicsSocket(r *request) error {
 		q.refuse("deadLetterTopic must not be one of the topics")
 	}
 	onBehalf := http.Header{clientHeader: {r.address()}, "User-Agent": {spec.Client.Version}}
+	if spec.ByPattern = selection.Pattern != nil; spec.ByPattern {
+		onBehalf.Set(patternHeader, "true")
+	}
 	allowed := func(caller auth.Caller) error { return a.mayConsume(caller, selection, &spec) }
 	return a.openSocket(q, allowed, func() (ws.Session, error) { return a.sockets.OpenSeveral(r.ctx, selection, spec, onBehalf) })
 }

@@ -94,6 +94,8 @@ type call struct {
 	// as gives the user agent, which statistics show.
 	as   pulsar.Client
 	wait time.Duration
+	// accepted, if set, is called when a reply begins with a 200, which may be long before it ends.
+	accepted func()
 }
 
 func (c *Client) call(ctx context.Context, call call) error {
@@ -118,7 +120,7 @@ func (c *Client) call(ctx context.Context, call call) error {
 	if call.as.Name != "" && !call.as.Named {
 		request.Header.Set(UnnamedHeader, "true")
 	}
-	status, received, err := c.send(request)
+	status, received, err := c.send(request, call.accepted)
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return ctx.Err()
@@ -137,7 +139,7 @@ func (c *Client) call(ctx context.Context, call call) error {
 	return nil
 }
 
-func (c *Client) send(request *http.Request) (status int, body []byte, err error) {
+func (c *Client) send(request *http.Request, accepted func()) (status int, body []byte, err error) {
 	if c.token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.token)
 	}
@@ -146,6 +148,9 @@ func (c *Client) send(request *http.Request) (status int, body []byte, err error
 		return 0, nil, err
 	}
 	defer func() { _ = response.Body.Close() }()
+	if accepted != nil && response.StatusCode == http.StatusOK {
+		accepted()
+	}
 	body, err = io.ReadAll(io.LimitReader(response.Body, maxReply))
 	return response.StatusCode, body, err
 }

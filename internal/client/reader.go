@@ -63,7 +63,7 @@ func (c *Client) exchange(ctx context.Context, method, path string, sent []byte,
 		return nil, err
 	}
 	prepare(request)
-	switch status, body, err := c.send(request); {
+	switch status, body, err := c.send(request, nil); {
 	case err != nil && ctx.Err() != nil:
 		return nil, ctx.Err()
 	case err != nil:

@@ -28,8 +28,8 @@ func (c *Client) Exists(ctx context.Context, topic pulsar.Topic, subscription st
 	return nil
 }
 
-// EnsureTopic creates a plain topic, unless the name exists.
-func (c *Client) EnsureTopic(ctx context.Context, topic pulsar.Topic) error {
+// AutoCreateTopic creates a plain topic, unless the name exists.
+func (c *Client) AutoCreateTopic(ctx context.Context, topic pulsar.Topic) error {
 	err := c.Call(ctx, http.MethodPut, TopicPath(topic), nil, nil)
 	if refusal, ok := errors.AsType[*pulsar.Error](err); ok && refusal.Kind == pulsar.Forbidden && c.Exists(ctx, topic, "") == nil {
 		return nil
@@ -47,8 +47,8 @@ func (c *Client) EnsureSubscription(ctx context.Context, topic pulsar.Topic, wan
 	return pulsar.Unless(pulsar.ErrSubscriptionExists, c.Call(ctx, http.MethodPut, path, position, nil))
 }
 
-// Attend shows a client as connected for a while: until ctx ends, the topic moves, or the server's limit is up.
-func (c *Client) Attend(ctx context.Context, topic pulsar.Topic, subscription string, who pulsar.Client) error {
+// Attend connects a client, calls admitted, and stays for a while: until ctx ends, the topic moves, or the server's limit is up.
+func (c *Client) Attend(ctx context.Context, topic pulsar.Topic, subscription string, who pulsar.Client, admitted func()) error {
 	query := url.Values{"topic": {topic.String()}, "subscription": {subscription}, "name": {who.Name}}
-	return c.call(ctx, call{method: http.MethodPost, path: "/pulsub/v1/presence?" + query.Encode(), as: who, wait: owner.MaxDeadline})
+	return c.call(ctx, call{method: http.MethodPost, path: "/pulsub/v1/presence?" + query.Encode(), as: who, wait: owner.MaxDeadline, accepted: admitted})
 }

@@ -58,6 +58,8 @@ type Options struct {
 	// Window, unless zero, is the consumer's first permits, and makes each message return its permit when it
 	// leaves the consumer: by Ack, Nack, the ack timeout or a failover. So at most that many are outstanding.
 	Window int
+	// ByPattern says that the consumer did not name the topic.
+	ByPattern bool
 }
 
 // Consumer is one that stays connected, and is pushed as many messages as it has permits.

@@ -1,9 +1,12 @@
 package dispatch
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/pace"
+	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
@@ -30,9 +33,39 @@ func (f *feed) lend(m *message) {
 	f.log.Dispatched.Spend(policies.DispatchRate, m.size)
 }
 
-// maxUnacked is how many messages one consumer of a type may hold.
+// Budget is what the subscription has spent of its dispatch rate in a partition, or nil if it is not there.
+func (s *Subscription) Budget(partition int) (budget *pace.Budget) {
+	s.onFeed(partition, func(f *feed) { budget = &f.dispatched })
+	return budget
+}
+
+func (s *Subscription) isDurable() bool { return len(s.feeds) == 0 || !s.feeds[0].stored.NonDurable }
+
+// IsDurable is false for a subscription that goes with its last consumer.
+func (s *Subscription) IsDurable() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.isDurable()
+}
+
+// HasOnlyPatterns tells whether the subscription has consumers, and none of them has named the topic.
+func (s *Subscription) HasOnlyPatterns() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.attached) > 0 && s.waiting == 0 && !slices.ContainsFunc(s.attached, func(c *Consumer) bool { return !c.options.ByPattern })
+}
+
+// CheckType refuses a consumer of a type that the policies do not allow.
+func CheckType(policies *policy.Effective, wanted Type) error {
+	if len(policies.SubscriptionTypes) > 0 && !slices.Contains(policies.SubscriptionTypes, string(wanted)) {
+		return pulsar.Refuse(pulsar.Forbidden, "The topic's policy does not allow the subscription type %s", wanted)
+	}
+	return nil
+}
+
+// maxUnacked is how many messages one consumer of a type may hold. As in Pulsar, the policy is for durable subscriptions.
 func (s *Subscription) maxUnacked(kind Type) int {
-	if limit := s.env.Policies().MaxUnackedPerConsumer; limit > 0 && !kind.hasOneReader() {
+	if limit := s.env.Policies().MaxUnackedPerConsumer; limit > 0 && !kind.hasOneReader() && s.isDurable() {
 		return min(limit, MaxUnacked)
 	}
 	return MaxUnacked
@@ -41,10 +74,7 @@ func (s *Subscription) maxUnacked(kind Type) int {
 // admit refuses a consumer that the policies, or the consumers that are there, leave no room for.
 func (s *Subscription) admit(client pulsar.Client, partition int, wanted Type) error {
 	policies := s.env.Policies()
-	if len(policies.SubscriptionTypes) > 0 && !slices.Contains(policies.SubscriptionTypes, string(wanted)) {
-		return pulsar.Refuse(pulsar.Forbidden, "The topic's policy does not allow the subscription type %s", wanted)
-	}
-	if err := s.checkCompany(partition, wanted); err != nil {
+	if err := cmp.Or(CheckType(policies, wanted), s.checkCompany(partition, wanted)); err != nil {
 		return err
 	}
 	if limit := policies.MaxConsumersPerSubscription; limit > 0 && !s.isAttached(client) && s.connected(partition) >= limit {

@@ -48,7 +48,7 @@ func (t *Topic) nextLapse(ctx context.Context, now time.Time) time.Time {
 		for _, s := range v.subscriptions {
 			if standing, _ := s.Standing(index); standing.Backlog > 0 {
 				consider(p, standing.Mark.Offset, policies.TTL)
-				if quota := policies.AgeQuota; quota.Action == policy.EvictBacklog {
+				if quota := policies.AgeQuota; quota.Action == policy.EvictBacklog && s.IsDurable() {
 					consider(p, standing.Mark.Offset, time.Duration(quota.Limit)*time.Second)
 				}
 			}

@@ -70,7 +70,7 @@ func (t *Topic) enforce(ctx context.Context, now time.Time) (done bool) {
 
 func (c command) enforce(ctx context.Context, now time.Time) error {
 	policies := c.topic.Policies()
-	if err := c.expireOlder(ctx, now, policies.TTL); err != nil {
+	if err := c.expireOlder(ctx, now, policies.TTL); err != nil || !c.subscription.IsDurable() {
 		return err
 	}
 	if quota := policies.AgeQuota; quota.Action == policy.EvictBacklog {
@@ -101,7 +101,7 @@ func (t *Topic) checkQuotas(ctx context.Context, log *ledger.Log) (hold bool, er
 		return false, nil
 	}
 	bytes, mark := int64(0), log.End()
-	for _, s := range t.view.Load().subscriptions {
+	for s := range t.view.Load().durable() {
 		if standing, ok := s.Standing(log.Index); ok && standing.Backlog > 0 {
 			bytes, mark.Offset = max(bytes, standing.BacklogBytes), min(mark.Offset, standing.Mark.Offset)
 		}
@@ -131,22 +131,6 @@ func (t *Topic) checkMessages(p *Publication) error {
 		if limit := policies.MaxDelay; limit > 0 && !message.DeliverAt.IsZero() && time.Until(message.DeliverAt) > limit {
 			return pulsar.Refuse(pulsar.Invalid, "Message %d of the request is delayed beyond the topic's limit of %s, so none was stored", i+1, limit)
 		}
-	}
-	return nil
-}
-
-// checkRoomForConsumer applies the limit on a partition's consumers, over all of its subscriptions. For a reader, s is nil.
-func (t *Topic) checkRoomForConsumer(partition int, s *dispatch.Subscription, client pulsar.Client) error {
-	limit := t.Policies().MaxConsumers
-	if limit <= 0 || (s != nil && s.IsAttached(client)) {
-		return nil
-	}
-	connected := len(t.clients.readersOf(partition))
-	for _, other := range t.view.Load().subscriptions {
-		connected += other.Connected(partition)
-	}
-	if connected >= limit {
-		return pulsar.Refuse(pulsar.Conflict, "Topic reached max consumers limit")
 	}
 	return nil
 }

@@ -176,7 +176,7 @@ func (r *Ranges) attend(at reading, by Claimant) (*presence, error) {
 	r.leave(s)
 	client := by.Client
 	client.Name = "query-" + by.Query
-	consumer, err := s.Subscribe(at.target.Index, dispatch.Options{Client: client, Type: dispatch.Exclusive})
+	consumer, err := at.topic.subscribe(s, at.target.Index, dispatch.Options{Client: client, Type: dispatch.Exclusive})
 	if err != nil {
 		return nil, err
 	}

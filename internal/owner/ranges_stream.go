@@ -7,6 +7,7 @@ import (
 	"sort"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/pace"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -43,6 +44,7 @@ type Stream struct {
 	topic  *Topic
 	history
 	wanted   Range
+	budget   *pace.Budget
 	next, to int64
 	skipped  bool
 	news     chan struct{}
@@ -62,6 +64,7 @@ func (r *Ranges) Open(ctx context.Context, source Source, wanted Range) (s *Stre
 		if s.log == nil {
 			return nil // All of it is lost, so the stream is complete.
 		}
+		s.budget = cmp.Or(at.subscription.Budget(s.log.Index), &pace.Budget{})
 		return s.place(ctx)
 	})
 	if err != nil {
@@ -122,12 +125,13 @@ func (s *Stream) Next(ctx context.Context, leave <-chan time.Time) ([]Chunk, err
 			return nil, nil
 		default:
 		}
-		if to := min(s.to, s.log.End().Offset, s.next+readMessages); s.next < to {
-			entries, err := s.topic.readRange(ctx, s.log, s.next, to)
-			return s.split(entries), err
-		}
 		var poll <-chan time.Time
-		if s.log.IsIndex() {
+		if to := min(s.to, s.log.End().Offset, s.next+readMessages); s.next < to {
+			if entries, err := s.topic.readPaced(ctx, s.log, s.budget, s.next, to); len(entries) > 0 || err != nil {
+				return s.split(entries), err
+			}
+			poll = time.After(paceEvery)
+		} else if s.log.IsIndex() {
 			glanceForReader(s.log)
 			poll = time.After(readerPoll)
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/pulsub/pulsub/internal/catalog"
 	"github.com/pulsub/pulsub/internal/dispatch"
 	"github.com/pulsub/pulsub/internal/ledger"
+	"github.com/pulsub/pulsub/internal/pace"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/stats"
 )
@@ -28,6 +29,8 @@ type Reader struct {
 	since time.Time
 	news  chan struct{}
 	turn  int
+	// paced signals news when a dispatch rate may have room again.
+	paced *time.Timer
 
 	mu     sync.Mutex
 	places map[*ledger.Log]*place
@@ -36,6 +39,7 @@ type Reader struct {
 type place struct {
 	next    int64
 	traffic stats.Meter
+	budget  pace.Budget
 }
 
 // OpenReader starts at the first retained message at or after a position, which for a partitioned topic
@@ -48,9 +52,6 @@ func (o *Owner) OpenReader(ctx context.Context, name pulsar.Topic, client pulsar
 		if target.Topic.Placement.OrderPerKey {
 			return errNoRangeReads
 		}
-		if err := topic.checkRoomForConsumer(target.Index, nil, client); err != nil {
-			return err
-		}
 		if from != pulsar.Earliest { // The earliest need not wait for the index.
 			if err := topic.catchUp(ctx, topic.logsOf(target.Index)...); err != nil {
 				return err
@@ -60,9 +61,14 @@ func (o *Owner) OpenReader(ctx context.Context, name pulsar.Topic, client pulsar
 			topic: topic, index: target.Index, client: client, name: "reader-" + strconv.FormatInt(ledger.NewID(0), 16),
 			since: time.Now(), news: make(chan struct{}, 1), places: map[*ledger.Log]*place{},
 		}
+		r.paced = time.AfterFunc(paceEvery, r.signal)
 		_, err := r.logs(ctx, from)
 		if err == nil {
-			err = topic.clients.addReader(r)
+			topic.admitting.Lock()
+			if err = topic.checkRoomForReader(target, client); err == nil {
+				err = topic.clients.addReader(r)
+			}
+			topic.admitting.Unlock()
 		}
 		if topic.reports.outdate(); err != nil {
 			r.Close()
@@ -145,12 +151,16 @@ func (r *Reader) read(ctx context.Context, log *ledger.Log, most int) ([]dispatc
 	if from >= to {
 		return nil, nil
 	}
-	entries, err := r.topic.readRange(ctx, log, from, to)
+	entries, err := r.topic.readPaced(ctx, log, &at.budget, from, to)
 	if errors.Is(err, ledger.ErrDropped) && from < log.Start().Offset {
 		return r.read(ctx, log, most)
 	}
 	if err != nil {
 		return nil, err
+	}
+	if len(entries) == 0 {
+		r.paced.Reset(paceEvery)
+		return nil, nil
 	}
 	deliveries, bytes := make([]dispatch.Delivery, len(entries)), 0
 	for i, entry := range entries {
@@ -183,6 +193,7 @@ func (r *Reader) AtEnd() bool {
 
 // Close disconnects.
 func (r *Reader) Close() {
+	r.paced.Stop()
 	r.topic.clients.remove(nil, r)
 	r.mu.Lock()
 	defer r.mu.Unlock()

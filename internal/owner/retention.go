@@ -154,10 +154,10 @@ func (t *Topic) expireAtLimit(ctx context.Context, now time.Time, v *view, p *pa
 	return v.expireDirect(p.meta.Index, kept)
 }
 
-// needed is the first point that a subscription has yet to acknowledge.
+// needed is the first point that a durable subscription has yet to acknowledge.
 func (v *view) needed(p *partition) store.Point {
 	needed := p.log.End()
-	for _, s := range v.subscriptions {
+	for s := range v.durable() {
 		if standing, ok := s.Standing(p.meta.Index); ok && standing.Mark.Offset < needed.Offset {
 			needed = standing.Mark
 		}

@@ -20,17 +20,23 @@ type Producer struct {
 	since  time.Time
 	// home picks the partition under Publication.SinglePartition.
 	home uint64
+	// attends is set for one that only stands for a client which publishes by other calls.
+	attends bool
 }
 
 // ConnectProducer connects to an existing topic. With unique, a connected producer of the same name is a Conflict.
-func (o *Owner) ConnectProducer(ctx context.Context, name pulsar.Topic, client pulsar.Client, unique bool) (p *Producer, err error) {
+func (o *Owner) ConnectProducer(ctx context.Context, name pulsar.Topic, client pulsar.Client, unique bool) (*Producer, error) {
+	return o.connectProducer(ctx, name, client, unique, false)
+}
+
+func (o *Owner) connectProducer(ctx context.Context, name pulsar.Topic, client pulsar.Client, unique, attends bool) (p *Producer, err error) {
 	err = o.onTopic(ctx, o.resolver(ctx, name), func(topic *Topic, target catalog.Target) error {
-		p = &Producer{topic: topic, index: target.Index, client: client, since: time.Now(), home: rand.Uint64()} //nolint:gosec // It only spreads load.
+		p = &Producer{topic: topic, index: target.Index, client: client, attends: attends, since: time.Now(), home: rand.Uint64()} //nolint:gosec // It only spreads load.
 		defer topic.reports.outdate()
 		topic.admitting.Lock()
 		defer topic.admitting.Unlock()
-		if limit := topic.Policies().MaxProducers; limit > 0 && len(topic.clients.connectedTo(target.Index)) >= limit {
-			return pulsar.Refuse(pulsar.Conflict, "Topic reached max producers limit")
+		if err := topic.checkRoomForProducer(p); err != nil {
+			return err
 		}
 		if topic.isTerminated(target.Index) {
 			return pulsar.Refuse(pulsar.Unavailable, "%v", pulsar.ErrTerminated)
@@ -102,20 +108,24 @@ func (p *Producer) Close() {
 // are of another type, is a Conflict.
 func (o *Owner) Subscribe(ctx context.Context, name pulsar.Topic, subscription string, options dispatch.Options) (c *dispatch.Consumer, err error) {
 	err = o.onSubscription(ctx, name, subscription, func(topic *Topic, s *dispatch.Subscription, target catalog.Target) (err error) {
-		topic.admitting.Lock()
-		defer topic.admitting.Unlock()
-		if err := topic.checkRoomForConsumer(target.Index, s, options.Client); err != nil {
-			return err
-		}
-		c, err = s.Subscribe(target.Index, options)
+		c, err = topic.subscribe(s, target.Index, options)
 		return err
 	})
 	return c, err
 }
 
-// Attend shows a client as a connected consumer of a subscription, or for "" as a producer. It returns when
-// ctx ends, when the client would have been disconnected, or after MaxDeadline.
-func (o *Owner) Attend(ctx context.Context, name pulsar.Topic, subscription string, client pulsar.Client) error {
+func (t *Topic) subscribe(s *dispatch.Subscription, partition int, options dispatch.Options) (*dispatch.Consumer, error) {
+	t.admitting.Lock()
+	defer t.admitting.Unlock()
+	if err := t.checkRoomForConsumer(partition, s, options.Client); err != nil {
+		return nil, err
+	}
+	return s.Subscribe(partition, options)
+}
+
+// Attend makes a client a connected consumer of a subscription, or for "" a producer, and then calls admitted.
+// It returns when ctx ends, when the client would have been disconnected, or after MaxDeadline.
+func (o *Owner) Attend(ctx context.Context, name pulsar.Topic, subscription string, client pulsar.Client, admitted func()) error {
 	ctx, cancel := context.WithTimeout(ctx, MaxDeadline)
 	defer cancel()
 	if subscription != "" {
@@ -124,14 +134,16 @@ func (o *Owner) Attend(ctx context.Context, name pulsar.Topic, subscription stri
 			return err
 		}
 		defer consumer.Close()
+		admitted()
 		_, _ = consumer.Next(ctx) // Without permits it gets no message, only the end.
 		return nil
 	}
-	producer, err := o.ConnectProducer(ctx, name, client, false)
+	producer, err := o.connectProducer(ctx, name, client, false, true)
 	if err != nil {
 		return err
 	}
 	defer producer.Close()
+	admitted()
 	select {
 	case <-ctx.Done():
 	case <-producer.Done():

@@ -3,6 +3,7 @@
 package pace
 
 import (
+	"math"
 	"sync"
 	"time"
 
@@ -25,8 +26,13 @@ func (b *Budget) Allows(now func() time.Time, rate policy.Rate) bool {
 
 // AllowsAbove is Allows for a rate that may be relative to other traffic, which base gives per second.
 func (b *Budget) AllowsAbove(now func() time.Time, rate policy.Rate, base func(time.Time) (messages, bytes float64)) bool {
+	return b.Room(now, rate, base, 1) > 0
+}
+
+// Room is how many messages of a size AllowsAbove would let pass one after another.
+func (b *Budget) Room(now func() time.Time, rate policy.Rate, base func(time.Time) (messages, bytes float64), size int64) int64 {
 	if isUnlimited(rate) {
-		return true
+		return math.MaxInt32
 	}
 	at, set := now(), rate
 	if rate.Relative && base != nil {
@@ -45,7 +51,14 @@ func (b *Budget) AllowsAbove(now func() time.Time, rate policy.Rate, base func(t
 		b.messages, b.bytes, b.rate = 0, 0, set
 	}
 	b.earn(at, rate)
-	return (rate.Messages <= 0 || b.messages+1 <= float64(rate.Messages)) && (rate.Bytes <= 0 || b.bytes < float64(rate.Bytes))
+	room := float64(math.MaxInt32)
+	if rate.Messages > 0 {
+		room = min(room, float64(rate.Messages)-b.messages)
+	}
+	if rate.Bytes > 0 {
+		room = min(room, math.Ceil((float64(rate.Bytes)-b.bytes)/float64(max(size, 1))))
+	}
+	return int64(max(room, 0))
 }
 
 // Spend counts a message that has passed.

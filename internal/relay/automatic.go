@@ -12,6 +12,6 @@ import (
 func (r *Relay) AutoCreateTopic(ctx context.Context, topic pulsar.Topic) error {
 	// Only a missing partition of an existing topic can have an owner.
 	return r.orAtOwner(ctx, r.topics.AutoCreate(ctx, topic), func(ctx context.Context, peer *client.Client) error {
-		return peer.EnsureTopic(auth.DelegateChange(ctx), topic)
+		return peer.AutoCreateTopic(auth.DelegateChange(ctx), topic)
 	})
 }

@@ -18,9 +18,6 @@ import (
 	"github.com/pulsub/pulsub/store"
 )
 
-// attendPause is between two attempts to show a client.
-const attendPause = 500 * time.Millisecond
-
 // Relay is safe for concurrent use.
 type Relay struct {
 	owner  *owner.Owner
@@ -121,17 +118,6 @@ func (r *Relay) Exists(ctx context.Context, topic pulsar.Topic, subscription str
 	return target.CheckSubscription(subscription)
 }
 
-// EnsureTopic creates a plain topic, unless the name exists.
-func (r *Relay) EnsureTopic(ctx context.Context, topic pulsar.Topic) error {
-	_, err := r.topics.Create(ctx, topic, nil)
-	if err == nil {
-		auth.AuditAction(ctx, r.owner.Logger, "create topic", topic, "")
-	}
-	return r.orAtOwner(ctx, pulsar.Unless(pulsar.ErrTopicExists, err), func(ctx context.Context, peer *client.Client) error {
-		return peer.EnsureTopic(auth.DelegateChange(ctx), topic)
-	})
-}
-
 // EnsureSubscription creates a subscription, and if need be its topic, unless it exists.
 func (r *Relay) EnsureSubscription(ctx context.Context, topic pulsar.Topic, wanted topics.Subscription) error {
 	_, err := r.topics.Subscribe(ctx, topic, wanted)
@@ -141,20 +127,4 @@ func (r *Relay) EnsureSubscription(ctx context.Context, topic pulsar.Topic, want
 	return r.orAtOwner(ctx, pulsar.Unless(pulsar.ErrSubscriptionExists, err), func(ctx context.Context, peer *client.Client) error {
 		return peer.EnsureSubscription(auth.DelegateChange(ctx), topic, wanted)
 	})
-}
-
-// Attend blocks until ctx ends, and meanwhile shows a client in a topic's statistics as a connected
-// consumer of a subscription, or for "" as a publisher. It follows the topic from owner to owner.
-func (r *Relay) Attend(ctx context.Context, topic pulsar.Topic, subscription string, who pulsar.Client) {
-	for {
-		// Whatever keeps the client from showing also fails its own calls, which report it.
-		_ = r.orAtOwner(ctx, r.owner.Attend(ctx, topic, subscription, who), func(ctx context.Context, peer *client.Client) error {
-			return peer.Attend(ctx, topic, subscription, who)
-		})
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(attendPause):
-		}
-	}
 }

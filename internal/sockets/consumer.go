@@ -51,6 +51,8 @@ type consumer struct {
 	spec         ConsumerSpec
 	unsubscribed atomic.Bool
 	dead         chan delivery
+	// leaveDeadLetters is set while the consumer is a producer of its dead-letter topic. Only buryAll uses it.
+	leaveDeadLetters func()
 }
 
 // OpenConsumer connects a consumer to one topic, and creates the topic and the subscription if they are missing.

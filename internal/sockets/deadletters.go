@@ -17,6 +17,17 @@ const burialPause = time.Second
 
 // buryAll moves messages to the dead-letter topic, apart from the deliveries so that it delays none.
 func (c *consumer) buryAll(ctx context.Context) {
+	defer func() {
+		if c.leaveDeadLetters != nil {
+			c.leaveDeadLetters()
+		}
+	}()
+	// Pulsar's consumer stays connected when a topic moves. Ours comes back, and must go on keeping its earlier letters.
+	if metadata := c.Owner.Catalog; metadata.Sync(ctx) == nil {
+		if topic := metadata.Target(c.spec.DeadLetters).Topic; topic != nil && metadata.Policies(topic).Inactive.After > 0 {
+			_ = c.joinDeadLetters(ctx) // Without room there, other producers keep the topic.
+		}
+	}
 	for {
 		select {
 		case first := <-c.dead:
@@ -33,6 +44,14 @@ func (c *consumer) buryAll(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// joinDeadLetters makes the consumer a producer of its dead-letter topic until it closes, as in Pulsar.
+func (c *consumer) joinDeadLetters(ctx context.Context) (err error) {
+	if c.leaveDeadLetters == nil {
+		c.leaveDeadLetters, err = c.Relay.Attend(ctx, c.spec.DeadLetters, "", c.spec.Client)
+	}
+	return err
 }
 
 // bury acknowledges each message once its dead letter is durable, and gives the others back.
@@ -59,6 +78,9 @@ func (c *consumer) bury(ctx context.Context, batch []delivery) (failure error) {
 
 func (c *consumer) publishLetters(ctx context.Context, batch []delivery, withOrigin bool) ([]owner.Result, error) {
 	if err := c.Relay.AutoCreateTopic(ctx, c.spec.DeadLetters); err != nil {
+		return nil, err
+	}
+	if err := c.joinDeadLetters(ctx); err != nil {
 		return nil, err
 	}
 	publication := &owner.Publication{Topic: c.spec.DeadLetters, Client: c.spec.Client, Enveloped: true}

@@ -31,7 +31,7 @@ func Sum(empty Topic, partitions []*Topic) *Topic {
 	return sum
 }
 
-// AddSubscription adds a subscription to its partition's statistics. The partition's backlog is its largest.
+// AddSubscription adds a subscription to its partition's statistics. The partition's backlog is that of its largest durable one.
 func (t *Topic) AddSubscription(now time.Time, name string, s *Subscription) {
 	t.Subscriptions[name] = s
 	t.MsgRateOut += s.MsgRateOut
@@ -39,6 +39,9 @@ func (t *Topic) AddSubscription(now time.Time, name string, s *Subscription) {
 	t.MsgOutCounter += s.MsgOutCounter
 	t.BytesOutCounter += s.BytesOutCounter
 	t.NonContiguousDeletedMessagesRanges += s.NonContiguousDeletedMessagesRanges
+	if !s.IsDurable {
+		return
+	}
 	t.BacklogSize = max(t.BacklogSize, s.BacklogSize)
 	if oldest := earlier(t.EarliestMsgPublishTimeInBacklogs, s.EarliestMsgPublishTimeInBacklog); oldest != t.EarliestMsgPublishTimeInBacklogs {
 		t.EarliestMsgPublishTimeInBacklogs, t.OldestBacklogMessageSubscriptionName = oldest, name

@@ -74,7 +74,7 @@ func (s *Service) checkRoom(c *change) error {
 }
 
 // checkSubscribing applies a topic's policies to the subscription that a change adds.
-func (s *Service) checkSubscribing(c *change, name pulsar.Topic, wanted Subscription) error {
+func (s *Service) checkSubscribing(ctx context.Context, c *change, name pulsar.Topic, wanted Subscription) error {
 	policies := s.Catalog.Policies(c.topic)
 	// As in Pulsar, the policy is about durable subscriptions.
 	if wanted.Implicit && !wanted.NonDurable && !policies.AutoSubscription {
@@ -82,9 +82,16 @@ func (s *Service) checkSubscribing(c *change, name pulsar.Topic, wanted Subscrip
 			return pulsar.SubscriptionNotFound(wanted.Name, name)
 		}
 	}
+	if policies.MaxSubscriptions <= 0 || len(c.topic.Partitions) == 0 {
+		return nil
+	}
+	owned, err := s.Owner.IfLoaded(ctx, c.topic)
+	if err != nil {
+		return err
+	}
 	for _, added := range c.subscriptions {
 		partition := catalog.PartitionOf(c.topic, added.Partition)
-		if policies.MaxSubscriptions > 0 && partition != nil && len(partition.Subscriptions) >= policies.MaxSubscriptions {
+		if partition != nil && len(partition.Subscriptions)+owned.Readers(added.Partition) >= policies.MaxSubscriptions {
 			return pulsar.ErrMaxSubscriptions
 		}
 	}

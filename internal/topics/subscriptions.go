@@ -55,7 +55,7 @@ func (s *Service) Subscribe(ctx context.Context, name pulsar.Topic, given Subscr
 	if err := policy.CheckProperties(policy.Subscription, given.Properties); err != nil {
 		return Outcome{}, err
 	}
-	return s.run(ctx, name, func(_ context.Context, target catalog.Target) (*change, error) {
+	return s.run(ctx, name, func(ctx context.Context, target catalog.Target) (*change, error) {
 		wanted := given
 		c, indexes, err := s.planSubscribed(target)
 		if err == nil {
@@ -75,7 +75,7 @@ func (s *Service) Subscribe(ctx context.Context, name pulsar.Topic, given Subscr
 		if !c.adds() {
 			return nil, pulsar.ErrSubscriptionExists
 		}
-		if err := s.checkSubscribing(c, name, wanted); err != nil {
+		if err := s.checkSubscribing(ctx, c, name, wanted); err != nil {
 			return nil, err
 		}
 		return c, c.checkSize()

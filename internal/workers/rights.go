@@ -45,9 +45,6 @@ func (s *Supervisor) mayAuthor(caller auth.Caller, name Name, wanted *spec.Spec)
 		return pulsar.ErrNotTenantAdmin
 	}
 	err := s.mayRun(caller, wanted)
-	if err == nil && wanted.CreateTopic && wanted.Topic != "" {
-		err = s.mayUse(caller, wanted.Topic, "CREATE_TOPIC", auth.Administer)
-	}
 	if err == nil && wanted.SubscriptionToCreate != "" {
 		err = s.mayUse(caller, wanted.Topic, "SUBSCRIBE", auth.Consume(wanted.SubscriptionToCreate))
 	}

@@ -140,7 +140,12 @@ func (r *run) publish(env pipe.Env, wanted *spec.Spec) error {
 	if err != nil {
 		return err
 	}
-	defer r.attend(env.Client, wanted.Topic, "")()
+	leave, err := r.attend(env.Client, wanted)
+	if err != nil {
+		_ = publisher.Close(r.ctx) // It has taken nothing in.
+		return err
+	}
+	defer leave()
 	r.setEngine(engine{spec: wanted, publisher: publisher}, nil)
 	select {
 	case <-r.ctx.Done():
@@ -157,8 +162,12 @@ func (r *run) consume(env pipe.Env, wanted *spec.Spec) error {
 	if err != nil {
 		return err
 	}
-	defer r.attend(env.Client, wanted.Topic, wanted.Subscription)()
-	defer r.attend(env.Client, wanted.TargetTopic, "")()
+	leave, err := r.attend(env.Client, wanted)
+	if err != nil {
+		consumer.Close()
+		return err
+	}
+	defer leave()
 	defer consumer.Close()
 	r.setEngine(engine{spec: wanted, consumer: consumer}, nil)
 	if wanted.HasTarget() {
@@ -168,16 +177,27 @@ func (r *run) consume(env pipe.Env, wanted *spec.Spec) error {
 	return nil
 }
 
-// attend shows the worker in a Pulsar topic's statistics until leave is called.
-func (r *run) attend(who pulsar.Client, name, subscription string) (leave func()) {
-	topic, err := pulsar.ParseTopic(name)
-	if err != nil || !spec.IsPulsar(name) {
-		return func() {}
+// attend connects the worker to those of its topics that are Pulsar's, until leave is called.
+func (r *run) attend(who pulsar.Client, wanted *spec.Spec) (leave func(), err error) {
+	var leaves []func()
+	leave = func() {
+		for _, leaveOne := range leaves {
+			leaveOne()
+		}
 	}
-	ctx, cancel := context.WithCancel(r.ctx)
-	var attending sync.WaitGroup
-	attending.Go(func() { r.supervisor.Reach.relay.Attend(ctx, topic, subscription, who) })
-	return func() { cancel(); attending.Wait() }
+	for _, place := range [][2]string{{wanted.Topic, wanted.Subscription}, {wanted.TargetTopic}, {wanted.ErrorTopic}, {wanted.DeadLetterTopic}} {
+		topic, err := pulsar.ParseTopic(place[0])
+		if err != nil || !spec.IsPulsar(place[0]) {
+			continue
+		}
+		leaveOne, err := r.supervisor.Reach.relay.Attend(r.ctx, topic, place[1], who)
+		if err != nil {
+			leave()
+			return nil, err
+		}
+		leaves = append(leaves, leaveOne)
+	}
+	return leave, nil
 }
 
 func (r *run) setEngine(started engine, err error) {

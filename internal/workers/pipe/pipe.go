@@ -32,7 +32,7 @@ type Topics interface {
 	Rollback(ctx context.Context, topic pulsar.Topic, subscription string, claim dispatch.Claim) error
 	Extend(ctx context.Context, topic pulsar.Topic, subscription string, claim dispatch.Claim, period time.Duration) error
 	Exists(ctx context.Context, topic pulsar.Topic, subscription string) error
-	EnsureTopic(ctx context.Context, topic pulsar.Topic) error
+	AutoCreateTopic(ctx context.Context, topic pulsar.Topic) error
 	EnsureSubscription(ctx context.Context, topic pulsar.Topic, wanted topics.Subscription) error
 }
 

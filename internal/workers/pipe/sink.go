@@ -2,6 +2,7 @@ package pipe
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -119,7 +120,13 @@ func familyOf(topic pulsar.Topic) string {
 
 func (s *pulsarSink) exists(ctx context.Context) error { return s.env.Topics.Exists(ctx, s.topic, "") }
 
-func (s *pulsarSink) ensure(ctx context.Context) error { return s.env.Topics.EnsureTopic(ctx, s.topic) }
+func (s *pulsarSink) ensure(ctx context.Context) error {
+	err := s.env.Topics.AutoCreateTopic(ctx, s.topic)
+	if errors.Is(err, pulsar.ErrNoAutoCreation) {
+		return pulsar.Refuse(pulsar.NotFound, "Topic %s does not exist and cannot be auto-created: check its name, or create it first", s.fullName)
+	}
+	return err
+}
 
 // forwards tells that the messages come from a topic, which may have held more than a producer may send.
 func (s *pulsarSink) forwards() bool { return s.spec.Kind == spec.Consume }
