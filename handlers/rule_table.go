@@ -38,6 +38,7 @@ func ruleTable() ruleSet {
 	rules.add(onTopic("PEEK_MESSAGES", auth.Read), "GET", "/pulsub/v1/ingest/rejects")
 	rules.add(onTopic("DELETE_REJECTS", auth.Administer), "DELETE", "/pulsub/v1/ingest/rejects")
 	rules.add(superuser, "GET POST", "/pulsub/v1/recovery")
+	rules.add(superuser, "POST", "/pulsub/v1/recovery/resources", "/pulsub/v1/recovery/accepted-losses")
 	rules.add(superuser, "GET POST", "/pulsub/v1/moves")
 	rules.add(superuser, "GET DELETE", "/pulsub/v1/moves/:move")
 	rules.add(superuser, "DELETE", "/pulsub/v1/moves/:move/source")

@@ -25,6 +25,17 @@ type Find struct {
 	pulsar.Position
 	Size int
 	Time int64
+	// Repeated says that its producer sent it again, and that the ledger has or gets that copy.
+	Repeated bool
+}
+
+// Sighting is a message that a recovery has read: a find, or one that may be the second copy of a find.
+type Sighting struct {
+	Find
+	Lacking bool
+	// Series is nil unless deduplication covers the message. Digest then stands for all that its producer gave.
+	Series           []byte
+	Sequence, Digest int64
 }
 
 // FindsOpen takes a connection of its own.
@@ -36,7 +47,8 @@ func (s *Store) FindsOpen(ctx context.Context) (*Finds, error) {
 		}
 		_, err = f.conn.Exec(ctx, `
 			CREATE TEMPORARY TABLE finds (partition_id bigint, ledger_id bigint, entry bigint, size integer, time bigint,
-				PRIMARY KEY (partition_id, ledger_id, entry));
+				lacking boolean, series bytea, sequence bigint, digest bigint, PRIMARY KEY (partition_id, ledger_id, entry));
+			CREATE INDEX ON finds (partition_id, digest) WHERE series IS NOT NULL;
 			CREATE TEMPORARY TABLE found_segments (splice bigint, LIKE segments)`)
 		if err != nil {
 			_ = f.conn.Close(ctx)
@@ -55,27 +67,70 @@ func (f *Finds) call(ctx context.Context, what string, fn func(context.Context) 
 	return call(ctx, what, fn)
 }
 
-// Add keeps the first find of each position.
-func (f *Finds) Add(ctx context.Context, partitionID int64, finds []Find) error {
+// Add keeps the first sighting of each position.
+func (f *Finds) Add(ctx context.Context, partitionID int64, seen []Sighting) error {
 	return f.call(ctx, "note found messages", func(ctx context.Context) error {
 		_, err := f.conn.Exec(ctx, `
-			INSERT INTO finds SELECT $1, * FROM unnest($2::bigint[], $3::bigint[], $4::integer[], $5::bigint[]) ON CONFLICT DO NOTHING`, partitionID,
-			column(finds, func(f Find) int64 { return f.Ledger }), column(finds, func(f Find) int64 { return f.Entry }),
-			column(finds, func(f Find) int { return f.Size }), column(finds, func(f Find) int64 { return f.Time }))
+			INSERT INTO finds SELECT $1, * FROM unnest($2::bigint[], $3::bigint[], $4::integer[], $5::bigint[], $6::boolean[], $7::bytea[], $8::bigint[], $9::bigint[])
+			ON CONFLICT DO NOTHING`, partitionID,
+			column(seen, func(s Sighting) int64 { return s.Ledger }), column(seen, func(s Sighting) int64 { return s.Entry }),
+			column(seen, func(s Sighting) int { return s.Size }), column(seen, func(s Sighting) int64 { return s.Time }),
+			column(seen, func(s Sighting) bool { return s.Lacking }), column(seen, func(s Sighting) []byte { return s.Series }),
+			column(seen, func(s Sighting) int64 { return s.Sequence }), column(seen, func(s Sighting) int64 { return s.Digest }))
 		return err
 	})
 }
 
-// After gives the next of a partition's finds, in order. There are none at the end.
-func (f *Finds) After(ctx context.Context, partitionID int64, after pulsar.Position) (finds []Find, err error) {
+// sameMessage is the condition that the rows f and twin are copies of one message.
+const sameMessage = `twin.partition_id = f.partition_id AND twin.digest = f.digest AND twin.series = f.series AND twin.sequence = f.sequence`
+
+// After gives the next of a partition's finds, in order. There are none at the end. A copy repeats a find if it came
+// within a time and in a later ledger, since both a failed publish and a restore end theirs.
+func (f *Finds) After(ctx context.Context, partitionID int64, after pulsar.Position, within time.Duration) (finds []Find, err error) {
 	err = f.call(ctx, "read found messages", func(ctx context.Context) error {
 		rows, _ := f.conn.Query(ctx, `
-			SELECT ledger_id, entry, size, time FROM finds WHERE (partition_id, ledger_id, entry) > ($1, $2, $3) AND partition_id = $1
-			ORDER BY partition_id, ledger_id, entry LIMIT $4`, partitionID, after.Ledger, after.Entry, purgeBatch)
+			SELECT ledger_id, entry, size, time, series IS NOT NULL AND EXISTS (
+				SELECT FROM finds twin WHERE `+sameMessage+` AND twin.ledger_id > f.ledger_id AND twin.time < f.time + $5)
+			FROM finds f WHERE (partition_id, ledger_id, entry) > ($1, $2, $3) AND partition_id = $1 AND lacking
+			ORDER BY partition_id, ledger_id, entry LIMIT $4`, partitionID, after.Ledger, after.Entry, purgeBatch, within.Milliseconds())
 		finds, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Find])
 		return err
 	})
 	return finds, err
+}
+
+// RaiseSequences gives each series with finds since a time the sequence id of its last, in a topic that has stopped
+// writing. It leaves alone one that has since used such ids for other messages, whose next ones would be dropped.
+// unseen tells that a series has stored messages that were not sighted, and that may repeat finds.
+func (f *Finds) RaiseSequences(ctx context.Context, lease Lease, partitionID int64, since time.Time) (unseen bool, err error) {
+	batch := &pgx.Batch{}
+	batch.Queue(`ANALYZE finds`)
+	batch.Queue(`
+		WITH found AS (
+			SELECT DISTINCT ON (series) series, sequence, time, to_timestamp(time / 1e3) AS at FROM finds
+			WHERE partition_id = $1 AND lacking AND series IS NOT NULL AND time > $2 ORDER BY series, ledger_id DESC, entry DESC),
+		later AS (
+			SELECT f.series, max(f.sequence) AS sequence, bool_or(f.sequence <= found.sequence
+				AND NOT EXISTS (SELECT FROM finds twin WHERE `+sameMessage+` AND twin.lacking)) AS began_anew
+			FROM finds f JOIN found ON found.series = f.series AND f.time > found.time WHERE partition_id = $1 AND NOT lacking GROUP BY f.series),
+		raised AS (
+			INSERT INTO producer_sequences AS stored SELECT $1, series, found.sequence, at FROM found LEFT JOIN later USING (series) WHERE began_anew IS NOT TRUE
+			ON CONFLICT (partition_id, producer) DO UPDATE SET updated_at = greatest(stored.updated_at, excluded.updated_at),
+				sequence_id = greatest(excluded.sequence_id, CASE WHEN stored.updated_at >= excluded.updated_at THEN stored.sequence_id END))
+		SELECT EXISTS (
+			SELECT FROM found LEFT JOIN later USING (series) JOIN producer_sequences ON partition_id = $1 AND producer = found.series
+			WHERE updated_at > at AND coalesce(later.sequence, -1) < least(found.sequence, sequence_id))`, partitionID, since.UnixMilli(),
+	).QueryRow(func(row pgx.Row) error { return row.Scan(&unseen) })
+	err = f.fenced(ctx, "raise the sequence ids", lease, batch)
+	return unseen, err
+}
+
+// Place writes the cursors of subscriptions that were taken back, in a topic that has stopped writing.
+func (f *Finds) Place(ctx context.Context, lease Lease, cursors []Cursor) error {
+	batch := &pgx.Batch{}
+	queueCursors(batch, cursors)
+	batch.Queue(`DELETE FROM unplaced_subscriptions WHERE subscription_id = ANY($1)`, column(cursors, func(c Cursor) int64 { return c.SubscriptionID }))
+	return f.fenced(ctx, "place the subscriptions", lease, batch)
 }
 
 // AddSegment keeps a segment for the splice with that key. Its points count from the splice's beginning.
@@ -105,7 +160,10 @@ type Splice struct {
 
 // Splice is one transaction, for a topic that has stopped writing and still has its lease.
 func (f *Finds) Splice(ctx context.Context, lease Lease, s Splice) error {
-	batch := s.statements()
+	return f.fenced(ctx, "put the found messages into the ledger", lease, s.statements())
+}
+
+func (f *Finds) fenced(ctx context.Context, what string, lease Lease, batch *pgx.Batch) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, spliceTimeout)
@@ -120,7 +178,7 @@ func (f *Finds) Splice(ctx context.Context, lease Lease, s Splice) error {
 	if fenced != nil {
 		return fenced
 	}
-	return wrap("put the found messages into the ledger", err)
+	return wrap(what, err)
 }
 
 func (s Splice) statements() *pgx.Batch {
@@ -147,9 +205,14 @@ func (s Splice) statements() *pgx.Batch {
 		batch.Queue(`INSERT INTO ledgers (`+ledgerColumns+`) VALUES ($1, $2, $3, $4, $5, $6)`,
 			s.PartitionID, l.First.Offset, l.First.Bytes, l.ID, l.FirstEntry, l.OpenedAt)
 	}
-	for _, c := range s.Cursors {
+	queueCursors(batch, s.Cursors)
+	batch.Queue(`UPDATE continuity SET messages = messages + $1`, s.Size.Offset)
+	return batch
+}
+
+func queueCursors(batch *pgx.Batch, cursors []Cursor) {
+	for _, c := range cursors {
 		batch.Queue(`UPDATE subscriptions SET mark_offset = $2, mark_bytes = $3, acked_ranges = coalesce($4::bytea, '') WHERE id = $1`,
 			c.SubscriptionID, c.Mark.Offset, c.Mark.Bytes, c.Ranges)
 	}
-	return batch
 }

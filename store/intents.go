@@ -114,9 +114,11 @@ func (s *Store) IntentsIdle(ctx context.Context, replica int64, age time.Duratio
 }
 
 // An intent that was in progress over an hour ago may come from a backup, and name the topics of a change that
-// went on to commit and take messages. It is left for a retry of its change to take over.
+// went on to commit and take messages. It is left for a retry of its change to take over. So is any from before a
+// break that is suspected.
 const intentIsIdle = `updated_at <= now() - $2::interval AND (replica_id IS NULL OR replica_id = $1
-	OR (updated_at > now() - interval '1 hour' AND NOT replica_is_live(replica_id)))`
+	OR (updated_at > now() - interval '1 hour' AND NOT replica_is_live(replica_id)))
+	AND NOT EXISTS (SELECT FROM continuity WHERE suspected AND updated_at < to_timestamp(resumed_at / 1e6))`
 
 // IntentAbandon turns an intent that IntentsIdle would list into a tombstone.
 func (s *Store) IntentAbandon(ctx context.Context, replica int64, age time.Duration, topic pulsar.Topic) error {

@@ -56,7 +56,8 @@ func (s *Session) Heartbeat(ctx context.Context, load *int) (peers []Peer, err e
 
 // Close frees all of the session's leases and intents at once.
 func (s *Session) Close(ctx context.Context) {
-	_, _ = s.conn.Exec(ctx, `DELETE FROM replicas WHERE id = $1`, s.ID) // Failing that, the lost lock says the same.
+	// If this fails, the lost lock says the same.
+	_, _ = s.conn.Exec(ctx, `WITH gone AS (DELETE FROM replicas WHERE id = $1) UPDATE continuity SET stopped_at = now()`, s.ID)
 	_ = s.conn.Close(ctx)
 }
 

@@ -136,4 +136,6 @@ type Resource struct {
 type Resources struct {
 	Placement Placement  `json:"placement"`
 	List      []Resource `json:"list"`
+	// Plan, in an intent, is a digest of what the change is to do.
+	Plan string `json:"plan,omitempty"`
 }

@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -11,62 +13,176 @@ import (
 
 // Break is the latest time that the database was out of service, and so may have missed publishes.
 type Break struct {
-	// Restored says that it came back as another database: from a backup, or as a promoted standby.
-	Restored bool
+	// Restored says that it came back as an earlier one: from a backup, or as a promoted standby. Suspected says that
+	// this is still to be found out, and Surveyed that Google's resources have since been compared with the catalog.
+	Restored, Suspected, Surveyed bool
 	// The ledgers that it knew have ids up to LastLedger. Those opened since have ids from ResumedAt, in epoch microseconds.
 	LastLedger, ResumedAt int64
+	// SilentSince is the last that it knew of any replica, in epoch microseconds, or 0.
+	SilentSince int64
 	// Unrecovered counts the partitions that are still to be recovered.
 	Unrecovered int
+	// LeftResources and LostMessages count the losses of each kind that have not been accepted.
+	LeftResources, LostMessages int
+	Recovered
 }
 
-const moveRestored = "The database was restored from a backup. The move may have finished since, so what it made at Google is kept: see pulsub recover"
+// Recovered counts what has come back. A subscription counts once in each partition.
+type Recovered struct {
+	Topics        int64 `json:"topics"`
+	Partitions    int64 `json:"partitions"`
+	Subscriptions int64 `json:"subscriptions"`
+	Messages      int64 `json:"messages"`
+	// Namespaces had to be made again for those topics, and have no policies or grants.
+	Namespaces []string `json:"namespaces,omitempty"`
+}
 
-// BreakNote comes before a replica registers. It records a restore, or else a start with no other replica alive.
+// AwaitsSurvey tells that Google may hold topics and subscriptions whose names the catalog takes to be free.
+func (b Break) AwaitsSurvey() bool { return (b.Restored || b.Suspected) && !b.Surveyed }
+
+const (
+	moveRestored  = "The database was restored from a backup. The move may have finished since, so what it made at Google is kept: see pulsub recover"
+	noneRecovered = `topics = 0, partitions = 0, subscriptions = 0, messages = 0, namespaces = NULL`
+	// toRecover lists the partitions that lack messages, or the place of a subscription.
+	toRecover = `SELECT partition_id FROM unrecovered, continuity WHERE NOT suspected
+		UNION SELECT partition_id FROM unplaced_subscriptions JOIN subscriptions ON id = subscription_id`
+)
+
+// BreakNote comes before a replica registers. It records a restore, or else a start with no other replica alive. A copy
+// of the files looks like such a start, so one after a silence longer than suspectAfter is suspected, unless that is zero.
 //
 // After a restore it drops the changes and moves that were in progress without undoing them: they may have finished
 // since the backup, and their resources taken messages.
-func (s *Store) BreakNote(ctx context.Context, now time.Time) error {
-	const isRestored = `(SELECT identity <> database_identity() FROM continuity)`
+func (s *Store) BreakNote(ctx context.Context, now time.Time, suspectAfter time.Duration) error {
+	const (
+		isRestored = `(SELECT identity <> database_identity() FROM continuity)`
+		isAlone    = `NOT EXISTS (SELECT FROM replicas WHERE replica_is_live(id))`
+		lastSign   = `greatest(stopped_at, (SELECT max(expires_at) FROM replicas))`
+		// A break that is still to be recovered from is not forgotten for a later one.
+		isOpen = `(suspected OR (restored AND surveyed_for <> resumed_at) OR EXISTS (SELECT FROM unrecovered))`
+	)
 	batch := &pgx.Batch{}
 	batch.Queue(`SELECT FROM continuity FOR UPDATE`)
 	batch.Queue(`DELETE FROM intents WHERE ` + isRestored)
 	batch.Queue(`
 		WITH ended AS (UPDATE moves SET state = $1, reason = $2, ended_at = now() WHERE ended_at IS NULL AND `+isRestored+` RETURNING topic_id)
 		DELETE FROM copy_marks USING partitions p, ended WHERE partition_id = p.id AND p.topic_id = ended.topic_id`, MoveFailed, moveRestored)
-	// A break that is still to be recovered from is not forgotten for a later one.
+	batch.Queue(`DELETE FROM unrecovered USING continuity WHERE suspected AND ` + isRestored)
+	batch.Queue(`UPDATE continuity SET suspected = false, ` + noneRecovered + ` WHERE ` + isRestored)
 	batch.Queue(`
 		UPDATE continuity SET restored = `+isRestored+`, resumed_at = $1,
-			last_ledger = CASE WHEN EXISTS (SELECT FROM unrecovered) THEN last_ledger ELSE (SELECT coalesce(max(id), 0) FROM ledgers) END
-		WHERE `+isRestored+` OR NOT (EXISTS (SELECT FROM unrecovered) OR EXISTS (SELECT FROM replicas WHERE replica_is_live(id)))`, now.UnixMicro())
+			suspected = suspected OR (NOT `+isRestored+` AND $2::interval > '0' AND coalesce(`+lastSign+` < now() - $2::interval, false)),
+			silent_since = CASE WHEN `+isOpen+` THEN silent_since ELSE `+lastSign+` END,
+			last_ledger = CASE WHEN `+isOpen+` THEN last_ledger ELSE (SELECT coalesce(max(id), 0) FROM ledgers) END
+		WHERE `+isRestored+` OR (`+isAlone+` AND (suspected OR NOT `+isOpen+`))`, now.UnixMicro(), suspectAfter)
 	batch.Queue(`
 		INSERT INTO unrecovered
 		SELECT p.id, run.id, run.first_entry + coalesce(
 			(SELECT end_offset FROM segments WHERE partition_id = p.id ORDER BY first_offset DESC LIMIT 1), run.first_offset) - run.first_offset
 		FROM partitions p, LATERAL (SELECT * FROM ledgers WHERE partition_id = p.id ORDER BY id DESC, first_entry DESC LIMIT 1) AS run
-		WHERE ` + isRestored + ` ON CONFLICT DO NOTHING`)
+		WHERE `+isRestored+` OR (SELECT suspected AND resumed_at = $1 FROM continuity) ON CONFLICT DO NOTHING`, now.UnixMicro())
 	batch.Queue(`UPDATE continuity SET identity = database_identity() WHERE ` + isRestored)
 	return call(ctx, "look for a restore", func(ctx context.Context) error { return s.pool.SendBatch(ctx, batch).Close() })
 }
 
-// LatestBreak gives what BreakNote has recorded.
+// BreakJudge ends the suspicion of a break, unless there has been another since.
+func (s *Store) BreakJudge(ctx context.Context, of Break, wasRestore bool) error {
+	const judged = `suspected = false WHERE suspected AND resumed_at = $1 RETURNING resumed_at`
+	statement := `WITH judged AS (UPDATE continuity SET ` + judged + `) DELETE FROM unrecovered USING judged`
+	if wasRestore {
+		statement = `WITH judged AS (UPDATE continuity SET restored = true, surveyed_for = 0, ` + noneRecovered + `, ` + judged + `)
+			DELETE FROM intents USING judged WHERE updated_at < to_timestamp(resumed_at / 1e6)`
+	}
+	_, err := s.exec(ctx, "record whether there was a restore", statement, of.ResumedAt)
+	return err
+}
+
+// LatestBreak gives what BreakNote has recorded, and how far the recovery is.
 func (s *Store) LatestBreak(ctx context.Context) (Break, error) {
-	found, err := list(ctx, s, "read the latest break in service", pgx.RowToStructByPos[Break],
-		`SELECT restored, last_ledger, resumed_at, (SELECT count(*) FROM unrecovered) FROM continuity`)
+	found, err := list(ctx, s, "read the latest break in service", pgx.RowToStructByPos[Break], `
+		SELECT restored, suspected, surveyed_for = resumed_at, last_ledger, resumed_at, coalesce(extract(epoch FROM silent_since) * 1e6, 0)::bigint,
+			(SELECT count(*) FROM (`+toRecover+`) AS pending),
+			(SELECT count(*) FROM losses WHERE is_resource AND NOT accepted), (SELECT count(*) FROM losses WHERE NOT is_resource),
+			topics, partitions, subscriptions, messages, namespaces
+		FROM continuity`)
 	if err != nil {
 		return Break{}, err
 	}
 	return found[0], nil
 }
 
-// UnrecoveredFrom gives, for those of the partitions that are still to be recovered, the first position that the backup lacked.
-func (s *Store) UnrecoveredFrom(ctx context.Context, partitionIDs []int64) (map[int64]pulsar.Position, error) {
-	rows, err := list(ctx, s, "read what is to be recovered", pgx.RowToStructByPos[struct{ ID, Ledger, Entry int64 }],
-		`SELECT partition_id, ledger_id, entry FROM unrecovered WHERE partition_id = ANY($1)`, partitionIDs)
-	from := make(map[int64]pulsar.Position, len(rows))
+// RecoveryLead tells whether a replica leads the recovery. It does from now on, if no other that is alive does.
+func (s *Store) RecoveryLead(ctx context.Context, replica int64) (bool, error) {
+	led, err := s.exec(ctx, "lead the recovery", `UPDATE continuity SET leader = $1 WHERE leader = $1 OR NOT replica_is_live(leader)`, replica)
+	return led == 1, err
+}
+
+// SurveyFinish records that Google's resources have been compared with the catalog, and how long Google retains the
+// messages of partitions, by id.
+func (s *Store) SurveyFinish(ctx context.Context, of Break, retentions map[int64]time.Duration) error {
+	ids := slices.Collect(maps.Keys(retentions))
+	_, err := s.exec(ctx, "record the survey", `
+		WITH noted AS (
+			UPDATE unrecovered SET retention_seconds = seconds FROM unnest($2::bigint[], $3::bigint[]) AS given (id, seconds) WHERE partition_id = id)
+		UPDATE continuity SET surveyed_for = $1`, of.ResumedAt, ids, column(ids, func(id int64) int64 { return int64(retentions[id] / time.Second) }))
+	return err
+}
+
+// TopicsToRecover lists the names of those that have a partition still to be recovered.
+func (s *Store) TopicsToRecover(ctx context.Context) ([]string, error) {
+	return list(ctx, s, "read what is to be recovered", pgx.RowTo[string],
+		`SELECT name FROM topics WHERE id IN (SELECT topic_id FROM partitions WHERE id IN (`+toRecover+`)) ORDER BY id`)
+}
+
+// Lack is what is known of a partition that is still to be recovered.
+type Lack struct {
+	// From is the first position that the backup lacked.
+	From pulsar.Position
+	// Retention is Google's, or 0 if that is unknown.
+	Retention time.Duration
+}
+
+// Lacks gives those of the partitions that are still to be recovered, or that would be if a suspicion proved true.
+func (s *Store) Lacks(ctx context.Context, partitionIDs []int64) (map[int64]Lack, error) {
+	rows, err := list(ctx, s, "read what is to be recovered", pgx.RowToStructByPos[struct{ ID, Ledger, Entry, Seconds int64 }],
+		`SELECT partition_id, ledger_id, entry, coalesce(retention_seconds, 0) FROM unrecovered WHERE partition_id = ANY($1)`, partitionIDs)
+	lacks := make(map[int64]Lack, len(rows))
 	for _, row := range rows {
-		from[row.ID] = pulsar.Position{Ledger: row.Ledger, Entry: row.Entry}
+		lacks[row.ID] = Lack{From: pulsar.Position{Ledger: row.Ledger, Entry: row.Entry}, Retention: time.Duration(row.Seconds) * time.Second}
 	}
-	return from, err
+	return lacks, err
+}
+
+// Beginnings gives, by id, where those subscriptions of a partition began that were taken back and are not placed yet.
+func (s *Store) Beginnings(ctx context.Context, partitionID int64) (map[int64]pulsar.Position, error) {
+	rows, err := list(ctx, s, "read where subscriptions began", pgx.RowToStructByPos[struct{ ID, Ledger, Entry int64 }],
+		`SELECT id, ledger_id, entry FROM unplaced_subscriptions JOIN subscriptions ON id = subscription_id WHERE partition_id = $1`, partitionID)
+	began := make(map[int64]pulsar.Position, len(rows))
+	for _, row := range rows {
+		began[row.ID] = pulsar.Position{Ledger: row.Ledger, Entry: row.Entry}
+	}
+	return began, err
+}
+
+// PartitionTakeBack adds a partition that has all of its messages still to be recovered.
+func (tx *Tx) PartitionTakeBack(topicID int64, index int, resource string, retention time.Duration) {
+	// Its empty first ledger must come before any that Google holds.
+	tx.PartitionsInsert(topicID, retention, []NewPartition{{Index: index, Resource: resource, LedgerID: 1}})
+	tx.batch.Queue(`INSERT INTO unrecovered SELECT id, 0, 0 FROM partitions WHERE topic_id = $1 AND index = $2`, topicID, index)
+}
+
+// SubscriptionTakeBack adds a subscription whose cursor is still to be moved up to where it began.
+func (tx *Tx) SubscriptionTakeBack(topicID int64, sub NewSubscription, began pulsar.Position) {
+	tx.SubscriptionsInsert(topicID, []NewSubscription{sub})
+	tx.batch.Queue(`
+		INSERT INTO unplaced_subscriptions SELECT s.id, $4, $5 FROM subscriptions s JOIN partitions p ON p.id = partition_id
+		WHERE topic_id = $1 AND index = $2 AND md5(name) = md5($3)`, topicID, sub.Partition, sub.Name, began.Ledger, began.Entry)
+}
+
+// RecoveredAdd counts the resources that a write takes back.
+func (tx *Tx) RecoveredAdd(added Recovered) {
+	tx.batch.Queue(`UPDATE continuity SET topics = topics + $1, partitions = partitions + $2, subscriptions = subscriptions + $3, namespaces = namespaces || $4::text[]`,
+		added.Topics, added.Partitions, added.Subscriptions, added.Namespaces)
 }
 
 // AwaitsRecovery tells whether any of the partitions may have messages that its ledger lacks.
@@ -89,6 +205,11 @@ func (s *Store) RecoveredBy(ctx context.Context, by time.Time) (bool, error) {
 	found, err := list(ctx, s, "read what is to be recovered", pgx.RowTo[bool], `
 		SELECT identity = database_identity() AND recovered_at <= $1 AND NOT EXISTS (SELECT FROM unrecovered) FROM continuity`, by)
 	return err == nil && found[0], err
+}
+
+// IntentsBefore gives the resources of the changes that were in progress, or had failed, before a time.
+func (s *Store) IntentsBefore(ctx context.Context, before time.Time) ([]Resources, error) {
+	return list(ctx, s, "list earlier intents", pgx.RowTo[Resources], `SELECT resources FROM intents WHERE updated_at < $1`, before)
 }
 
 // ResourcesInTransit gives the ids that an intent, a tombstone or a move names.

@@ -11,7 +11,7 @@ func TestAnotherTimelineIsARestoreAndARestartDoesNotHideIt(t *testing.T) {
 	t.Parallel()
 	s := withTopic(t, 1)
 	note := func(at int64) Break {
-		require.NoError(t, s.BreakNote(t.Context(), time.UnixMicro(at)))
+		require.NoError(t, s.BreakNote(t.Context(), time.UnixMicro(at), 0))
 		latest, err := s.LatestBreak(t.Context())
 		require.NoError(t, err)
 		return latest
@@ -25,5 +25,8 @@ func TestAnotherTimelineIsARestoreAndARestartDoesNotHideIt(t *testing.T) {
 	require.Equal(t, restored, note(30))
 
 	require.NoError(t, s.RecoveryFinish(t.Context(), []int64{firstID}))
+	restored.Unrecovered = 0
+	require.Equal(t, restored, note(35), "what was created since the backup is still to be looked for")
+	require.NoError(t, s.SurveyFinish(t.Context(), restored, nil))
 	require.Equal(t, Break{LastLedger: 25, ResumedAt: 40}, note(40))
 }

@@ -13,10 +13,11 @@ func newRecoverCommand() *cobra.Command {
 	var recovery cli.Recovery
 	command := &cobra.Command{
 		Use:   "recover [TOPIC]",
-		Short: "Put back the messages published since the backup that the database was restored from",
-		Long: `Reads what Google has kept since the backup, and puts it back into the ledgers under its old ids, for every
-managed subscription to deliver. It covers all topics unless one, or a namespace, is named. It needs a running
-server, deletes nothing, and can be interrupted and repeated.`,
+		Short: "Take back what was made and published since the backup that the database was restored from",
+		Long: `Takes back the topics, partitions and subscriptions that Google holds and the database lacks, and puts their
+messages back into the ledgers under their old ids. A server that notices a restore does that by itself; this command
+waits for it, tells the outcome, and fails if anything could not be taken back. It covers all topics unless one, or a
+namespace, is named. It needs a running server, deletes nothing, and can be interrupted and repeated.`,
 		Example: "  pulsub recover --dry-run\n  pulsub recover --namespace public/default --since 2026-01-31T03:00:00Z",
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) > 1 || (len(args) == 1 && (recovery.Topic != "" || args[0] == "")) {
@@ -39,5 +40,6 @@ server, deletes nothing, and can be interrupted and repeated.`,
 	flags.StringVar(&recovery.Namespace, "namespace", "", "only the topics of this `tenant/namespace`")
 	flags.StringVar(&recovery.Since, "since", "", "a `time` at or before the backup, or how long ago, such as 36h (default: where the restored database ends)")
 	flags.BoolVar(&recovery.DryRun, "dry-run", false, "count the messages, and put none back")
+	flags.BoolVar(&recovery.AcceptLosses, "accept-losses", false, "give up what cannot be taken back, so that it fails neither this command nor the health check")
 	return command
 }

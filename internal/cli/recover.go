@@ -7,26 +7,31 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/client"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/recovery"
+	"github.com/pulsub/pulsub/store"
 )
 
 const (
-	recoveryPath = "/pulsub/v1/recovery"
 	// recoveryAttempts covers a topic that changes hands, or a replica that restarts.
 	recoveryAttempts = 5
+	// acceptedAtOnce keeps a request well within the limit of a body.
+	acceptedAtOnce = 200
 )
 
 // Recovery is the request of pulsub recover.
 type Recovery struct {
 	Topic, Namespace, Since string
-	DryRun                  bool
+	DryRun, AcceptLosses    bool
 }
 
 // recoveryRun is a Recovery under way. Its lock guards the output and the totals.
@@ -40,13 +45,17 @@ type recoveryRun struct {
 	errs     []error
 }
 
-// Run recovers each topic, goes on after one that fails, and then says how Google's resources differ from the database.
+// Run takes back what the catalog lacks, recovers each topic, and goes on after one that fails. It then says how Google's
+// resources differ from the database, and fails if anything is lost that has not been accepted.
 func (r Recovery) Run(ctx context.Context, server *client.Client, output io.Writer) error {
 	since, err := parseSince(r.Since)
+	if err == nil && r.DryRun && r.AcceptLosses {
+		err = errors.New("--accept-losses changes something, so it does not go with --dry-run")
+	}
 	if err != nil {
 		return usage(err)
 	}
-	survey, err := r.survey(ctx, server)
+	survey, err := r.survey(ctx, server, !r.DryRun)
 	if err != nil {
 		return err
 	}
@@ -67,18 +76,27 @@ func (r Recovery) Run(ctx context.Context, server *client.Client, output io.Writ
 	if err := topics.Wait(); err != nil {
 		return err
 	}
-	run.describe(survey)
-	verb := "Recovered"
-	if r.DryRun {
-		verb = "Would recover"
+	verb := "Would recover"
+	if !r.DryRun {
+		verb = "Recovered"
+		// The server may have been recovering by itself, and reading the messages may have shown losses.
+		if survey, err = r.survey(ctx, server, false); err != nil {
+			return errors.Join(append(run.errs, err)...)
+		}
 	}
+	run.describe(survey)
 	run.say("%s %d messages. Topics: %d, failed: %d.", verb, run.messages, len(survey.Topics), len(run.errs))
-	return errors.Join(run.errs...)
+	run.sum(survey)
+	return errors.Join(append(run.errs, run.settle(ctx, survey.Losses, r.AcceptLosses))...)
 }
 
-func (r Recovery) survey(ctx context.Context, server *client.Client) (survey recovery.Survey, err error) {
+func (r Recovery) survey(ctx context.Context, server *client.Client, takeBack bool) (survey recovery.Survey, err error) {
 	if r.Topic == "" {
-		err = server.Call(ctx, http.MethodGet, recoveryPath+"?namespace="+url.QueryEscape(r.Namespace), nil, &survey)
+		method, path := http.MethodGet, recovery.Path
+		if takeBack {
+			method, path = http.MethodPost, recovery.ResourcesPath
+		}
+		err = callPatiently(ctx, server, method, path+"?namespace="+url.QueryEscape(r.Namespace), nil, &survey)
 		return survey, err
 	}
 	if r.Namespace != "" {
@@ -88,9 +106,22 @@ func (r Recovery) survey(ctx context.Context, server *client.Client) (survey rec
 	if err != nil {
 		return survey, usage(err)
 	}
-	survey, err = Recovery{Namespace: topic.Namespace.String()}.survey(ctx, server)
+	survey, err = Recovery{Namespace: topic.Namespace.String()}.survey(ctx, server, takeBack)
 	survey.Topics = []string{topic.String()}
 	return survey, err
+}
+
+func callPatiently(ctx context.Context, server *client.Client, method, path string, body, reply any) error {
+	for attempt := 1; ; attempt++ {
+		err := server.Call(ctx, method, path, body, reply)
+		if refusal, ok := errors.AsType[*pulsar.Error](err); !ok || refusal.Kind != pulsar.Unavailable || attempt == recoveryAttempts {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(time.Second):
+		}
+	}
 }
 
 func parseSince(text string) (time.Time, error) {
@@ -132,16 +163,8 @@ func (r *recoveryRun) recover(ctx context.Context, topic string) {
 func (r *recoveryRun) await(ctx context.Context, topic string) (result recovery.Result, err error) {
 	request := r.request
 	request.Topic = topic
-	for attempt := 1; ; {
-		err := r.server.Call(ctx, http.MethodPost, recoveryPath, request, &result)
-		if refusal, ok := errors.AsType[*pulsar.Error](err); ok && refusal.Kind == pulsar.Unavailable && attempt < recoveryAttempts {
-			attempt++
-			select {
-			case <-ctx.Done():
-			case <-time.After(time.Second):
-			}
-			continue
-		}
+	for {
+		err := callPatiently(ctx, r.server, http.MethodPost, recovery.Path, request, &result)
 		if err != nil || result.Done {
 			return result, err
 		}
@@ -152,18 +175,16 @@ func (r *recoveryRun) await(ctx context.Context, topic string) (result recovery.
 }
 
 func (r *recoveryRun) describe(survey recovery.Survey) {
-	for _, reason := range survey.Unlisted {
-		r.say("Not all of Google's resources could be compared with the database: %s", reason)
+	isLoss := map[string]bool{}
+	for _, loss := range survey.Losses {
+		isLoss[loss.Subject] = true
 	}
-	if len(survey.Unknown) > 0 {
-		r.say("Google has these, and the database does not. They keep their messages, and pulsub leaves them alone:")
+	others := slices.DeleteFunc(survey.Unknown, func(unknown backend.Listed) bool { return isLoss[unknown.Path] })
+	if len(others) > 0 {
+		r.say("Google has these, and the database does not:")
 	}
-	for _, unknown := range survey.Unknown {
-		if unknown.Topic == "" {
-			r.say("  %s", unknown.Path)
-		} else {
-			r.say("  %s, on %s", unknown.Path, unknown.Topic)
-		}
+	for _, unknown := range others {
+		r.say("  %s", unknown.Path)
 	}
 	if len(survey.Missing) > 0 {
 		r.say("The database has these, and Google does not. Delete them again, or POST the topic's createMissedPartitions:")
@@ -175,4 +196,42 @@ func (r *recoveryRun) describe(survey recovery.Survey) {
 			r.say("  %s, subscription %q", missing.Topic, missing.Subscription)
 		}
 	}
+}
+
+func (r *recoveryRun) sum(survey recovery.Survey) {
+	if to := survey.ToTakeBack; to.Partitions+to.Subscriptions > 0 {
+		r.say("Still to be taken back, with messages that are not counted yet: topics: %d, partitions: %d, subscriptions in partitions: %d.",
+			to.Topics, to.Partitions, to.Subscriptions)
+	}
+	back := survey.Recovered
+	if back.Partitions+back.Subscriptions+back.Messages > 0 {
+		r.say("Back since the last restore, with what the server recovered by itself: messages: %d, topics: %d, partitions: %d, subscriptions in partitions: %d.",
+			back.Messages, back.Topics, back.Partitions, back.Subscriptions)
+	}
+	if len(back.Namespaces) > 0 {
+		r.say("These namespaces were made again, with their tenants if need be, and without policies or grants: %s", strings.Join(back.Namespaces, ", "))
+	}
+}
+
+// settle lists the losses, and accepts exactly those or fails.
+func (r *recoveryRun) settle(ctx context.Context, losses []store.Loss, accept bool) error {
+	if len(losses) == 0 {
+		return nil
+	}
+	r.say("Not taken back: %d. pulsub leaves whatever Google has of them alone:", len(losses))
+	var subjects []string
+	for _, loss := range losses {
+		r.say("  %s: %s", loss.Subject, loss.Reason)
+		subjects = append(subjects, loss.Subject)
+	}
+	if !accept {
+		return fmt.Errorf("%d could not be taken back: deal with them and run this again, or give them up with --accept-losses", len(losses))
+	}
+	for some := range slices.Chunk(subjects, acceptedAtOnce) {
+		if err := callPatiently(ctx, r.server, http.MethodPost, recovery.AcceptedPath, some, nil); err != nil {
+			return err
+		}
+	}
+	r.say("Accepted as lost: %d.", len(losses))
+	return nil
 }

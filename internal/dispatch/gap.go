@@ -66,11 +66,35 @@ func (f *feed) isStuck(now time.Time) bool {
 
 // readAgain seeks the backend back.
 func (f *feed) readAgain() {
+	if f.gap.attempts >= maxBackoff && f.frontier == f.cursor.Mark().Offset && !f.log.IsIndex() {
+		f.expireDropped()
+	}
 	margin := f.sub.env.Timing.seekMargin() << min(f.gap.attempts, maxMarginBackoff)
 	f.gap.attempts++
 	f.sub.env.Logger.Warn("a committed message has not arrived; reading it again",
 		"resource", f.stored.Resource, "position", f.log.PositionAt(f.frontier).String(), "attempt", f.gap.attempts)
 	f.seek(margin, time.Time{})
+}
+
+// expireDropped gives up the missing messages that are past the topic's retention, since no seek can bring those. It
+// comes only after minutes of seeks, because the subscription itself may hold them for longer.
+func (f *feed) expireDropped() {
+	ctx, missingUntil := f.stream.ctx, f.log.End().Offset
+	for offset := range f.held {
+		if offset >= f.frontier {
+			missingUntil = min(missingUntil, offset)
+		}
+	}
+	f.sub.tasks.Go(func() {
+		var expired int64
+		retained, err := f.log.Earliest(ctx, time.Now())
+		if err == nil {
+			expired, err = f.sub.Advance(ctx, Expired, Move{Partition: f.log.Index, Offset: min(missingUntil, retained.Offset)})
+		}
+		if expired > 0 || (err != nil && ctx.Err() == nil) {
+			f.sub.env.Logger.Warn("expiring unacknowledged messages that Google has dropped", "resource", f.stored.Resource, "messages", expired, "error", err)
+		}
+	})
 }
 
 // passOver drops an arrival that is not needed.

@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -61,35 +62,32 @@ func TestARestoreAsTheManualHasItLosesNoMessage(t *testing.T) {
 	c.Expect(204, "POST", orders+"/partitions", 3)
 	c.Publish(c.CreateTopic("young", 0, "s"), "kept at Google")
 	c.Expect(204, "DELETE", doomed, nil)
-	grown, young, resources := c.Resources("orders")[2].Topic, c.Resources("young")[0].Topic, atGoogle()
+	resources := atGoogle()
 
 	require.NoError(t, server.Terminate())
 	manual("pg_restore")
-	manual("pulsub.continuity")
 	require.NoError(t, server.Launch())
-	require.Contains(t, server.Logs(), "until you run pulsub recover")
+	c.Expect(409, "PUT", pulsubtest.Namespace+"/young", nil)
 	publish("4 after")
-	delivered := c.Consume(orders+"/subscription/early", 80)
-	c.Expect(204, "POST", orders+"/partitions", 3)
-	c.Expect(204, "DELETE", c.CreateTopic("young", 0, "s"), nil)
 
 	output := manual("pulsub recover")
-	require.Regexp(t, `(?s)found restored.*Would recover 80 messages.*orders: 80 messages.*Recovered 80 messages\. Topics: 2, failed: 0`, output)
-	for _, listed := range []string{grown, young, "persistent://public/default/doomed"} {
-		require.Contains(t, output, "\n  "+listed+"\n")
-	}
+	require.Regexp(t, `(?s)found restored.*Topics: 3, failed: 0.*by itself: messages: 81, topics: 1, partitions: 2, subscriptions in partitions: 3\.`, output)
+	require.Contains(t, output, "\n  persistent://public/default/doomed\n")
+	require.Contains(t, server.Logs(), "recovering what it lacks from Google")
 	require.Subset(t, atGoogle(), resources)
+	require.Equal(t, 3, c.Partitions(orders))
+	c.Consume(pulsubtest.Namespace+"/young/subscription/s", 1)
 
-	late := c.Consume(orders+"/subscription/late", 160)
-	for _, messages := range [][]pulsubtest.Message{late, append(delivered, c.Consume(orders+"/subscription/early", 80)...)} {
-		got := map[string]string{}
+	var first []pulsubtest.Message
+	for _, subscription := range []string{"early", "late"} {
+		messages, got := c.Consume(orders+"/subscription/"+subscription, 160), map[string]string{}
 		for _, message := range messages {
 			got[message.MessageID] = message.Payload
 		}
 		require.Equal(t, published, got)
+		first = slices.DeleteFunc(messages, func(m pulsubtest.Message) bool { return pulsubtest.ParseID(t, m.MessageID).Partition != 0 })
+		require.IsIncreasing(t, pulsubtest.Payloads(first))
 	}
-	first := slices.DeleteFunc(late, func(m pulsubtest.Message) bool { return pulsubtest.ParseID(t, m.MessageID).Partition != 0 })
-	require.IsIncreasing(t, pulsubtest.Payloads(first))
 	require.Equal(t, first[30].Payload, c.Fetch(orders, first[30].MessageID))
 
 	for code, invocations := range map[int][][]string{
@@ -98,15 +96,36 @@ func TestARestoreAsTheManualHasItLosesNoMessage(t *testing.T) {
 		cli.ExitNotFound: {{"absent"}, {"--namespace", "no/such"}},
 	} {
 		for _, args := range invocations {
-			again := exec.CommandContext(t.Context(), proctest.Binary(t), append([]string{"recover", "--url", server.URL}, args...)...)
-			again.Env = proctest.Environ()
-			output, _ := again.CombinedOutput()
-			require.Equal(t, code, again.ProcessState.ExitCode(), "%v: %s", args, output)
-			if code == 0 {
-				require.Contains(t, string(output), "Recovered 0 messages")
+			if output := recoverExits(t, code, server.URL, args...); code == 0 {
+				require.Contains(t, output, "Recovered 0 messages")
 			}
 		}
 	}
+}
+
+func recoverExits(t *testing.T, code int, url string, args ...string) string {
+	t.Helper()
+	command := exec.CommandContext(t.Context(), proctest.Binary(t), append([]string{"recover", "--url", url}, args...)...)
+	command.Env = proctest.Environ()
+	output, _ := command.CombinedOutput()
+	require.Equal(t, code, command.ProcessState.ExitCode(), "%v: %s", args, output)
+	return string(output)
+}
+
+func TestRecoverFailsUntilWhatIsLostHasBeenAccepted(t *testing.T) {
+	t.Parallel()
+	srv := pulsubtest.Start(t)
+	backup := srv.Backup()
+	srv.CreateTopic(strings.Repeat("𝄞", 1024), 0)
+	srv.Restore(backup)
+
+	for _, args := range [][]string{{"--dry-run"}, nil} {
+		require.Contains(t, recoverExits(t, cli.ExitFailure, srv.URL, args...), "Not taken back: 1.")
+	}
+	recoverExits(t, cli.ExitUsage, srv.URL, "--dry-run", "--accept-losses")
+	require.Contains(t, recoverExits(t, 0, srv.URL, "--accept-losses"), "Accepted as lost: 1.")
+	recoverExits(t, 0, srv.URL)
+	srv.Expect(200, "GET", "/admin/v2/brokers/health", nil)
 }
 
 func TestTheDataDirectoryIsRestoredAsTheManualHasIt(t *testing.T) {

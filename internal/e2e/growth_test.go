@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsub/pulsub/internal/pulsubtest"
+	"github.com/pulsub/pulsub/internal/server"
 )
 
 func TestTheManualBoundsEveryTable(t *testing.T) {
@@ -26,7 +27,7 @@ func TestTheManualBoundsEveryTable(t *testing.T) {
 
 func TestOldRowsGoThoughNobodyTouchesTheirTopic(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, func(o *server.Options) { o.ManualRecovery = true })
 	requireRows := func(want map[string]int) {
 		t.Helper()
 		for table, rows := range want {

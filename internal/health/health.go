@@ -84,5 +84,8 @@ func (c *Checker) Healthy(ctx context.Context) error {
 	if err := c.pings.Add(nil).Wait(ctx); err != nil {
 		return err
 	}
+	if err := c.checkRecovery(ctx); err != nil {
+		return err
+	}
 	return c.checkResources(ctx)
 }

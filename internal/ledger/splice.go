@@ -44,12 +44,12 @@ type Patch struct {
 	millis, latest int64
 }
 
-// Patches packs a partition's finds into segments, which it leaves with them.
-func (l *Log) Patches(ctx context.Context, finds *store.Finds) (patches []*Patch, err error) {
+// Patches packs a partition's finds into segments, which it leaves with them. They were looked for from a position.
+func (l *Log) Patches(ctx context.Context, finds *store.Finds, from pulsar.Position) (patches []*Patch, err error) {
 	var p *Patch
 	start := l.Start().Offset
 	for after := pulsar.Earliest; ; {
-		page, err := finds.After(ctx, l.id, after)
+		page, err := finds.After(ctx, l.id, after, SequenceLife)
 		if err != nil {
 			return nil, err
 		}
@@ -57,6 +57,10 @@ func (l *Log) Patches(ctx context.Context, finds *store.Finds) (patches []*Patch
 			return patches, p.flush(ctx, finds, true)
 		}
 		for _, find := range page {
+			expected := from
+			if from = (pulsar.Position{Ledger: find.Ledger, Entry: find.Entry + 1}); find.Repeated {
+				continue
+			}
 			if at := max(l.OffsetFrom(find.Position), start); p == nil || p.key != at {
 				if err := p.flush(ctx, finds, true); err != nil {
 					return nil, err
@@ -66,12 +70,32 @@ func (l *Log) Patches(ctx context.Context, finds *store.Finds) (patches []*Patch
 				}
 				patches = append(patches, p)
 			}
+			p.Holes += holesBefore(find.Position, expected, pulsar.Position{Ledger: p.last.Ledger, Entry: p.last.Entry + 1})
 			if err := p.add(ctx, finds, find); err != nil {
 				return nil, err
 			}
 		}
 		after = page[len(page)-1].Position
 	}
+}
+
+// holesBefore counts the entries of a position's ledger that lie between it and the ends of what is accounted for.
+func holesBefore(position pulsar.Position, ends ...pulsar.Position) int64 {
+	holes := position.Entry
+	for _, end := range ends {
+		if end.Ledger == position.Ledger {
+			holes = min(holes, position.Entry-end.Entry)
+		}
+	}
+	return max(holes, 0)
+}
+
+// NoteRetention takes in that the backend keeps messages for less long than a restored ledger says.
+func (l *Log) NoteRetention(period time.Duration) error {
+	if period == 0 || period >= l.Period() {
+		return nil
+	}
+	return l.changeRetention(func(r *store.Retention) { r.Period = period })
 }
 
 func (l *Log) newPatch(ctx context.Context, at int64) (*Patch, error) {
@@ -95,14 +119,9 @@ func (p *Patch) add(ctx context.Context, finds *store.Finds, find store.Find) er
 			return err
 		}
 	}
-	skipped := find.Entry
-	if find.Ledger == p.last.Ledger {
-		skipped -= p.last.Entry + 1
-	}
-	if len(p.runs) == 0 || find.Ledger != p.last.Ledger || skipped != 0 {
+	if len(p.runs) == 0 || find.Ledger != p.last.Ledger || find.Entry != p.last.Entry+1 {
 		p.runs = append(p.runs, store.Ledger{ID: find.Ledger, First: p.Size, FirstEntry: find.Entry, OpenedAt: time.Now()})
 	}
-	p.Holes += max(skipped, 0)
 	p.last, p.millis, p.sizes = find.Position, millis, append(p.sizes, find.Size)
 	p.Size = moved(p.Size, store.Point{Offset: 1, Bytes: int64(find.Size)})
 	return nil

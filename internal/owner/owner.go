@@ -50,7 +50,9 @@ type Config struct {
 	SampleLife time.Duration
 	// Sticky leaves topics and workers with the replica that was asked first, until it stops.
 	Sticky bool
-	Logger *slog.Logger
+	// SuspectAfter, unless zero, is how long all replicas may have been silent before that is checked for a restore.
+	SuspectAfter time.Duration
+	Logger       *slog.Logger
 }
 
 // Owner is this replica's share of the topics.

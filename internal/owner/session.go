@@ -34,10 +34,9 @@ func (o *Owner) ReplicaID() (int64, error) {
 }
 
 func (o *Owner) openSession(ctx context.Context) (*store.Session, error) {
-	if err := o.Store.BreakNote(ctx, time.Now()); err != nil {
+	if err := o.Store.BreakNote(ctx, time.Now(), o.SuspectAfter); err != nil {
 		return nil, err
 	}
-	o.warnOfRestore(ctx)
 	session, err := o.Store.SessionOpen(ctx, o.URL, sessionTTL)
 	if err != nil {
 		return nil, err

@@ -20,12 +20,15 @@ import (
 	"github.com/pulsub/pulsub/internal/pgtest"
 	"github.com/pulsub/pulsub/internal/pulsubtest"
 	"github.com/pulsub/pulsub/internal/recovery"
+	"github.com/pulsub/pulsub/internal/server"
 	"github.com/pulsub/pulsub/store"
 )
 
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
 
 const route = "/pulsub/v1/recovery"
+
+func manual(o *server.Options) { o.ManualRecovery = true }
 
 func recoverWith(srv *pulsubtest.Server, request recovery.Request) (result recovery.Result) {
 	for request.Topic = "orders"; !result.Done; {
@@ -59,6 +62,10 @@ func drain(t *testing.T, srv *pulsubtest.Server, topic, name string, payloads ..
 
 // publishAndFail has Google keep a message whose publish is answered with an error.
 func publishAndFail(srv *pulsubtest.Server, topic, payload string) {
+	failPublish(srv, topic, map[string]any{"messages": []pulsubtest.Message{{Payload: payload}}})
+}
+
+func failPublish(srv *pulsubtest.Server, topic string, body any) {
 	var calls atomic.Int64
 	srv.PubSub.Faults().LoseNextReply("Publish")
 	defer srv.PubSub.Faults().Intercept("Publish", func(context.Context, any) error {
@@ -67,12 +74,12 @@ func publishAndFail(srv *pulsubtest.Server, topic, payload string) {
 		}
 		return nil
 	})()
-	srv.Expect(503, "POST", topic+"/messages", map[string]any{"messages": []pulsubtest.Message{{Payload: payload}}})
+	srv.Expect(503, "POST", topic+"/messages", body)
 }
 
 func TestLostMessagesGoBetweenTheBackupAndLaterPublishes(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, manual)
 	topic := srv.CreateTopic("orders", 0, "idle", "busy")
 	busy := topic + "/subscription/busy"
 	publishAndFail(srv, topic, "failed before the backup")
@@ -122,7 +129,7 @@ func TestLostMessagesGoBetweenTheBackupAndLaterPublishes(t *testing.T) {
 
 func TestOrderPerKeySurvivesAnAwkwardGoogle(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, manual)
 	topic := pulsubtest.Namespace + "/orders"
 	srv.Expect(204, "PUT", topic, map[string]string{"pulsub.ordering": "key"})
 	srv.Expect(204, "PUT", topic+"/subscription/s", nil)
@@ -153,7 +160,7 @@ func TestOrderPerKeySurvivesAnAwkwardGoogle(t *testing.T) {
 
 func TestMessagesComeBackAfterTheRestoredLedgerWasTrimmedPastThem(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, manual)
 	topic := srv.CreateTopic("orders", 0, "s")
 	srv.Publish(topic, "before")
 	backup := srv.Backup()
@@ -184,7 +191,7 @@ func TestMessagesComeBackAfterTheRestoredLedgerWasTrimmedPastThem(t *testing.T) 
 
 func TestAnInterruptedRecoveryChangesNothingAndCanBeRepeated(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, manual)
 	topic := srv.CreateTopic("orders", 0, "s")
 	backup := srv.Backup()
 	srv.Publish(topic, "a", "b")
@@ -214,7 +221,7 @@ func TestAnInterruptedRecoveryChangesNothingAndCanBeRepeated(t *testing.T) {
 
 func TestARecoveryWaitsForPublishesThatAHandoverWouldNot(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, manual)
 	topic := srv.CreateTopic("orders", 0, "s")
 	backup := srv.Backup()
 	srv.Publish(topic, "lost")
@@ -235,7 +242,7 @@ func TestARecoveryWaitsForPublishesThatAHandoverWouldNot(t *testing.T) {
 
 func TestARestoreThatWasNotNoticedIsRecoveredToo(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, manual)
 	topic := srv.CreateTopic("orders", 0, "s")
 	srv.Publish(topic, "before")
 	taken, backup := time.Now(), srv.Backup()
@@ -259,7 +266,7 @@ func TestARestoreThatWasNotNoticedIsRecoveredToo(t *testing.T) {
 
 func TestAChangeThatTheBackupCaughtIsNotUndone(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, manual)
 	topic := srv.CreateTopic("orders", 0)
 	srv.Expect(204, "POST", topic+"/inactiveTopicPolicies",
 		`{"inactiveTopicDeleteMode":"delete_when_no_subscriptions","maxInactiveDurationSeconds":3600,"deleteWhileInactive":true}`)
@@ -289,7 +296,7 @@ func TestAChangeThatTheBackupCaughtIsNotUndone(t *testing.T) {
 
 func TestNothingLapsesWhileClientsAreKeptAwayForARecovery(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, manual)
 	topic := srv.CreateTopic("orders", 0, "s")
 	srv.CreateTopic("other", 0)
 	srv.Expect(204, "POST", "/admin/v2/namespaces/public/default/subscriptionExpirationTime", "10")
@@ -313,7 +320,7 @@ func TestNothingLapsesWhileClientsAreKeptAwayForARecovery(t *testing.T) {
 
 func TestAProjectThatCannotBeListedHoldsUpNoRecovery(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, manual)
 	srv.CreateTopic("orders", 0, "s")
 	require.Empty(t, survey(srv).Unlisted)
 	srv.PubSub.Faults().Intercept("ListSubscriptions", func(context.Context, any) error { return status.Error(codes.PermissionDenied, "injected fault") })
@@ -326,7 +333,7 @@ func TestAProjectThatCannotBeListedHoldsUpNoRecovery(t *testing.T) {
 
 func TestALiteTopicCatchesUpUnderItsOldIDs(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, manual)
 	srv.UseLite()
 	topic := srv.CreateTopic("orders", 0, "s")
 	srv.Publish(topic, "before")
@@ -344,7 +351,7 @@ func TestALiteTopicCatchesUpUnderItsOldIDs(t *testing.T) {
 
 func TestAMoveThatTheBackupCaughtKeepsWhatItMade(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, manual)
 	srv.UseLite()
 	topic := srv.CreateTopic("orders", 0, "s")
 	srv.Publish(topic, "on Lite")
@@ -377,7 +384,7 @@ func TestAMoveThatTheBackupCaughtKeepsWhatItMade(t *testing.T) {
 
 func TestOffsetsThatWereReadBeforeTheRestoreHoldAgain(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, manual)
 	topic := srv.CreateTopic("orders", 0, "s")
 	latest := func() string {
 		var offsets struct{ Latest map[string]any }

@@ -1,8 +1,9 @@
-// Package recovery rebuilds ledgers after the database has been restored from an older backup.
+// Package recovery brings back what the database lacks after it has been restored from an older backup.
 //
-// Every message at Pub/Sub carries its position. A topic's owner reads each partition from where the backup ended,
-// notes the positions that the ledger lacks, and splices them in. The topic stays in use until that last step, which
-// is a transaction. Nothing else is stored, so a recovery that is interrupted or repeated does no harm.
+// Every resource at Pub/Sub says in its labels what it was made for, so those that the catalog lacks are taken back
+// first. Every message there carries its position. A topic's owner reads each partition from where the backup ended,
+// notes the positions that the ledger lacks, and splices them in. The topic stays in use until that last step. Each
+// step is a transaction that works from what is still lacking, so a recovery that is interrupted or repeated does no harm.
 package recovery
 
 import (
@@ -16,6 +17,7 @@ import (
 	"github.com/pulsub/pulsub/internal/keylock"
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/relay"
 	"github.com/pulsub/pulsub/internal/topics"
 )
 
@@ -57,6 +59,10 @@ type Result struct {
 type Service struct {
 	owner        *owner.Owner
 	changes      *topics.Service
+	relay        *relay.Relay
+	manual       bool
+	takingBack   keylock.Locks[struct{}]
+	probed       sync.Map
 	slots, scans *semaphore.Weighted
 	recovering   keylock.Locks[pulsar.Topic]
 	ctx          context.Context
@@ -75,12 +81,18 @@ type job struct {
 	done   chan struct{}
 	result Result
 	err    error
+	// isRepeat is set for the second reading of the topic.
+	isRepeat bool
 }
 
-// New does nothing until it is asked.
-func New(o *owner.Owner, changes *topics.Service) *Service {
-	s := &Service{owner: o, changes: changes, slots: semaphore.NewWeighted(MaxTopics), scans: semaphore.NewWeighted(maxScans), jobs: map[Request]*job{}}
+// Start recovers whenever a restore is noticed. If it is manual, which is for tests, it does so only when it is asked.
+func Start(o *owner.Owner, changes *topics.Service, anywhere *relay.Relay, manual bool) *Service {
+	s := &Service{
+		owner: o, changes: changes, relay: anywhere, manual: manual,
+		slots: semaphore.NewWeighted(MaxTopics), scans: semaphore.NewWeighted(maxScans), jobs: map[Request]*job{},
+	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
+	s.tasks.Go(func() { s.lead(s.ctx) })
 	return s
 }
 

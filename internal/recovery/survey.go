@@ -10,15 +10,21 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/clusters"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/topics"
 	"github.com/pulsub/pulsub/store"
 	"github.com/pulsub/pulsub/translate"
 )
 
+var allNamespaces pulsar.Namespace
+
 // Survey is how the database and the backends differ.
 type Survey struct {
-	// Restored says that the break in service which ended at ResumedAt is known to have been a restore or a failover.
+	// Restored says that the break in service which ended at ResumedAt is known to have been a restore or a failover,
+	// and Suspected that this is still being found out.
 	Restored    bool      `json:"restored"`
+	Suspected   bool      `json:"suspected"`
 	ResumedAt   time.Time `json:"resumedAt"`
 	Unrecovered int       `json:"unrecoveredPartitions"`
 	Topics      []string  `json:"topics"`
@@ -27,6 +33,11 @@ type Survey struct {
 	Missing []Missing        `json:"missing"`
 	// Unlisted says why places could not be listed. Those two leave them out.
 	Unlisted []string `json:"unlisted,omitempty"`
+	// Recovered is what has come back since the last restore, in all namespaces, and ToTakeBack what of Unknown can.
+	Recovered  store.Recovered `json:"recovered"`
+	ToTakeBack store.Recovered `json:"toTakeBack"`
+	// Losses cannot, and have not been accepted.
+	Losses []store.Loss `json:"losses"`
 }
 
 // Missing is a partition, or a subscription in one.
@@ -35,82 +46,115 @@ type Missing struct {
 	Subscription string `json:"subscription,omitempty"`
 }
 
+// inspection is a Survey with what it was made from.
+type inspection struct {
+	Survey
+	namespace pulsar.Namespace
+	latest    store.Break
+	// held is what the places have, and asked the outcome of listing each. outage is one that may pass.
+	held   map[string]backend.Listed
+	where  map[string]store.Placement
+	asked  map[backend.Backend]error
+	outage error
+	known  []*store.Topic
+	strays []*stray
+
+	// A plan gives these. left includes what has been accepted.
+	found []*topics.Found
+	left  []store.Loss
+}
+
 // Survey covers one namespace, or for the zero value all. It changes nothing.
 func (s *Service) Survey(ctx context.Context, namespace pulsar.Namespace) (Survey, error) {
-	latest, err := s.owner.Store.LatestBreak(ctx)
-	if err := cmp.Or(err, s.owner.Catalog.Sync(ctx)); err != nil {
+	in, err := s.planned(ctx, namespace)
+	if err != nil {
 		return Survey{}, err
 	}
-	survey := Survey{
-		Restored: latest.Restored, ResumedAt: time.UnixMicro(latest.ResumedAt).UTC(), Unrecovered: latest.Unrecovered,
-		Topics: []string{}, Unknown: []backend.Listed{}, Missing: []Missing{},
+	return in.Survey, nil
+}
+
+func (s *Service) planned(ctx context.Context, namespace pulsar.Namespace) (*inspection, error) {
+	latest, err := s.owner.Store.LatestBreak(ctx)
+	if err != nil {
+		return nil, err
 	}
-	topics, prefix := s.owner.Catalog.Topics(), ""
-	if namespace != (pulsar.Namespace{}) {
-		if s.owner.Catalog.Namespace(namespace) == nil {
-			return Survey{}, pulsar.Refuse(pulsar.NotFound, "Namespace %s does not exist", namespace)
-		}
-		topics = slices.DeleteFunc(slices.Clone(topics), func(t *store.Topic) bool { return t.Name.Namespace != namespace })
-		prefix = translate.NamespacePrefix(namespace.String())
+	in, err := s.inspect(ctx, latest, namespace)
+	if err != nil {
+		return nil, err
+	}
+	if namespace != allNamespaces && len(in.strays) == 0 && s.owner.Catalog.Namespace(namespace) == nil {
+		return nil, pulsar.Refuse(pulsar.NotFound, "Namespace %s does not exist", namespace)
+	}
+	return in, s.plan(ctx, in)
+}
+
+func (s *Service) inspect(ctx context.Context, latest store.Break, namespace pulsar.Namespace) (*inspection, error) {
+	if err := s.owner.Catalog.Sync(ctx); err != nil {
+		return nil, err
+	}
+	in := &inspection{
+		Survey: Survey{
+			Restored: latest.Restored, Suspected: latest.Suspected, ResumedAt: time.UnixMicro(latest.ResumedAt).UTC(), Unrecovered: latest.Unrecovered,
+			Topics: []string{}, Unknown: []backend.Listed{}, Missing: []Missing{}, Recovered: latest.Recovered, Losses: []store.Loss{},
+		},
+		namespace: namespace, latest: latest,
+		held: map[string]backend.Listed{}, where: map[string]store.Placement{}, asked: map[backend.Backend]error{},
 	}
 	// A place that is out of reach must not keep the others' topics from being recovered.
-	places := inventories{held: map[string]backend.Listed{}, failures: map[backend.Backend]error{}}
-	if err := s.owner.Backends.Each(func(reached backend.Backend) error { survey.isListed(places.add(ctx, reached)); return nil }); err != nil {
-		return Survey{}, err
-	}
-	held := places.held
-	for _, topic := range topics {
-		survey.Topics = append(survey.Topics, topic.Name.String())
-		reached, err := s.owner.Backends.At(topic.Placement)
-		if err == nil {
-			err = places.add(ctx, reached)
+	backends := s.owner.Backends
+	for _, cluster := range backends.Configured() {
+		if !backends.IsImplied(cluster) {
+			in.isListed(in.list(ctx, backends, backends.Place(cluster)))
+		} else if latest.Restored {
+			_ = in.list(ctx, backends, backends.Place(cluster)) // It need not exist, but may have been used since the backup.
 		}
-		if !survey.isListed(err) {
+	}
+	for _, topic := range s.owner.Catalog.Topics() {
+		if namespace != allNamespaces && topic.Name.Namespace != namespace {
+			continue
+		}
+		if in.Topics = append(in.Topics, topic.Name.String()); !in.isListed(in.list(ctx, backends, topic.Placement)) {
 			continue
 		}
 		for _, r := range topic.Resources() {
-			if _, found := held[r.ID]; !found && r.Partition >= pulsar.NoPartition {
-				survey.Missing = append(survey.Missing, Missing{Topic: topic.Name.Partition(r.Partition).String(), Subscription: r.Subscription})
+			if _, found := in.held[r.ID]; !found && r.Partition >= pulsar.NoPartition {
+				in.Missing = append(in.Missing, Missing{Topic: topic.Name.Partition(r.Partition).String(), Subscription: r.Subscription})
 			}
 		}
 	}
-	if err := s.dropKnown(ctx, held); err != nil {
-		return Survey{}, err
-	}
-	for _, id := range slices.Sorted(maps.Keys(held)) {
-		if translate.IsOwnedID(id) && strings.HasPrefix(id, prefix) {
-			survey.Unknown = append(survey.Unknown, held[id])
-		}
-	}
-	slices.Sort(survey.Topics)
-	slices.SortFunc(survey.Missing, func(a, b Missing) int {
+	slices.Sort(in.Topics)
+	slices.SortFunc(in.Missing, func(a, b Missing) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Subscription, b.Subscription))
 	})
-	return survey, nil
+	return in, s.findStrays(ctx, in)
 }
 
 // isListed takes the outcome of listing a place, and notes a failure.
-func (s *Survey) isListed(err error) bool {
-	if err != nil && !slices.Contains(s.Unlisted, err.Error()) {
-		s.Unlisted = append(s.Unlisted, err.Error())
+func (in *inspection) isListed(err error) bool {
+	if errors.Is(err, backend.ErrUnavailable) {
+		in.outage = err
+	}
+	if err != nil && !slices.Contains(in.Unlisted, err.Error()) {
+		in.Unlisted = append(in.Unlisted, err.Error())
 	}
 	return err == nil
 }
 
-// inventories is what the places hold. Each is asked once.
-type inventories struct {
-	held     map[string]backend.Listed
-	failures map[backend.Backend]error
-}
-
-func (i inventories) add(ctx context.Context, reached backend.Backend) error {
-	err, asked := i.failures[reached]
+// list asks each place once.
+func (in *inspection) list(ctx context.Context, backends *clusters.Backends, place store.Placement) error {
+	reached, err := backends.At(place)
+	if err != nil {
+		return err
+	}
+	err, asked := in.asked[reached]
 	if !asked {
 		var found map[string]backend.Listed
 		if found, err = inventory(ctx, reached); err == nil {
-			maps.Copy(i.held, found)
+			for id, listed := range found {
+				in.held[id], in.where[id] = listed, place
+			}
 		}
-		i.failures[reached] = err
+		in.asked[reached] = err
 	}
 	return err
 }
@@ -127,20 +171,34 @@ func inventory(ctx context.Context, reached backend.Backend) (map[string]backend
 	return found, err
 }
 
-// dropKnown reads the changes before the catalog, so that a resource which goes from one to the other is seen.
-func (s *Service) dropKnown(ctx context.Context, held map[string]backend.Listed) error {
-	known, err := s.owner.Store.ResourcesInTransit(ctx)
+// findStrays reads the changes before the catalog, so that a resource which goes from one to the other is seen.
+func (s *Service) findStrays(ctx context.Context, in *inspection) error {
+	named, err := s.owner.Store.ResourcesInTransit(ctx)
 	if err := errors.Join(err, s.owner.Catalog.Sync(ctx)); err != nil {
 		return err
 	}
-	for _, topic := range s.owner.Catalog.Topics() {
+	in.known = s.owner.Catalog.Topics()
+	for _, topic := range in.known {
 		for _, r := range topic.Resources() {
-			known = append(known, r.ID)
+			named = append(named, r.ID)
+		}
+		for _, draining := range topic.Backing.Draining {
+			named = append(named, draining.Topic, draining.Subscription)
 		}
 	}
-	for _, id := range known {
+	unknown, prefix := maps.Clone(in.held), ""
+	for _, id := range named {
 		whole, _ := backend.WholeOf(id)
-		delete(held, whole)
+		delete(unknown, whole)
+	}
+	if in.namespace != allNamespaces {
+		prefix = translate.NamespacePrefix(in.namespace.String())
+	}
+	for _, id := range slices.Sorted(maps.Keys(unknown)) {
+		if listed := unknown[id]; translate.IsOwnedID(id) && strings.HasPrefix(id, prefix) {
+			in.Unknown = append(in.Unknown, listed)
+			in.strays = append(in.strays, &stray{Listed: listed, id: id, origin: store.OriginOf(listed), placement: in.where[id]})
+		}
 	}
 	return nil
 }

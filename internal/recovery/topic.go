@@ -17,6 +17,17 @@ import (
 	"github.com/pulsub/pulsub/store"
 )
 
+// errResent has a topic read once more. By then the sequence ids have been raised, so that no more repeats can come.
+var errResent = errors.New("a producer may have sent found messages again after they were read")
+
+func partitionIDs(topic *store.Topic) []int64 {
+	ids := make([]int64, len(topic.Partitions))
+	for i, p := range topic.Partitions {
+		ids[i] = p.ID
+	}
+	return ids
+}
+
 func (j *job) run(ctx context.Context, name pulsar.Topic) error {
 	unlock, err := j.recovering.Lock(ctx, name)
 	if err != nil {
@@ -27,6 +38,14 @@ func (j *job) run(ctx context.Context, name pulsar.Topic) error {
 		return err
 	}
 	defer j.slots.Release(1)
+	if err = j.attempt(ctx, name); errors.Is(err, errResent) {
+		j.result, j.isRepeat = Result{Topic: j.Topic}, true
+		err = j.attempt(ctx, name)
+	}
+	return err
+}
+
+func (j *job) attempt(ctx context.Context, name pulsar.Topic) error {
 	target, err := j.owner.Catalog.Resolve(ctx, name)
 	if err != nil {
 		return err
@@ -37,10 +56,7 @@ func (j *job) run(ctx context.Context, name pulsar.Topic) error {
 	}
 	defer topic.Pin()() // Another owner would have to read it all again.
 	meta := topic.Meta()
-	ids := make([]int64, len(meta.Partitions))
-	for i, p := range meta.Partitions {
-		ids[i] = p.ID
-	}
+	ids := partitionIDs(meta)
 	if meta.Placement.IsLite() {
 		err = j.catchUp(ctx, topic, meta)
 	} else {
@@ -78,7 +94,7 @@ func (j *job) catchUp(ctx context.Context, topic *owner.Topic, meta *store.Topic
 func (j *job) rebuild(ctx context.Context, topic *owner.Topic, meta *store.Topic, ids []int64) error {
 	db := j.owner.Store
 	latest, breakErr := db.LatestBreak(ctx)
-	lacking, lackingErr := db.UnrecoveredFrom(ctx, ids)
+	lacking, lackingErr := db.Lacks(ctx, ids)
 	reached, err := j.owner.Backends.At(meta.Placement)
 	if err := errors.Join(breakErr, lackingErr, err); err != nil {
 		return err
@@ -102,7 +118,10 @@ func (j *job) rebuild(ctx context.Context, topic *owner.Topic, meta *store.Topic
 		if log == nil {
 			return ledger.ErrClosed
 		}
-		s := &scan{job: j, topic: topic, meta: meta, partition: p, log: log, backend: reached, finds: finds}
+		if err := log.NoteRetention(lacking[p.ID].Retention); err != nil {
+			return err
+		}
+		s := &scan{job: j, topic: topic, meta: meta, partition: p, log: log, backend: reached, finds: finds, deduplicates: topic.Policies().Deduplication}
 		s.aim(latest, lacking)
 		scans = append(scans, s)
 	}
@@ -113,11 +132,16 @@ func (j *job) rebuild(ctx context.Context, topic *owner.Topic, meta *store.Topic
 	if err := group.Wait(); err != nil {
 		return err
 	}
+	var losses []store.Loss
 	for _, s := range scans {
-		s.tally(&j.result)
+		losses = append(losses, s.tally(&j.result)...)
 	}
-	if scans = slices.DeleteFunc(scans, func(s *scan) bool { return len(s.patches) == 0 }); j.DryRun || len(scans) == 0 {
+	if scans = slices.DeleteFunc(scans, func(s *scan) bool { return len(s.patches)+len(s.beginnings) == 0 }); j.DryRun || len(scans) == 0 {
 		return nil
+	}
+	// After the splice nothing shows them any more.
+	if err := db.LossesAdd(ctx, losses); err != nil {
+		return err
 	}
 	var rewinds []func() error
 	// A subscription that was being created meanwhile would get a cursor from before the splice.
@@ -136,6 +160,9 @@ func (j *job) spliceAll(ctx context.Context, scans []*scan) (rewinds []func() er
 	if err := j.owner.Catalog.Sync(ctx); err != nil {
 		return nil, err
 	}
+	if err := j.raiseSequences(ctx, scans); err != nil {
+		return nil, err
+	}
 	for _, s := range scans {
 		for _, patch := range slices.Backward(s.patches) {
 			if err := s.splice(ctx, patch); err != nil {
@@ -143,6 +170,9 @@ func (j *job) spliceAll(ctx context.Context, scans []*scan) (rewinds []func() er
 			}
 		}
 		log, cursors, err := s.stored(ctx)
+		if err == nil {
+			err = s.place(ctx, log, cursors)
+		}
 		if err != nil {
 			return rewinds, err
 		}
@@ -155,6 +185,45 @@ func (j *job) spliceAll(ctx context.Context, scans []*scan) (rewinds []func() er
 		}
 	}
 	return rewinds, nil
+}
+
+func (j *job) raiseSequences(ctx context.Context, scans []*scan) (resent error) {
+	for _, s := range scans {
+		if !s.deduplicates {
+			continue
+		}
+		unseen, err := s.finds.RaiseSequences(ctx, s.topic.Lease, s.partition.ID, time.Now().Add(-ledger.SequenceLife))
+		if err != nil {
+			return err
+		}
+		if unseen && !j.isRepeat {
+			resent = errResent
+		}
+	}
+	return resent
+}
+
+// place moves the cursors of the subscriptions that were taken back past what was published before they began.
+func (s *scan) place(ctx context.Context, log *ledger.Log, cursors map[*store.Subscription]store.Cursor) error {
+	var placed []store.Cursor
+	for sub, stored := range cursors {
+		began, isNew := s.beginnings[sub.ID]
+		if !isNew {
+			continue
+		}
+		first, _, atErr := log.At(ctx, max(log.OffsetFrom(began), log.Start().Offset))
+		c, err := cursor.Load(stored.Mark, stored.Ranges)
+		if err := errors.Join(atErr, err); err != nil {
+			return err
+		}
+		c.SkipTo(first)
+		stored.Mark, stored.Ranges = c.Mark(), c.PackRanges()
+		cursors[sub], placed = stored, append(placed, stored)
+	}
+	if len(placed) == 0 {
+		return nil
+	}
+	return s.finds.Place(ctx, s.topic.Lease, placed)
 }
 
 // rewind only saves time: a dispatcher that misses a message seeks by itself.
@@ -233,12 +302,4 @@ func makeRoom(ctx context.Context, log *ledger.Log, stored store.Cursor, splice 
 	})
 	stored.Mark, stored.Ranges = c.Mark(), c.PackRanges()
 	return stored, err
-}
-
-// quietFor is how long a partition must send nothing of interest to count as read. Google gives a seek up to a minute.
-func quietFor(placement store.Placement) time.Duration {
-	if placement.StandIn {
-		return time.Second
-	}
-	return time.Minute
 }

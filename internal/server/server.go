@@ -41,6 +41,8 @@ const (
 	// standInProject is the project of the embedded service and of emulators, unless one is given.
 	standInProject = "local"
 	reconcileEvery = 5 * time.Second
+	// suspectAfter is the silence of all replicas in which someone could have put back a copy of the database's files.
+	suspectAfter = 3 * time.Second
 	// maxHeaderBytes holds a path whose names are all of the greatest length, in four-byte characters, escaped twice.
 	maxHeaderBytes = 64 << 10
 )
@@ -55,6 +57,9 @@ type Options struct {
 	// FiguresEvery is how often replicas share their figures, and how often the history is sampled.
 	FiguresEvery time.Duration
 	Sticky       bool
+	// SuspectAfter stands in for suspectAfter, and ManualRecovery leaves a restore to pulsub recover.
+	SuspectAfter   time.Duration
+	ManualRecovery bool
 }
 
 // Server is a running replica.
@@ -150,6 +155,7 @@ func (s *Server) start(ctx context.Context, o Options) (err error) {
 	s.Owner, err = owner.Start(ctx, owner.Config{
 		Store: db, Catalog: metadata, Backends: backends, URL: o.advertisedURL(listener.Addr()), ReadAhead: dispatch.NewReadAhead(o.MaxReadAheadMB << 20),
 		Sticky: o.Sticky, Retention: o.Retention, SampleLife: o.SampleLife, Timing: cmp.Or(o.Timing, dispatch.DefaultTiming), Logger: o.Logger,
+		SuspectAfter: o.suspicion(),
 	})
 	if err != nil {
 		return err
@@ -177,7 +183,7 @@ func (s *Server) start(ctx context.Context, o Options) (err error) {
 	s.onStop(recorder.Close)
 	moves := move.Start(s.Owner, changes)
 	s.onStop(moves.Close)
-	recoveries := recovery.New(s.Owner, changes)
+	recoveries := recovery.Start(s.Owner, changes, anywhere, o.ManualRecovery)
 	s.onStop(recoveries.Close)
 
 	probes := health.New(metadata, s.Owner, backends)
@@ -220,6 +226,16 @@ func (s *Server) startWorkers(o Options, home clusters.Site, anywhere *relay.Rel
 	}
 	s.stops = append(s.stops, func(context.Context) error { return reach.Close() })
 	return workers.Start(workers.Config{Store: s.Owner.Store, Owner: s.Owner, Reach: reach, Auth: authority, Logger: o.Logger}), nil
+}
+
+// suspicion is zero if only the embedded service holds messages: a copy of the database's files takes those back too.
+func (o Options) suspicion() time.Duration {
+	for _, site := range o.Sites() {
+		if !site.IsEmbedded() {
+			return cmp.Or(o.SuspectAfter, suspectAfter)
+		}
+	}
+	return 0
 }
 
 // shareOf gives one of so many equal parts of the time that ctx has left.

@@ -74,6 +74,9 @@ type planner func(ctx context.Context, target catalog.Target) (*change, error)
 
 // run plans and applies a change, again if the topic changes in between.
 func (s *Service) run(ctx context.Context, name pulsar.Topic, plan planner) (Outcome, error) {
+	if err := s.awaitSurvey(ctx); err != nil {
+		return Outcome{}, err
+	}
 	waiting, cancel := context.WithTimeoutCause(ctx, turnTimeout, errBusy)
 	defer cancel()
 	parent, _ := name.Split()

@@ -106,7 +106,7 @@ func (r repair) restoreTopic(ctx context.Context, resource store.Resource) error
 		return nil // It may have new messages by now.
 	}
 	if resource.Partition == store.IngestPartition {
-		return r.reached.CreateTopic(ctx, resource.ID, ingest.Retention)
+		return originAgain(r.topic, resource).On(r.reached).CreateTopic(ctx, resource.ID, ingest.Retention)
 	}
 	if err := r.owned.Discard(ctx, resource.Partition); err != nil {
 		return err
@@ -115,7 +115,7 @@ func (r repair) restoreTopic(ctx context.Context, resource store.Resource) error
 	if log == nil {
 		return store.ErrTopicChanged
 	}
-	return r.reached.CreateTopic(ctx, resource.ID, log.Period())
+	return originAgain(r.topic, resource).On(r.reached).CreateTopic(ctx, resource.ID, log.Period())
 }
 
 func (r repair) restoreSubscription(ctx context.Context, resource store.Resource) error {
@@ -125,7 +125,7 @@ func (r repair) restoreSubscription(ctx context.Context, resource store.Resource
 			return err
 		}
 	}
-	if err := r.reached.CreateSubscription(ctx, topicOf(r.topic, resource), resource.ID); err != nil {
+	if err := originAgain(r.topic, resource).On(r.reached).CreateSubscription(ctx, topicOf(r.topic, resource), resource.ID); err != nil {
 		return err
 	}
 	if resource.Partition == store.IngestPartition {

@@ -12,6 +12,7 @@ import (
 	"github.com/pulsub/pulsub/internal/catalog"
 	"github.com/pulsub/pulsub/internal/ledger"
 	"github.com/pulsub/pulsub/internal/policy"
+	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 	"github.com/pulsub/pulsub/translate"
 )
@@ -39,11 +40,11 @@ func (c *change) roles() (roles []role) {
 	return roles
 }
 
-// nameResources names what a change makes. It keeps the names of a failed attempt where it needs the same,
+// nameResources names what a change makes. It keeps the names of a failed attempt at the same,
 // since those may exist already. All other names are new, so none is ever used again after a delete.
 func (s *Service) nameResources(c *change, inherited store.Resources) (wanted, unwanted store.Resources) {
 	reusable := map[role]store.Resource{}
-	if c.fits(inherited) {
+	if wanted.Plan = c.digest(); c.fits(inherited) && wanted.Plan == inherited.Plan {
 		for _, resource := range inherited.List {
 			reusable[role{resource.Partition, resource.Subscription}] = resource
 		}
@@ -137,40 +138,47 @@ func (s *Service) makeResources(ctx context.Context, c *change, ids resourceIDs)
 }
 
 func (s *Service) makeEach(ctx context.Context, reached backend.Backend, c *change, ids resourceIDs) error {
+	origins := newOrigins(c, ids)
 	err := inParallel(ctx, c.partitions, func(ctx context.Context, index int) error {
-		return reached.CreateTopic(ctx, ids.topic(index), s.Retention)
+		return origins.ofTopic(index).On(reached).CreateTopic(ctx, ids.topic(index), s.Retention)
 	})
 	if err == nil {
 		err = inParallel(ctx, c.subscriptions, func(ctx context.Context, sub *subscription) error {
 			id := ids.subscription(sub.Partition, sub.Name)
-			if err := reached.CreateSubscription(ctx, ids.topic(sub.Partition), id); err != nil || sub.log == nil {
+			if err := origins.ofSubscription(sub).On(reached).CreateSubscription(ctx, ids.topic(sub.Partition), id); err != nil || sub.log == nil {
 				return err
 			}
 			return sub.start(ctx, id)
 		})
 	}
 	if err == nil && c.addIngest {
-		err = makeIngest(ctx, reached, ids.ingest())
+		err = makeIngest(ctx, origins.ofTopic(store.IngestPartition).On(reached), ids.ingest())
 	}
 	return err
 }
 
 // start finds a new subscription's first message, and has the backend go back for it if it is not a future one.
-func (sub *subscription) start(ctx context.Context, id string) error {
+func (sub *subscription) start(ctx context.Context, id string) (err error) {
 	limited, cancel := context.WithTimeout(ctx, ledger.CatchUpWait)
 	defer cancel()
 	if err := sub.log.CatchUp(limited); err != nil {
 		return err
 	}
 	sub.log.Settle()
-	earliest, err := sub.log.Earliest(ctx, time.Now())
-	if err != nil {
-		return err
-	}
-	if sub.Mark, _, err = sub.log.At(ctx, max(sub.log.OffsetFrom(sub.from), earliest.Offset)); err != nil {
+	if sub.Mark, err = firstFrom(ctx, sub.log, sub.from); err != nil {
 		return err
 	}
 	return sub.log.Rewind(ctx, id, sub.Mark.Offset, ledger.Aim{Direct: policy.Direct.IsOn(sub.Properties)})
+}
+
+// firstFrom is the point before the first message at or after a position that the backend still holds.
+func firstFrom(ctx context.Context, log *ledger.Log, from pulsar.Position) (store.Point, error) {
+	earliest, err := log.Earliest(ctx, time.Now())
+	if err != nil {
+		return earliest, err
+	}
+	first, _, err := log.At(ctx, max(log.OffsetFrom(from), earliest.Offset))
+	return first, err
 }
 
 // removeResources removes subscriptions first, which would otherwise outlive their topics.

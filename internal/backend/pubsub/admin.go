@@ -3,6 +3,7 @@ package pubsub
 import (
 	"context"
 	"errors"
+	"maps"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
@@ -14,13 +15,31 @@ import (
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/backend/remote"
+	"github.com/pulsub/pulsub/translate"
 )
 
 // ackDeadlineSeconds is for Google's own clients. pulsub's streams set theirs.
 const ackDeadlineSeconds = 60
 
+// labelling is a Backend that gives what it creates other labels.
+type labelling struct {
+	*Backend
+	labels map[string]string
+}
+
+// WithOrigin implements backend.Labeller.
+func (b *Backend) WithOrigin(record []byte) backend.Backend {
+	labels := translate.OriginLabels(record)
+	maps.Copy(labels, b.labels)
+	return labelling{b, labels}
+}
+
 // CreateTopic implements backend.Backend. A topic that exists keeps the retention it has.
 func (b *Backend) CreateTopic(ctx context.Context, topic string, retention time.Duration) error {
+	return labelling{b, b.labels}.CreateTopic(ctx, topic, retention)
+}
+
+func (b labelling) CreateTopic(ctx context.Context, topic string, retention time.Duration) error {
 	err := call(ctx, b.admin, &b.topics, topic, func(ctx context.Context, client topicClient) error {
 		_, err := client.CreateTopic(ctx, &pubsubpb.Topic{
 			Name:                     b.TopicPath(topic),
@@ -54,6 +73,10 @@ func (b *Backend) DeleteTopic(ctx context.Context, topic string) error {
 
 // CreateSubscription implements backend.Backend.
 func (b *Backend) CreateSubscription(ctx context.Context, topic, subscription string) error {
+	return labelling{b, b.labels}.CreateSubscription(ctx, topic, subscription)
+}
+
+func (b labelling) CreateSubscription(ctx context.Context, topic, subscription string) error {
 	if err := checkOwned(topic); err != nil {
 		return remote.Describe("create subscription", subscription, err)
 	}

@@ -34,6 +34,7 @@ func (b *Backend) Labelled(ctx context.Context) (map[string]backend.Listed, erro
 				return
 			}
 		}
+		listed.Origin = translate.OriginIn(labels)
 		found[id] = listed
 	})
 }
@@ -46,7 +47,9 @@ func (b *Backend) each(ctx context.Context, visit func(id string, listed backend
 	}
 	err := remote.EachListed(ctx, b.admin, &b.topics, listPageSize, func(ctx context.Context, client topicClient) iterator.Pageable {
 		return client.ListTopics(ctx, &pubsubpb.ListTopicsRequest{Project: b.project})
-	}, func(topic *pubsubpb.Topic) { note(backend.Listed{Path: topic.GetName()}, topic.GetLabels()) })
+	}, func(topic *pubsubpb.Topic) {
+		note(backend.Listed{Path: topic.GetName(), Retention: topic.GetMessageRetentionDuration().AsDuration()}, topic.GetLabels())
+	})
 	if err != nil {
 		return remote.Describe("list the topics of", b.project, err)
 	}

@@ -1,0 +1,142 @@
+package recovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pulsub/pulsub/store"
+)
+
+const (
+	// Path is the route of the survey and of one topic's recovery. Below it, ResourcesPath takes resources back, and
+	// AcceptedPath gives up on losses.
+	Path          = "/pulsub/v1/recovery"
+	ResourcesPath = Path + "/resources"
+	AcceptedPath  = Path + "/accepted-losses"
+
+	lookEvery = time.Second
+	// The longest pauses between two steps: after a fault, and while only an operator can help.
+	faultPause     = 30 * time.Second
+	leftoversPause = 5 * time.Minute
+)
+
+// pacing spaces the steps of a recovery. While they change nothing, the pause between them doubles.
+type pacing struct {
+	stage   store.Break
+	version store.Version
+	pause   time.Duration
+	due     time.Time
+}
+
+func (p *pacing) isDue(stage store.Break, version store.Version) bool {
+	if !isSameStage(stage, p.stage) {
+		p.stage, p.pause, p.due = stage, 0, time.Time{}
+	}
+	// A delete may have freed a name that something waits for.
+	if soon := time.Now().Add(faultPause); version != p.version && p.due.After(soon) {
+		p.due = soon
+	}
+	p.version = version
+	return time.Now().After(p.due)
+}
+
+func (p *pacing) postpone(longest time.Duration) {
+	p.pause = min(max(2*p.pause, lookEvery), longest)
+	p.due = time.Now().Add(p.pause)
+}
+
+// lead recovers from a restore without being asked, on one replica at a time, until nothing is left to do.
+func (s *Service) lead(ctx context.Context) {
+	var pace pacing
+	for ctx.Err() == nil {
+		latest, err := s.owner.Store.LatestBreak(ctx)
+		if err != nil || !hasWork(latest) || s.owner.Catalog.Sync(ctx) != nil || !pace.isDue(latest, s.owner.Catalog.Version()) || !s.leads(ctx) {
+			select {
+			case <-ctx.Done():
+			case <-time.After(lookEvery):
+			}
+			continue
+		}
+		if err = s.step(ctx, latest); err != nil && ctx.Err() == nil {
+			s.owner.Logger.Warn("recovering from a restore, or looking for one, failed; it is tried again", "error", err)
+		}
+		if err != nil || latest.AwaitsSurvey() {
+			pace.postpone(faultPause)
+		} else {
+			pace.postpone(leftoversPause)
+		}
+	}
+}
+
+func hasWork(b store.Break) bool {
+	return b.Suspected || b.AwaitsSurvey() || b.Unrecovered > 0 || b.LeftResources > 0
+}
+
+func isSameStage(a, b store.Break) bool {
+	return a.ResumedAt == b.ResumedAt && a.Suspected == b.Suspected && a.Surveyed == b.Surveyed && a.Unrecovered == b.Unrecovered
+}
+
+func (s *Service) leads(ctx context.Context) bool {
+	replica, err := s.owner.ReplicaID()
+	if err != nil {
+		return false
+	}
+	leads, _ := s.owner.Store.RecoveryLead(ctx, replica) // The owner reports a database that is out of reach.
+	return leads
+}
+
+func (s *Service) step(ctx context.Context, latest store.Break) (err error) {
+	switch {
+	case latest.Suspected:
+		return s.judge(ctx, latest)
+	case s.manual:
+		return s.owner.Store.SurveyFinish(ctx, latest, nil)
+	case latest.AwaitsSurvey():
+		s.owner.Logger.Warn("the database has been restored from a backup, or has failed over; recovering what it lacks from Google")
+	}
+	if latest.AwaitsSurvey() || latest.LeftResources > 0 {
+		_, err = s.TakeBack(ctx, allNamespaces)
+	}
+	// What is out of reach holds up no other topic.
+	return errors.Join(err, s.recoverAll(ctx))
+}
+
+func (s *Service) recoverAll(ctx context.Context) error {
+	names, err := s.owner.Store.TopicsToRecover(ctx)
+	if len(names) == 0 {
+		return err
+	}
+	var group errgroup.Group
+	var failed atomic.Int64
+	group.SetLimit(MaxTopics * (1 + len(s.owner.Peers())))
+	for _, name := range names {
+		group.Go(func() error {
+			err := s.recoverAnywhere(ctx, Request{Topic: name})
+			if err != nil {
+				failed.Add(1)
+				err = fmt.Errorf("%s: %w", name, err)
+			}
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return fmt.Errorf("%d of %d topics are not recovered, such as %w", failed.Load(), len(names), err)
+	}
+	s.owner.Logger.Info("recovered the topics' messages; pulsub recover tells the outcome", "topics", len(names))
+	return nil
+}
+
+func (s *Service) recoverAnywhere(ctx context.Context, request Request) error {
+	for ctx.Err() == nil {
+		result, err := s.Recover(ctx, request)
+		if err = s.relay.PostAtOwner(ctx, err, Path, request, &result); err != nil || result.Done {
+			return err
+		}
+	}
+	return ctx.Err()
+}
