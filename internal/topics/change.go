@@ -38,7 +38,9 @@ type change struct {
 	// edit, if set, alters the properties when ingest is added or removed.
 	edit func(map[string]string)
 
-	removeIngest        bool
+	removeIngest bool
+	// drained is an earlier ingest that has nothing left.
+	drained             store.Ingest
 	removeTopic         bool
 	removePartitions    []*store.Partition
 	removeSubscriptions []placedSubscription
@@ -261,10 +263,7 @@ func (s *Service) createsParents(namespace pulsar.Namespace) bool {
 
 // remove commits a delete with its tombstone.
 func (s *Service) remove(ctx context.Context, c *change, replica int64) (tombstones []*store.Tombstone, err error) {
-	var resources []store.Resource
-	if c.removeTopic || c.removeIngest {
-		resources = c.topic.Backing.Ingest.Resources()
-	}
+	resources := c.ingestFreed()
 	var partitionIDs, subscriptionIDs []int64
 	doomed := slices.Clone(c.removeSubscriptions)
 	for _, p := range c.removePartitions {
@@ -294,6 +293,8 @@ func (s *Service) remove(ctx context.Context, c *change, replica int64) (tombsto
 			tx.TopicDelete(c.topic.ID)
 		case c.removeIngest:
 			err = s.commitIngest(tx, c, c.topic.ID, store.Ingest{})
+		case c.drained != store.Ingest{}:
+			commitDrained(tx, c)
 		case len(partitionIDs) > 0:
 			tx.PartitionDelete(c.topic.ID, partitionIDs[0])
 		default:

@@ -11,6 +11,7 @@ import (
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/catalog"
 	"github.com/pulsub/pulsub/internal/ingest"
+	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
@@ -77,7 +78,9 @@ func makeIngest(ctx context.Context, reached backend.Backend, made store.Ingest)
 
 // commitIngest edits the properties as they are now: other edits do not wait for a change.
 func (s *Service) commitIngest(tx *store.Tx, c *change, topicID int64, next store.Ingest) error {
-	tx.TopicSetIngest(topicID, next)
+	if tx.TopicSetIngest(topicID, next); c.removeIngest {
+		tx.TopicSetDraining(topicID, c.topic.Backing.Ingests())
+	}
 	if c.edit == nil {
 		return nil
 	}
@@ -93,6 +96,21 @@ func (s *Service) commitIngest(tx *store.Tx, c *change, topicID int64, next stor
 	return nil
 }
 
+// ingestFreed is what a change removes of ingests. Switching off takes only the topic: its publishers get an
+// error from then on, and Google leaves the subscription its backlog.
+func (c *change) ingestFreed() (freed []store.Resource) {
+	switch {
+	case c.removeTopic:
+		for _, each := range c.topic.Backing.Ingests() {
+			freed = append(freed, each.Resources()...)
+		}
+		return freed
+	case c.removeIngest:
+		return store.Ingest{Topic: c.topic.Backing.Ingest.Topic}.Resources()
+	}
+	return store.Ingest{Subscription: c.drained.Subscription}.Resources()
+}
+
 // checkDrainable refuses to switch off an ingest whose messages only its topic still has.
 func (s *Service) checkDrainable(ctx context.Context, topic *store.Topic) error {
 	present := topic.Backing.Ingest
@@ -101,6 +119,36 @@ func (s *Service) checkDrainable(ctx context.Context, topic *store.Topic) error 
 		return errIngestLost
 	}
 	return err
+}
+
+// removeDrained deletes the subscriptions of earlier ingests that this replica has read to their end.
+func (s *Service) removeDrained(ctx context.Context) error {
+	var errs []error
+	for _, owned := range s.Owner.Owned() {
+		all, err := owned.DrainedIngests(ctx)
+		errs = append(errs, err)
+		for _, drained := range all {
+			topic := s.Catalog.TopicByID(owned.Lease.TopicID)
+			if topic == nil {
+				break
+			}
+			_, err := s.run(ctx, topic.Name, func(_ context.Context, target catalog.Target) (*change, error) {
+				if target.Topic == nil || !slices.Contains(target.Topic.Backing.Draining, drained) {
+					return nil, nil //nolint:nilnil // Nothing to do.
+				}
+				return &change{topic: target.Topic, drained: drained}, nil
+			})
+			if _, elsewhere := errors.AsType[*owner.ElsewhereError](err); !elsewhere {
+				errs = append(errs, err)
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func commitDrained(tx *store.Tx, c *change) {
+	tx.TopicSetDraining(c.topic.ID, slices.DeleteFunc(slices.Clone(c.topic.Backing.Draining), func(each store.Ingest) bool { return each == c.drained }))
+	tx.IngestProgressDelete(c.topic.ID, c.drained.Subscription)
 }
 
 // spareIngestBacklog keeps a repair from deleting a subscription that has outlived its ingest topic. That one is

@@ -21,7 +21,7 @@ const (
 
 func (s *Service) reconcile() {
 	for {
-		err := errors.Join(s.abandonIntents(s.ctx), s.removeNonDurable(s.ctx), s.RemoveLapsed(s.ctx, time.Now()))
+		err := errors.Join(s.abandonIntents(s.ctx), s.removeNonDurable(s.ctx), s.removeDrained(s.ctx), s.RemoveLapsed(s.ctx, time.Now()))
 		more, buryErr := s.buryDue(s.ctx)
 		if err := errors.Join(err, buryErr); err != nil && s.ctx.Err() == nil {
 			s.Logger.Warn("cleaning up after earlier changes failed; it is tried again", "error", err)

@@ -74,9 +74,8 @@ func (s *Service) nameResources(c *change, inherited store.Resources) (wanted, u
 		})
 	}
 	if c.addIngest {
-		name := c.topic.Name.String() + ".ingest"
-		want(ingestTopicRole, func(string) string { return translate.TopicID(installation, name, incarnation) })
-		want(ingestSubscriptionRole, func(string) string { return translate.SubscriptionID(installation, name, "pulsub", incarnation) })
+		want(ingestTopicRole, func(string) string { return translate.TopicID(installation, ingestName(c.topic), incarnation) })
+		want(ingestSubscriptionRole, func(string) string { return ingestSubscriptionID(installation, c.topic, incarnation) })
 	}
 	for _, resource := range inherited.List {
 		if !kept[resource.ID] {
