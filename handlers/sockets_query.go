@@ -100,9 +100,12 @@ func (q *socketQuery) idle(why string, names ...string) {
 // client is named by a parameter, else at random. Its address has a port, as that of a connection does.
 func (q *socketQuery) client(parameter string) (client pulsar.Client, named bool) {
 	name := q.text(parameter)
+	if !utf8.ValidString(name) {
+		q.refuse("%s must be UTF-8 text", parameter)
+	}
 	// A producer's name has no limit of its own: it counts in the size of its messages.
-	if len(name) > maxClientText && parameter != "producerName" || !utf8.ValidString(name) {
-		q.refuse("%s must be UTF-8 text of at most %d bytes", parameter, maxClientText)
+	if len(name) > maxClientText && parameter != "producerName" {
+		q.refuse("%s must be at most %d bytes", parameter, maxClientText)
 	}
 	client = q.request.client(cmp.Or(name, "socket-"+strings.ToLower(rand.Text()[:10])))
 	_, port, _ := net.SplitHostPort(q.request.gin.Request.RemoteAddr)

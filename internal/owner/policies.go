@@ -125,8 +125,8 @@ func (t *Topic) checkQuotas(ctx context.Context, log *ledger.Log) (hold bool, er
 func (t *Topic) checkMessages(p *Publication) error {
 	policies := t.Policies()
 	for i, message := range p.Messages {
-		if limit := policies.MaxMessageSize; limit > 0 && message.Size() > limit {
-			return pulsar.Refuse(pulsar.TooLarge, "Message %d of the request has %d bytes, above the topic's limit of %d, so none was stored", i+1, message.Size(), limit)
+		if limit := policies.MaxMessageSize; limit > 0 && p.sized(message).Exceeds(limit) {
+			return pulsar.Refuse(pulsar.TooLarge, "Message %d of the request has %d bytes, above the topic's limit of %d, so none was stored", i+1, p.sized(message).Size(), limit)
 		}
 		if limit := policies.MaxDelay; limit > 0 && !message.DeliverAt.IsZero() && time.Until(message.DeliverAt) > limit {
 			return pulsar.Refuse(pulsar.Invalid, "Message %d of the request is delayed beyond the topic's limit of %s, so none was stored", i+1, limit)

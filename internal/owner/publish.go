@@ -22,8 +22,6 @@ type Publication struct {
 	// Client's name is stored with each message.
 	Client   pulsar.Client
 	Messages []*pulsar.Message
-	// Enveloped has no effect.
-	Enveloped bool
 }
 
 // Result is a message's id once it is durable, or else why it is not.

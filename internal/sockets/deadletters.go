@@ -9,7 +9,6 @@ import (
 
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/translate"
 )
 
 // burialPause follows a failure, so that a dead-letter topic that takes nothing causes no busy loop.
@@ -56,13 +55,11 @@ func (c *consumer) joinDeadLetters(ctx context.Context) (err error) {
 
 // bury acknowledges each message once its dead letter is durable, and gives the others back.
 func (c *consumer) bury(ctx context.Context, batch []delivery) (failure error) {
-	results, failure := c.publishLetters(ctx, batch, true)
+	results, failure := c.publishLetters(ctx, batch)
 	// One letter above the topic's maxMessageSize fails the whole call. Only the topic's owner knows the limit.
-	if refusal, ok := errors.AsType[*pulsar.Error](failure); ok && refusal.Kind == pulsar.TooLarge {
-		if half := len(batch) / 2; half > 0 {
-			return cmp.Or(c.bury(ctx, batch[:half]), c.bury(ctx, batch[half:]))
-		}
-		results, failure = c.publishLetters(ctx, batch, false)
+	if refusal, ok := errors.AsType[*pulsar.Error](failure); ok && refusal.Kind == pulsar.TooLarge && len(batch) > 1 {
+		half := len(batch) / 2
+		return cmp.Or(c.bury(ctx, batch[:half]), c.bury(ctx, batch[half:]))
 	}
 	for i, d := range batch {
 		if i < len(results) && results[i].Err == nil {
@@ -76,35 +73,31 @@ func (c *consumer) bury(ctx context.Context, batch []delivery) (failure error) {
 	return failure
 }
 
-func (c *consumer) publishLetters(ctx context.Context, batch []delivery, withOrigin bool) ([]owner.Result, error) {
+func (c *consumer) publishLetters(ctx context.Context, batch []delivery) ([]owner.Result, error) {
 	if err := c.Relay.AutoCreateTopic(ctx, c.spec.DeadLetters); err != nil {
 		return nil, err
 	}
 	if err := c.joinDeadLetters(ctx); err != nil {
 		return nil, err
 	}
-	publication := &owner.Publication{Topic: c.spec.DeadLetters, Client: c.spec.Client, Enveloped: true}
+	publication := &owner.Publication{Topic: c.spec.DeadLetters, Client: c.spec.Client}
 	for _, d := range batch {
-		publication.Messages = append(publication.Messages, c.letter(d, withOrigin))
+		publication.Messages = append(publication.Messages, c.letter(d))
 	}
 	return c.Relay.Publish(ctx, publication)
 }
 
-// letter is the message with Pulsar's properties about its origin, if that is asked for and Google's limits leave room for them.
-func (c *consumer) letter(d delivery, withOrigin bool) *pulsar.Message {
+// letter is the message with Pulsar's properties about its origin.
+func (c *consumer) letter(d delivery) *pulsar.Message {
 	parent, _ := d.topic.Split()
 	letter := &pulsar.Message{
 		Payload: d.Payload, Key: d.Key, HasKey: d.HasKey, Attributes: d.Attributes, EventTime: d.EventTime, Producer: c.spec.Client.Name,
 		Properties: map[string]string{
-			"REAL_TOPIC": parent.Partition(d.Partition).String(), "REAL_SUBSCRIPTION": c.spec.Subscription,
-			// The second is a misspelling that Pulsar still writes for old readers.
-			"ORIGIN_MESSAGE_ID": d.ID().String(), "ORIGIN_MESSAGE_IDY_TIME": d.ID().String(),
+			pulsar.RealTopicProperty: parent.Partition(d.Partition).String(), pulsar.RealSubscriptionProperty: c.spec.Subscription,
+			pulsar.OriginProperty: d.ID().String(), pulsar.OldOriginProperty: d.ID().String(),
 		},
 	}
 	maps.DeleteFunc(letter.Properties, func(name, _ string) bool { _, taken := d.Attributes[name]; return taken })
 	maps.Copy(letter.Properties, d.Properties) // A message that has died before keeps its first origin.
-	if !withOrigin || translate.CheckProduced(letter) != nil {
-		letter.Properties = d.Properties
-	}
 	return letter
 }

@@ -128,15 +128,8 @@ func (s *pulsarSink) ensure(ctx context.Context) error {
 	return err
 }
 
-// forwards tells that the messages come from a topic, which may have held more than a producer may send.
-func (s *pulsarSink) forwards() bool { return s.spec.Kind == spec.Consume }
-
 func (s *pulsarSink) check(m *pulsar.Message) error {
-	check := translate.CheckProduced
-	if s.forwards() {
-		check = translate.CheckEnveloped
-	}
-	if err := check(m); err != nil {
+	if err := translate.CheckMessage(m); err != nil {
 		return pulsar.Refuse(pulsar.TooLarge, "The message cannot be stored: %v", err)
 	}
 	return nil
@@ -144,7 +137,7 @@ func (s *pulsarSink) check(m *pulsar.Message) error {
 
 func (s *pulsarSink) publish(ctx context.Context, messages []*pulsar.Message) []outcome {
 	results, err := s.env.Topics.Publish(ctx, &owner.Publication{
-		Topic: s.topic, Hashing: s.spec.HashingScheme, Client: s.producer(), Messages: messages, Enveloped: s.forwards(),
+		Topic: s.topic, Hashing: s.spec.HashingScheme, Client: s.producer(), Messages: messages,
 	})
 	if len(messages) > 1 && isAboutOneMessage(err) {
 		return s.publishHalves(ctx, messages)

@@ -1,4 +1,0 @@
-package translate
-
-// CheckProduced and CheckEnveloped are CheckMessage, for callers that still tell them apart.
-var CheckProduced, CheckEnveloped = CheckMessage, CheckMessage
