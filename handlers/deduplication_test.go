@@ -106,6 +106,20 @@ func TestDeduplicationHoldsOverPartitionsFailuresAndRestarts(t *testing.T) {
 	requireDrained(t, srv, topic, "s")
 }
 
+func TestDeduplicationDropsNoRetryThatAGrowSendsElsewhere(t *testing.T) {
+	t.Parallel()
+	srv := pulsubtest.Start(t)
+	topic := srv.CreateTopic("orders", 2, "s")
+	srv.Expect(204, "POST", topic+"/deduplicationEnabled", "true")
+	// This is what a request leaves when the partition of the odd ids fails.
+	require.Empty(t, duplicatesAmong(t, srv.Client, topic, "p", 6, 12))
+	srv.Expect(204, "POST", topic+"/partitions", "3")
+	srv.Restart()
+	require.Equal(t, []int{6, 12}, duplicatesAmong(t, srv.Client, topic, "p", 6, 9, 12, 15), "all four go to partition 0")
+	require.Equal(t, []int{9, 15}, duplicatesAmong(t, srv.Client, topic, "p", 9, 15))
+	require.EqualValues(t, 4, backlogOfS(srv.Client, topic))
+}
+
 func TestDeduplicationKeepsASocketOnOnePartition(t *testing.T) {
 	t.Parallel()
 	srv := pulsubtest.Start(t)

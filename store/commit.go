@@ -109,7 +109,7 @@ func (c *commit) add(lease Lease, w *Writes) {
 		if c.producers[s.Producer] == 0 {
 			c.producers[s.Producer] = int64(len(c.producers) + 1)
 		}
-		c.sequences.put(3, []int64{token, s.PartitionID, c.producers[s.Producer], s.ID, s.At.UnixMilli()}, []byte(s.Producer))
+		c.sequences.put(3, []int64{token, s.PartitionID, c.producers[s.Producer], s.ID, s.At.UnixMilli(), int64(s.PartitionCount)}, []byte(s.Producer))
 	}
 	for _, r := range w.Retentions {
 		var terminated int64
@@ -159,9 +159,10 @@ func (c *commit) statement() (string, []any) {
 			UPDATE partitions p SET start_offset = given.start_offset, start_bytes = given.start_bytes,
 				retention_seconds = given.seconds, retained_since = to_timestamp(given.since / 1000.0), terminated = given.terminated = 1
 			FROM %s WHERE p.id = given.id`},
-		{&c.sequences, "partition_id, number, sequence_id, updated_at, producer", `
-			INSERT INTO producer_sequences SELECT partition_id, producer, sequence_id, to_timestamp(updated_at / 1000.0) FROM %s
-			ON CONFLICT (partition_id, producer) DO UPDATE SET sequence_id = excluded.sequence_id, updated_at = excluded.updated_at`},
+		{&c.sequences, "partition_id, number, sequence_id, updated_at, partition_count, producer", `
+			INSERT INTO producer_sequences SELECT partition_id, producer, sequence_id, to_timestamp(updated_at / 1000.0), partition_count FROM %s
+			ON CONFLICT (partition_id, producer) DO UPDATE
+			SET sequence_id = excluded.sequence_id, updated_at = excluded.updated_at, partition_count = excluded.partition_count`},
 		// The join drops what belongs to a subscription that has just been deleted.
 		{&c.park, "id, message_offset, size, redeliveries, key_hash, deliver_at, header, payload", `
 			INSERT INTO parked_messages SELECT id, message_offset, size, redeliveries, key_hash, deliver_at, header, payload

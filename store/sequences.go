@@ -15,6 +15,8 @@ type Sequence struct {
 	Producer    string
 	ID          int64
 	At          time.Time
+	// PartitionCount is the topic's at that time, or 0.
+	PartitionCount int
 }
 
 // Sequences gives a partition's most recent ones since a time.
@@ -22,10 +24,10 @@ func (s *Store) Sequences(ctx context.Context, partitionID int64, since time.Tim
 	return list(ctx, s, "load sequence ids", func(row pgx.CollectableRow) (Sequence, error) {
 		sequence := Sequence{PartitionID: partitionID}
 		var producer []byte
-		err := row.Scan(&producer, &sequence.ID, &sequence.At)
+		err := row.Scan(&producer, &sequence.ID, &sequence.At, &sequence.PartitionCount)
 		sequence.Producer = string(producer)
 		return sequence, err
-	}, `SELECT producer, sequence_id, updated_at FROM producer_sequences
+	}, `SELECT producer, sequence_id, updated_at, partition_count FROM producer_sequences
 		WHERE partition_id = $1 AND updated_at > $2 ORDER BY updated_at DESC LIMIT $3`, partitionID, since, most)
 }
 

@@ -46,6 +46,7 @@ type Append struct {
 	log      *Log
 	ctx      context.Context
 	client   pulsar.Client
+	routing  Routing
 	messages []*pulsar.Message
 	queuedAt time.Time
 	// Of the total, sent messages have left the queue, and unsentBytes is the size of the others.
@@ -119,7 +120,12 @@ func (l *Log) queueLimit() (int, error) {
 
 // Append queues messages. If ctx ends before they are sent, they are not.
 func (l *Log) Append(ctx context.Context, client pulsar.Client, messages []*pulsar.Message) *Append {
-	a := &Append{log: l, total: len(messages), ctx: ctx, client: client, messages: messages, queuedAt: time.Now(), done: make(chan struct{})}
+	return l.AppendRouted(ctx, client, messages, Routing{})
+}
+
+// AppendRouted is Append for messages that may have gone to another partition before a grow.
+func (l *Log) AppendRouted(ctx context.Context, client pulsar.Client, messages []*pulsar.Message, routing Routing) *Append {
+	a := &Append{log: l, total: len(messages), ctx: ctx, client: client, routing: routing, messages: messages, queuedAt: time.Now(), done: make(chan struct{})}
 	for _, message := range messages {
 		a.unsentBytes += message.Size()
 	}

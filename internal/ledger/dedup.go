@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -22,6 +23,13 @@ var Duplicate = pulsar.Position{Ledger: -1, Entry: -1}
 // sequences belong to the writer's goroutine. They run ahead of Postgres by the batches that are being
 // committed, and a duplicate is acknowledged only after those.
 type sequences map[string]store.Sequence
+
+// Routing tells deduplication how messages came to a partition.
+type Routing struct {
+	// PartitionCount is the topic's. WentElsewhere, if set, tells whether another count gives a message another partition.
+	PartitionCount int
+	WentElsewhere  func(message *pulsar.Message, partitionCount int) bool
+}
 
 // deduplicator judges one batch. Without deduplication it is nil, and takes everything.
 type deduplicator struct {
@@ -68,7 +76,7 @@ func (b *batch) hasSequences() bool {
 	})
 }
 
-func (d *deduplicator) takes(producer string, message *pulsar.Message) bool {
+func (d *deduplicator) takes(producer string, message *pulsar.Message, routing Routing) bool {
 	if d == nil || message.SequenceID == nil {
 		return true
 	}
@@ -78,9 +86,13 @@ func (d *deduplicator) takes(producer string, message *pulsar.Message) bool {
 		highest, seen = d.known[producer]
 	}
 	if seen && *message.SequenceID <= highest.ID && d.now.Sub(highest.At) < SequenceLife {
-		return false
+		// Before a grow the message may have failed in another partition, while this one stored a higher id.
+		return routing.WentElsewhere != nil && highest.PartitionCount > 0 && routing.WentElsewhere(message, highest.PartitionCount)
 	}
-	d.raised[producer] = store.Sequence{PartitionID: d.partitionID, Producer: producer, ID: *message.SequenceID, At: d.now}
+	d.raised[producer] = store.Sequence{
+		PartitionID: d.partitionID, Producer: producer, ID: *message.SequenceID, At: d.now,
+		PartitionCount: cmp.Or(routing.PartitionCount, highest.PartitionCount),
+	}
 	return true
 }
 

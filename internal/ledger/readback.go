@@ -60,7 +60,7 @@ func (l *Log) raiseSequences(ctx context.Context, b *batch, now time.Time) error
 	}
 	for i := range b.entries {
 		if entry := &b.entries[i]; isNews(*entry) && !ambiguous[entry.Producer] {
-			unique.takes(entry.Producer, &entry.Message)
+			unique.takes(entry.Producer, &entry.Message, Routing{})
 		}
 	}
 	b.sequences = unique.published()

@@ -136,7 +136,7 @@ func (t *Topic) send(ctx context.Context, p *Publication, namedIndex int, turn f
 	results := make([]Result, len(p.Messages))
 	shares, deduplicated := map[int]*share{}, p.Client.Named && t.Policies().Deduplication
 	for place, message := range p.Messages {
-		index := v.route(p, namedIndex, message, turn, deduplicated)
+		index := v.route(p, namedIndex, message, turn, deduplicated, v.meta.Count)
 		if v.partitions[index] == nil {
 			results[place].Err = pulsar.TopicNotFound(v.meta.Name.Partition(index))
 			continue
@@ -148,7 +148,13 @@ func (t *Topic) send(ctx context.Context, p *Publication, namedIndex int, turn f
 		s.messages, s.places = append(s.messages, p.sized(message)), append(s.places, place)
 	}
 	for index, s := range shares {
-		s.appended = v.partitions[index].log.Append(ctx, p.Client, s.messages)
+		var routing ledger.Routing
+		if deduplicated {
+			routing = ledger.Routing{PartitionCount: v.meta.Count, WentElsewhere: func(message *pulsar.Message, count int) bool {
+				return v.route(p, namedIndex, message, turn, deduplicated, count) != index
+			}}
+		}
+		s.appended = v.partitions[index].log.AppendRouted(ctx, p.Client, s.messages, routing)
 	}
 	return func() []Result { return collect(p, shares, results) }
 }
@@ -170,26 +176,27 @@ func collect(p *Publication, shares map[int]*share, results []Result) []Result {
 	return results
 }
 
-func (v *view) route(p *Publication, namedIndex int, message *pulsar.Message, turn func() uint64, deduplicated bool) int {
+// route chooses among count partitions.
+func (v *view) route(p *Publication, namedIndex int, message *pulsar.Message, turn func() uint64, deduplicated bool, count int) int {
 	switch {
 	case p.Partition != nil:
 		return *p.Partition
-	case namedIndex != pulsar.NoPartition || v.meta.Count == 0:
+	case namedIndex != pulsar.NoPartition || count == 0:
 		return namedIndex
 	case message.ToPartition != nil:
 		return *message.ToPartition
 	// Lite's clients take the empty key for none.
 	case message.Key != "" && v.meta.Placement.SHA256Routing:
-		return translate.LitePartition(message.Key, v.meta.Count)
+		return translate.LitePartition(message.Key, count)
 	case message.HasKey:
-		return p.Hashing.Hash(message.Key) % v.meta.Count
+		return p.Hashing.Hash(message.Key) % count
 	case len(v.meta.Partitions) == 0:
 		return 0
 	// A repeat is only known in the partition that has the original.
 	case deduplicated && p.SinglePartition:
-		return p.Hashing.Hash(p.Client.Name) % v.meta.Count
+		return p.Hashing.Hash(p.Client.Name) % count
 	case deduplicated && message.SequenceID != nil:
-		return int(uint64(*message.SequenceID) % uint64(v.meta.Count))
+		return int(uint64(*message.SequenceID) % uint64(count))
 	}
 	return v.inTurn(turn())
 }
