@@ -2,6 +2,7 @@ package handlers_test
 
 import (
 	"context"
+	"net/http"
 	"sync/atomic"
 	"testing"
 
@@ -23,6 +24,11 @@ func (g googleClient) deleteTopic(topic string) {
 func (g googleClient) deleteSubscription(subscription string) {
 	g.t.Helper()
 	require.NoError(g.t, g.SubscriptionAdminClient.DeleteSubscription(g.t.Context(), &pubsubpb.DeleteSubscriptionRequest{Subscription: subscription}))
+}
+
+func awaitHealth(t *testing.T, srv *pulsubtest.Server, status int) {
+	t.Helper()
+	pulsubtest.Eventually(t, "health answers "+http.StatusText(status), func() bool { return srv.Do("GET", healthRoute, nil).Status == status })
 }
 
 func TestLostSubscriptionsComeBackAtTheirCursorsAlsoAfterAnInterruptedRepair(t *testing.T) {
@@ -47,8 +53,7 @@ func TestLostSubscriptionsComeBackAtTheirCursorsAlsoAfterAnInterruptedRepair(t *
 	require.Contains(t, reason, "createMissedPartitions")
 	require.Equal(t, lost, r.Stats(r.topic).MissingResources)
 
-	r.PubSub.Faults().FailNext("Seek", codes.PermissionDenied)
-	r.PubSub.Faults().FailNext("Seek", codes.PermissionDenied)
+	allowSeeks := r.PubSub.Faults().Intercept("Seek", refuseStream)
 	require.GreaterOrEqual(t, other.Do("POST", r.topic+"/createMissedPartitions", nil).Status, 500)
 	r.Restart()
 	var queries atomic.Int64
@@ -60,8 +65,8 @@ func TestLostSubscriptionsComeBackAtTheirCursorsAlsoAfterAnInterruptedRepair(t *
 	})
 	r.Expect(503, "GET", healthRoute, nil)
 
-	other.Expect(204, "POST", r.topic+"/createMissedPartitions", nil)
-	other.Expect(200, "GET", healthRoute, nil)
+	allowSeeks()
+	awaitHealth(t, other, 200)
 	require.Empty(t, r.Stats(r.topic).MissingResources)
 	require.Equal(t, []string{"a", "b"}, pulsubtest.Payloads(r.Consume(r.topic+"/subscription/s", 2)))
 	require.Equal(t, []string{"a", "b"}, r.google.take(r.path, 2))
@@ -83,7 +88,7 @@ func TestALostTopicComesBackWithItsSubscriptionsAndItsMessagesExpire(t *testing.
 
 	// What is published between two attempts must outlast the second.
 	srv.PubSub.Faults().FailNext("CreateSubscription", codes.PermissionDenied)
-	require.GreaterOrEqual(t, srv.Do("POST", topic+"/createMissedPartitions", nil).Status, 500)
+	require.GreaterOrEqual(t, srv.Do("POST", topic+"/createMissedPartitions?force=true", nil).Status, 500)
 	srv.Publish(damaged, "new")
 	srv.Expect(204, "POST", topic+"/createMissedPartitions", nil)
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"strings"
 
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -63,7 +64,16 @@ func (a *API) growTopic(r *request, topic pulsar.Topic) error {
 }
 
 func (a *API) createMissedPartitions(r *request, topic pulsar.Topic) error {
-	return r.changed(a.Topics.CreateMissedPartitions(r.ctx, topic))
+	force, err := r.flag("force", false)
+	if err != nil {
+		return err
+	}
+	outcome, err := a.Topics.CreateMissedPartitions(r.ctx, topic, force)
+	if errors.Is(err, topics.ErrNotDrained) {
+		// pulsar-admin has no flag for it.
+		err = fmt.Errorf(`%w. To give them up instead: curl -X POST "$PULSUB_URL"'%s?force=true'`, err, strings.ReplaceAll(r.gin.Request.URL.EscapedPath(), "'", "%27"))
+	}
+	return r.changed(outcome, err)
 }
 
 func (a *API) createTopic(r *request, topic pulsar.Topic) error {

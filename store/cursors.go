@@ -38,6 +38,8 @@ type Parked struct {
 	Redeliveries int
 	// KeyHash is 0 for no key, and DeliverAt, in epoch milliseconds, for no delivery time.
 	KeyHash, DeliverAt int64
+	// Position is set only in a CursorState, for a message that the ledger has forgotten.
+	Position pulsar.Position
 	// Entry is nil in a CursorState.
 	Entry *pulsar.Entry
 }
@@ -58,9 +60,16 @@ func (s *Store) CursorStates(ctx context.Context, ids []int64) (map[int64]*Curso
 		return c, err
 	}, `SELECT id, mark_offset, mark_bytes, acked_ranges, messages_out, bytes_out, expired, active_at FROM subscriptions WHERE id = ANY($1)`, ids)
 	queue(batch, &parked, func(row pgx.CollectableRow) (p Parked, err error) {
-		err = row.Scan(&p.SubscriptionID, &p.Offset, &p.Size, &p.Redeliveries, &p.KeyHash, &p.DeliverAt)
+		var encoded []byte
+		if err = row.Scan(&p.SubscriptionID, &p.Offset, &p.Size, &p.Redeliveries, &p.KeyHash, &p.DeliverAt, &encoded); err == nil && encoded != nil {
+			var header parkedHeader
+			err = json.Unmarshal(encoded, &header)
+			p.Position = pulsar.Position{Ledger: header.Ledger, Entry: header.Entry}
+		}
 		return p, err
-	}, `SELECT subscription_id, message_offset, size, redeliveries, key_hash, deliver_at FROM parked_messages WHERE subscription_id = ANY($1)`, ids)
+	}, `SELECT subscription_id, message_offset, size, redeliveries, key_hash, deliver_at, CASE WHEN message_offset < start_offset THEN header END
+		FROM parked_messages JOIN subscriptions s ON s.id = subscription_id JOIN partitions p ON p.id = s.partition_id
+		WHERE subscription_id = ANY($1)`, ids)
 	if err := call(ctx, "load the cursors", func(ctx context.Context) error { return s.pool.SendBatch(ctx, batch).Close() }); err != nil {
 		return nil, err
 	}

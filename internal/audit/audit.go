@@ -2,7 +2,8 @@
 // where every replica sees them and a repair that is interrupted finds them again.
 //
 // A create makes its resources before the catalog shows them, and a delete removes them after. So a resource
-// is truly lost if the backend lacks it while its topic stays at one revision.
+// is lost if the backend lacks it while its topic stays at one revision. The backend can be wrong about that for a
+// while, so package topics looks again.
 package audit
 
 import (
@@ -67,47 +68,107 @@ func (a Auditor) Suspect(ctx context.Context, topic *store.Topic, match func(id 
 	return err
 }
 
-// Lost picks out the resources that the backend does not have, with one admin call for each. The parts of a
-// whole on Lite share one.
+// Lost picks out the resources that the backend does not have, or that are of no use.
 func (a Auditor) Lost(ctx context.Context, topic *store.Topic, resources []store.Resource) (map[string]bool, error) {
+	found, err := a.Inspect(ctx, topic, resources)
+	return found.Lost(topic), err
+}
+
+// Condition is what the backend says of a resource.
+type Condition int
+
+// Orphaned is a subscription that has outlived its topic, and Unfit one that is detached or was made again with other
+// settings. Unlike Gone, these cannot come from a wrong NOT_FOUND.
+const (
+	Present Condition = iota
+	Gone
+	Orphaned
+	Unfit
+)
+
+// HoldsName tells whether the resource must be deleted before it can be made again.
+func (c Condition) HoldsName() bool { return c == Orphaned || c == Unfit }
+
+// Findings has the resources that are not Present, by id.
+type Findings map[string]Condition
+
+// Lost lists them. On Pub/Sub it adds the topic that an orphan has outlived, since one of that name is not the same.
+// On Lite the offsets show that.
+func (f Findings) Lost(topic *store.Topic) map[string]bool {
+	lost := map[string]bool{}
+	for _, resource := range topic.Resources() {
+		if f[resource.ID] != Present {
+			lost[resource.ID] = true
+		}
+		if f[resource.ID] == Orphaned && !topic.Placement.IsLite() {
+			lost[topic.TopicOf(resource)] = true
+		}
+	}
+	return lost
+}
+
+// Inspect makes one admin call for each resource. The parts of a whole on Lite share one.
+func (a Auditor) Inspect(ctx context.Context, topic *store.Topic, resources []store.Resource) (Findings, error) {
 	reached, err := a.Backends.At(topic.Placement)
 	if err != nil {
 		return nil, err
 	}
-	gone := map[store.Resource]*bool{}
+	conditions := map[store.Resource]*Condition{}
 	lookups, ctx := errgroup.WithContext(ctx)
 	lookups.SetLimit(parallelLookups)
 	if topic.Placement.IsLite() {
 		lookups.SetLimit(backend.WholesAtOnce)
 	}
 	for _, resource := range resources {
-		whole, isGone := wholeOf(resource), new(bool)
-		if gone[whole] != nil {
+		whole, condition := wholeOf(resource), new(Condition)
+		if conditions[whole] != nil {
 			continue
 		}
-		gone[whole] = isGone
-		check := reached.CheckSubscription
-		if resource.Subscription == "" {
-			check = reached.CheckTopic
-		}
-		lookups.Go(func() error {
-			err := check(ctx, whole.ID)
-			if *isGone = errors.Is(err, backend.ErrNotFound); *isGone {
-				return nil
-			}
+		conditions[whole] = condition
+		lookups.Go(func() (err error) {
+			*condition, err = lookUp(ctx, reached, topic, resource)
 			return err
 		})
 	}
 	if err := lookups.Wait(); err != nil {
 		return nil, err
 	}
-	lost := map[string]bool{}
+	found := Findings{}
 	for _, resource := range resources {
-		if *gone[wholeOf(resource)] {
-			lost[resource.ID] = true
+		if condition := *conditions[wholeOf(resource)]; condition != Present {
+			found[resource.ID] = condition
 		}
 	}
-	return lost, nil
+	for _, resource := range resources {
+		if resource.Subscription != "" && found[resource.ID] == Present {
+			delete(found, topic.TopicOf(resource)) // A topic that has a subscription exists.
+		}
+	}
+	return found, nil
+}
+
+func lookUp(ctx context.Context, reached backend.Backend, topic *store.Topic, resource store.Resource) (Condition, error) {
+	var err error
+	id := wholeOf(resource).ID
+	switch inspector, inspects := reached.(backend.Inspector); {
+	case resource.Subscription == "":
+		err = reached.CheckTopic(ctx, id)
+	case inspects:
+		err = inspector.InspectSubscription(ctx, topic.TopicOf(resource), id)
+	default:
+		err = reached.CheckSubscription(ctx, id)
+	}
+	switch {
+	case errors.Is(err, backend.ErrOrphaned):
+		return Orphaned, nil
+	case errors.Is(err, backend.ErrAltered) && !topic.IsMissing(resource.ID):
+		return Present, nil // Its settings are its operator's choice, unless it has been gone.
+	case errors.Is(err, backend.ErrAltered), errors.Is(err, backend.ErrDetached):
+		return Unfit, nil
+	case errors.Is(err, backend.ErrNotFound):
+		return Gone, nil
+	}
+	return Present, err
 }
 
 func wholeOf(resource store.Resource) store.Resource {

@@ -4,20 +4,49 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
 // Watch gives a topic's backend which, before it passes on that a resource was not found, has that recorded.
-func (a Auditor) Watch(reached backend.Backend, topicID int64) backend.Backend {
-	return &watched{Backend: reached, auditor: a, topicID: topicID}
+// Before it publishes to a topic that is recorded as missing, it has retain set that topic's retention.
+func (a Auditor) Watch(reached backend.Backend, topicID int64, retain func(ctx context.Context, topic string) error) backend.Backend {
+	return &watched{Backend: reached, auditor: a, topicID: topicID, retain: retain}
 }
 
 type watched struct {
 	backend.Backend
 	auditor Auditor
 	topicID int64
+	retain  func(context.Context, string) error
+	// retained has the latest retainOutcome of each topic that has been missing.
+	retained sync.Map
+}
+
+// retainEvery keeps a publisher that retries from using up the admin quota.
+const retainEvery = time.Second
+
+type retainOutcome struct {
+	at  time.Time
+	err error
+}
+
+// retainIfMissing keeps publishes from being acknowledged and lost: a topic that was made again by hand has no
+// subscriptions, and by default no retention.
+func (w *watched) retainIfMissing(ctx context.Context, resource string) error {
+	if topic := w.auditor.Catalog.TopicByID(w.topicID); topic == nil || !topic.IsMissing(resource) {
+		return nil
+	}
+	stored, _ := w.retained.Load(resource)
+	last, _ := stored.(retainOutcome)
+	if time.Since(last.at) > retainEvery {
+		last = retainOutcome{err: w.retain(ctx, resource), at: time.Now()}
+		w.retained.Store(resource, last)
+	}
+	return last.err
 }
 
 func (w *watched) note(ctx context.Context, resource string, err error) error {
@@ -35,6 +64,9 @@ func (w *watched) note(ctx context.Context, resource string, err error) error {
 }
 
 func (w *watched) Publish(ctx context.Context, topic string, entries []pulsar.Entry) error {
+	if err := w.retainIfMissing(ctx, topic); err != nil {
+		return err
+	}
 	return w.note(ctx, topic, w.Backend.Publish(ctx, topic, entries))
 }
 

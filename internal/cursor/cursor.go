@@ -147,3 +147,28 @@ func (c *Cursor) SkipTo(point store.Point) (skipped int64, ok bool) {
 	c.mark, c.ranges = point, c.ranges[below:]
 	return c.mark.Offset + c.inRanges.Offset - before, true
 }
+
+// Reopen takes back the acknowledgement of some messages below the mark. Each is given as its offset and size, in
+// order. The sizes of those between them are not known, so the mark takes them all, which keeps Backlog exact.
+func (c *Cursor) Reopen(messages []store.Point) {
+	var between []Range
+	for _, m := range slices.Backward(messages) {
+		if from := m.Offset + 1; from < c.mark.Offset {
+			between = append(between, Range{From: from, To: c.mark.Offset})
+			c.inRanges.Offset += c.mark.Offset - from
+		}
+		c.mark = store.Point{Offset: m.Offset, Bytes: c.mark.Bytes - m.Bytes}
+	}
+	if slices.Reverse(between); len(between) > 0 {
+		c.ranges = append(between, c.ranges...)
+	}
+}
+
+// UnackedBefore counts the messages before an offset that are not acknowledged.
+func (c *Cursor) UnackedBefore(offset int64) int64 {
+	count := max(offset-c.mark.Offset, 0)
+	for _, r := range c.ranges {
+		count -= max(min(r.To, offset)-r.From, 0)
+	}
+	return count
+}

@@ -107,3 +107,36 @@ func TestTheStoredFormatIsFixed(t *testing.T) {
 	_, err = cursor.Load(store.Point{}, packed[:3])
 	require.ErrorContains(t, err, "corrupt")
 }
+
+func TestReopenedMessagesAreAllThatASkipLeaves(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		m := model{sizes: rapid.SliceOfN(rapid.Int64Range(0, 9), 1, 30).Draw(t, "sizes")}
+		end, to := len(m.sizes), rapid.IntRange(0, len(m.sizes)).Draw(t, "to")
+		c := cursor.At(store.Point{})
+		var spared, left []store.Point
+		for offset, size := range m.sizes {
+			message := store.Point{Offset: int64(offset), Bytes: size}
+			switch kind := rapid.IntRange(0, 2).Draw(t, "kind"); {
+			case kind == 0:
+				c.Ack(message.Offset, size)
+			case offset >= to:
+				left = append(left, message)
+			case kind == 1:
+				spared, left = append(spared, message), append(left, message)
+			}
+		}
+		_, ok := c.SkipTo(m.pointAt(int(c.NextUnacked(int64(to)))))
+		require.True(t, ok)
+		c.Reopen(spared)
+		c, err := cursor.Load(c.Mark(), c.PackRanges())
+		require.NoError(t, err)
+		require.EqualValues(t, len(spared), c.UnackedBefore(int64(to)))
+		for _, message := range rapid.Permutation(left).Draw(t, "order") {
+			messages, bytes := c.Backlog(m.pointAt(end))
+			c.Ack(message.Offset, message.Bytes)
+			fewer, less := c.Backlog(m.pointAt(end))
+			require.Equal(t, []int64{messages - 1, bytes - message.Bytes}, []int64{fewer, less})
+		}
+		require.Equal(t, m.pointAt(end), c.Mark())
+	})
+}

@@ -182,3 +182,18 @@ func (s *Subscription) DescribeCursor() *stats.Cursor {
 		CursorLedger: stats.None, CursorLedgerLastEntry: stats.None, State: "Open",
 	}
 }
+
+// Restart puts the mark at the first message of a topic that has replaced the one that the subscription read.
+func (s *Subscription) Restart(mark store.Point) error {
+	s.moving.Lock()
+	defer s.moving.Unlock()
+	return <-s.change(func(g *gauge) { *g = gauge{mark: mark} })
+}
+
+// BacklogBefore estimates the unacknowledged messages before an offset. It may be too high, but not too low.
+func (s *Subscription) BacklogBefore(offset int64) int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	messages, _ := s.gauge.backlog(s.log.End())
+	return max(min(messages, offset-s.gauge.mark.Offset), 0)
+}

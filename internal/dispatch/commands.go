@@ -60,6 +60,7 @@ type Move struct {
 
 // Advance gives up the messages before some offsets, and returns how many once that is durable. It makes no
 // call to the backend: the dispatcher drops them as they arrive, or leaps over them if they are many.
+// To expire no more than the log has forgotten spares the parked ones.
 func (s *Subscription) Advance(ctx context.Context, why Why, moves ...Move) (int64, error) {
 	var total int64
 	var outcomes []chan error
@@ -97,7 +98,11 @@ func (s *Subscription) advanceOne(ctx context.Context, why Why, move Move, outco
 		if min(move.Offset, f.log.End().Offset) <= f.cursor.Mark().Offset {
 			return 0, false, nil
 		}
-		offset := f.cursor.NextUnacked(move.Offset)
+		start, spareFrom := f.log.Start().Offset, move.Offset
+		if why == Expired && move.Offset <= start {
+			spareFrom = 0
+		}
+		offset := f.cursor.NextUnacked(max(move.Offset, start))
 		s.mu.Unlock()
 		point, _, err := f.log.At(ctx, offset)
 		s.mu.Lock()
@@ -105,7 +110,10 @@ func (s *Subscription) advanceOne(ctx context.Context, why Why, move Move, outco
 			return 0, false, err
 		}
 		s.storeAcks()
-		count, moved = f.cursor.SkipTo(point)
+		count, moved = f.skipSparing(point, f.spared(spareFrom))
+	}
+	if count == 0 && !f.unplaced {
+		return 0, false, nil
 	}
 	f.dropPassed(why, count, outcome)
 	return count, true, nil

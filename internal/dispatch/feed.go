@@ -69,17 +69,10 @@ func newFeed(s *Subscription, log *ledger.Log, stored *store.Subscription, state
 		return nil, fmt.Errorf("load subscription %s: %w", stored.Resource, err)
 	}
 	unplaced := log.IsAdoptedMark(state.Cursor.Mark) && state.Cursor.MessagesOut == 0
-	var dropped int64
-	if !unplaced {
-		// The ledger may have been trimmed while the subscription was being created.
-		dropped, _ = loaded.SkipTo(log.Start())
-	}
 	f := &feed{sub: s, log: log, stored: stored, cursor: loaded, held: map[int64]*message{}, foreign: map[string]*message{}, keys: keyHolders{}}
 	f.traffic.out.Messages, f.traffic.out.Bytes = state.Cursor.MessagesOut, state.Cursor.BytesOut
 	f.traffic.expired.Messages = state.Cursor.Expired
-	if f.unplaced = unplaced; log.IsIndex() {
-		f.traffic.expired.Messages += dropped // The last owner may have ended between finding them gone and counting them.
-	}
+	f.unplaced = unplaced
 	f.activeAt, f.activeStoredAt = state.Cursor.ActiveAt, state.Cursor.ActiveAt
 	var stale []store.ParkedKey
 	for _, parked := range state.Parked {
@@ -90,6 +83,12 @@ func newFeed(s *Subscription, log *ledger.Log, stored *store.Subscription, state
 		m := unparked(f, parked)
 		f.held[m.offset] = m
 		s.parked.add(m)
+	}
+	if !unplaced {
+		// The ledger may have been trimmed while the subscription was being created.
+		if dropped, _ := f.skipSparing(log.Start(), f.spared(0)); log.IsIndex() {
+			f.traffic.expired.Messages += dropped // The last owner may have ended between finding them gone and counting them.
+		}
 	}
 	if len(stale) > 0 {
 		s.env.Journal.Write(store.Writes{Unpark: stale}, nil)

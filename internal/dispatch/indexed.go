@@ -112,6 +112,9 @@ func (f *feed) backlog() (messages, bytes int64) {
 		return f.cursor.Backlog(f.log.End())
 	}
 	start, end := f.log.Start(), f.log.Reach()
+	for _, parked := range f.spared(0) {
+		start.Offset, start.Bytes = start.Offset-1, start.Bytes-parked.Bytes
+	}
 	messages, bytes = f.cursor.Backlog(end)
 	if messages = min(messages, end.Offset-start.Offset); messages <= 0 {
 		return 0, 0

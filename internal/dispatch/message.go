@@ -58,7 +58,7 @@ func arrived(f *feed, d *backend.Delivery) *message {
 
 func unparked(f *feed, p store.Parked) *message {
 	m := &message{
-		feed: f, position: f.log.PositionAt(p.Offset), offset: p.Offset, size: p.Size, keyHash: p.KeyHash,
+		feed: f, position: cmp.Or(p.Position, f.log.PositionAt(p.Offset)), offset: p.Offset, size: p.Size, keyHash: p.KeyHash,
 		redeliveries: p.Redeliveries, parked: true,
 	}
 	if p.DeliverAt != 0 {

@@ -107,7 +107,7 @@ func (f *feed) rewind(ctx context.Context, offset int64) (store.Point, error) {
 	if err != nil || published.IsZero() {
 		return mark, err
 	}
-	return mark, f.log.Rewind(ctx, f.stored.Resource, offset, ledger.Aim{Margin: f.sub.env.Timing.seekMargin()})
+	return mark, f.log.Rewind(ctx, f.stored.Resource, mark.Offset, ledger.Aim{Margin: f.sub.env.Timing.seekMargin()})
 }
 
 func (f *feed) isAcking() bool {
@@ -116,9 +116,18 @@ func (f *feed) isAcking() bool {
 	return f.acking && !f.sub.closed
 }
 
-// restartAt drops what a paused feed still holds, which is parked, and gives it a new cursor.
+// restartAt drops what a paused feed still holds, which is parked, and gives it a new cursor. One that goes back as far
+// as it can keeps what was spared.
 func (f *feed) restartAt(mark store.Point, writes *store.Writes) {
+	start := f.log.Start().Offset
+	var spared []store.Point
+	if mark.Offset <= start {
+		spared = f.spared(0)
+	}
 	for _, m := range f.all() {
+		if len(spared) > 0 && m.isInPostgres() && m.offset < start {
+			continue
+		}
 		if m.parked {
 			writes.Unpark = append(writes.Unpark, m.parkedKey())
 		}
@@ -126,6 +135,7 @@ func (f *feed) restartAt(mark store.Point, writes *store.Writes) {
 		f.forget(m)
 	}
 	f.cursor, f.gap, f.activeAt = cursor.At(mark), gap{reading: f.gap.reading}, time.Now()
+	f.cursor.Reopen(spared)
 	f.unplaced = false
 	f.rest()
 	f.shareMark()

@@ -51,7 +51,7 @@ func (c *Checker) checkResources(ctx context.Context) error {
 			damaged = append(damaged, topic.Name.String())
 		}
 		if !topic.Placement.IsLite() && slices.ContainsFunc(missing, func(r store.Resource) bool { return r.Subscription == "" }) {
-			caution = ". Restoring a Google topic gives up the backlog that its old subscriptions still hold: drain them first"
+			caution = ". The subscriptions of a deleted Google topic still deliver their backlog: drain them first"
 		}
 	}
 	if len(damaged) == 0 {

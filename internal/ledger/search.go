@@ -34,6 +34,7 @@ func (l *Log) find(matches func(store.Segment) bool, load func() (store.Segment,
 
 // At finds the point before the message at an offset, and when that was published. At the end, the time is zero.
 func (l *Log) At(ctx context.Context, offset int64) (store.Point, time.Time, error) {
+	offset = max(offset, l.Start().Offset) // A cursor is before the start while it has parked messages from there.
 	if end := l.End(); offset >= end.Offset {
 		return end, time.Time{}, nil
 	}

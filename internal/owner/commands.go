@@ -246,20 +246,11 @@ func (o *Owner) Truncate(ctx context.Context, name pulsar.Topic) error {
 		if err := topic.catchUp(ctx, topic.logsOf(target.Index)...); err != nil {
 			return err
 		}
-		return topic.dropAll(ctx, dispatch.Skipped, target.Partitions)
+		return topic.dropAll(ctx, target.Partitions)
 	})
 }
 
-// Discard gives up a partition's messages because the backend has lost them. They count as expired.
-func (t *Topic) Discard(ctx context.Context, index int) error {
-	p := t.view.Load().partitions[index]
-	if p == nil {
-		return ledger.ErrClosed
-	}
-	return t.dropAll(ctx, dispatch.Expired, []*store.Partition{p.meta})
-}
-
-func (t *Topic) dropAll(ctx context.Context, why dispatch.Why, partitions []*store.Partition) error {
+func (t *Topic) dropAll(ctx context.Context, partitions []*store.Partition) error {
 	return t.exclusively(ctx, func() error {
 		ends := map[*ledger.Log]store.Point{}
 		for _, p := range partitions {
@@ -268,12 +259,11 @@ func (t *Topic) dropAll(ctx context.Context, why dispatch.Why, partitions []*sto
 			}
 		}
 		err := t.eachSubscription(partitions, func(c command) error {
-			return c.advance(ctx, why, func(log *ledger.Log) (int64, error) { return ends[log].Offset, nil })
+			return c.advance(ctx, dispatch.Skipped, func(log *ledger.Log) (int64, error) { return ends[log].Offset, nil })
 		})
 		v := t.view.Load()
 		for name := range v.direct {
-			// What the backend has lost needs no seek.
-			if err == nil && why != dispatch.Expired {
+			if err == nil {
 				err = v.seekDirect(ctx, name, partitions, func(log *ledger.Log) (int64, error) { return ends[log].Offset, nil })
 			}
 		}

@@ -211,8 +211,8 @@ func observe(ctx context.Context, reached backend.Backend, topics []*Topic) erro
 			for _, stored := range p.Subscriptions {
 				switch s := v.direct[stored.Name][p.Index]; {
 				case s == nil:
-				case v.meta.IsMissing(stored.Resource):
-					s.Forget() // Half restored, it would be empty, and the mark would follow that.
+				case v.meta.IsMissing(stored.Resource) && !v.meta.IsMissing(p.Resource):
+					s.Forget() // Half restored, it would be empty, and the mark would follow that. Until its topic is back it is being drained.
 				default:
 					err = cmp.Or(err, s.Observe(ctx, samples))
 				}

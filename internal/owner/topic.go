@@ -85,7 +85,7 @@ func newTopic(o *Owner, meta *store.Topic, replica int64, lease store.Lease, rea
 	})
 	t.env = dispatch.Env{
 		Env: ledger.Env{
-			Store: o.Store, Journal: writer, Backend: o.Auditor().Watch(reached, meta.ID), Changed: t.reports.outdate, Committed: o.ranges.Remember,
+			Store: o.Store, Journal: writer, Backend: o.Auditor().Watch(reached, meta.ID, t.restateRetention), Changed: t.reports.outdate, Committed: o.ranges.Remember,
 			Effective: t.Policies, Gate: t.checkQuotas, OrderPerKey: meta.Placement.OrderPerKey, Tenant: meta.Name.Namespace.Tenant,
 		},
 		Timing: o.Timing, ReadAhead: o.ReadAhead, Owned: t.isOwned, Logger: logger,

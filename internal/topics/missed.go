@@ -9,13 +9,13 @@ import (
 
 // CreateMissedPartitions restores the resources that were removed behind pulsub's back. It then brings back the
 // partitions that were deleted on their own, with the subscriptions of the others. As in Pulsar it does not know
-// a plain topic, unless that needs repair.
-func (s *Service) CreateMissedPartitions(ctx context.Context, name pulsar.Topic) (Outcome, error) {
+// a plain topic, unless that needs repair. Without force it gives up no message that can still be read.
+func (s *Service) CreateMissedPartitions(ctx context.Context, name pulsar.Topic, force bool) (Outcome, error) {
 	return s.run(ctx, name, func(ctx context.Context, target catalog.Target) (*change, error) {
 		if target.Topic == nil || target.Index != pulsar.NoPartition {
 			return nil, pulsar.NoPartitionsToCreate(name)
 		}
-		restored, err := s.repair(ctx, target.Topic)
+		restored, err := s.repair(ctx, target.Topic, force)
 		if err != nil {
 			return nil, err
 		}

@@ -2,73 +2,111 @@ package topics
 
 import (
 	"context"
+	"maps"
 	"slices"
+	"sync"
 
+	"github.com/pulsub/pulsub/internal/audit"
 	"github.com/pulsub/pulsub/internal/backend"
-	"github.com/pulsub/pulsub/internal/catalog"
 	"github.com/pulsub/pulsub/internal/ingest"
 	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
 
-// repair makes resources again under their own ids, which Google's clients are configured with. It needs no
-// intent: the catalog names them throughout, and has them as missing until the last step, so it can be repeated.
-func (s *Service) repair(ctx context.Context, topic *store.Topic) (restored bool, err error) {
-	if _, err := s.Owner.Load(ctx, topic); err != nil {
-		return false, err
-	}
-	topic, lost, err := s.survey(ctx, topic)
-	if err != nil || len(topic.MissingResources()) == 0 {
-		return false, err
-	}
-	if topic, err = s.spareIngestBacklog(ctx, topic, lost); err != nil {
-		return false, err
-	}
-	r := repair{service: s, topic: topic, lost: lost}
+// repair is one attempt. A resource that is recorded as missing and is found present was made by an earlier one, or
+// by hand, or was never gone. NOT_FOUND can be wrong, so alone it only ever leads to a create.
+type repair struct {
+	service *Service
+	topic   *store.Topic
+	found   audit.Findings
+	owned   *owner.Topic
+	reached backend.Backend
+
+	mu sync.Mutex
+	// starts has, for each partition whose topic was replaced, the offset before which the new one has nothing.
+	starts map[int]int64
+}
+
+// beginRepair looks some of a topic's resources up, at its owner.
+func (s *Service) beginRepair(ctx context.Context, topic *store.Topic, resources []store.Resource) (r *repair, err error) {
+	r = &repair{service: s, topic: topic, starts: map[int]int64{}}
 	if r.owned, err = s.Owner.Load(ctx, topic); err != nil {
-		return false, err
+		return nil, err
 	}
 	if r.reached, err = s.Backends.At(topic.Placement); err != nil {
+		return nil, err
+	}
+	r.found, err = s.Owner.Auditor().Inspect(ctx, topic, resources)
+	return r, err
+}
+
+// repair makes resources again under their own ids, which Google's clients are configured with. It needs no
+// intent: the catalog names them throughout, and has them as missing until they are whole, so it can be repeated.
+func (s *Service) repair(ctx context.Context, topic *store.Topic, force bool) (restored bool, err error) {
+	r, err := s.beginRepair(ctx, topic, topic.Resources())
+	if err != nil {
+		return false, err
+	}
+	if err := s.Owner.Auditor().Record(ctx, topic, r.found.Lost(topic)); err != nil {
+		return false, err
+	}
+	if r.topic, err = s.reread(ctx, topic); err != nil || len(r.topic.MissingResources()) == 0 {
 		return false, err
 	}
 	if topic.Placement.IsLite() {
-		return true, s.repairWholes(ctx, r)
+		err = r.restoreWholes(ctx)
+	} else {
+		err = r.restoreEach(ctx, force)
 	}
-	isSubscription := func(resource store.Resource) bool { return resource.Subscription != "" }
-	if err := inParallel(ctx, slices.DeleteFunc(topic.MissingResources(), isSubscription), r.restoreTopic); err != nil {
-		return false, err
+	if err == nil {
+		s.Logger.Info("restored missing resources", "topic", topic.Name.String())
 	}
-	isTopic := func(resource store.Resource) bool { return !isSubscription(resource) }
-	if err := inParallel(ctx, slices.DeleteFunc(topic.MissingResources(), isTopic), r.restoreSubscription); err != nil {
-		return false, err
-	}
-	s.Logger.Info("restored missing resources", "topic", topic.Name.String(), "resources", len(topic.MissingResources()))
-	return true, s.Catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
-		tx.TopicSetMissing(topic.ID, nil)
-		return tx.Fence(ctx, r.owned.Lease)
-	})
+	return true, err
 }
 
-// survey records what is lost, and gives the topic as it is then. A lost topic takes its subscriptions with it.
-func (s *Service) survey(ctx context.Context, topic *store.Topic) (*store.Topic, map[string]bool, error) {
-	auditor, resources := s.Owner.Auditor(), topic.Resources()
-	lost, err := auditor.Lost(ctx, topic, resources)
-	if err != nil {
-		return nil, nil, err
+func (r *repair) restoreEach(ctx context.Context, force bool) (err error) {
+	topics, _ := r.missing()
+	if err := inParallel(ctx, topics, r.findStart); err != nil {
+		return err
 	}
-	for _, resource := range resources {
-		if whole, _ := backend.WholeOf(resource.ID); resource.Subscription == "" && lost[resource.ID] {
-			lost[whole] = true
+	if err := r.checkDrained(force); err != nil {
+		return err
+	}
+	if r.topic, err = r.service.spareIngestBacklog(ctx, r.topic, r.found.Lost(r.topic)); err != nil {
+		return err
+	}
+	topics, subscriptions := r.missing()
+	if err := inParallel(ctx, topics, r.restoreTopic); err != nil {
+		return err
+	}
+	if err := r.finish(ctx, topics); err != nil {
+		return err
+	}
+	// Until now, direct subscriptions followed the samples of the old ones, which know nothing of newer messages.
+	if err := inParallel(ctx, topics, r.discard); err != nil {
+		return err
+	}
+	if err := inParallel(ctx, subscriptions, r.restoreSubscription); err != nil {
+		return err
+	}
+	return r.finish(ctx, subscriptions)
+}
+
+func (r *repair) missing() (topics, subscriptions []store.Resource) {
+	for _, resource := range r.topic.MissingResources() {
+		if resource.Subscription == "" {
+			topics = append(topics, resource)
+		} else {
+			subscriptions = append(subscriptions, resource)
 		}
-		if lost[topicOf(topic, resource)] {
-			lost[resource.ID] = true
-		}
 	}
-	if err := auditor.Record(ctx, topic, lost); err != nil {
-		return nil, nil, err
-	}
-	topic, err = s.reread(ctx, topic)
-	return topic, lost, err
+	return topics, subscriptions
+}
+
+// hasOrphans tells whether a subscription has outlived a topic, which proves that the topic was deleted.
+func (r *repair) hasOrphans(topic store.Resource) bool {
+	return slices.ContainsFunc(r.topic.Readers(topic), func(s store.Resource) bool { return r.found[s.ID] == audit.Orphaned })
 }
 
 func (s *Service) reread(ctx context.Context, topic *store.Topic) (*store.Topic, error) {
@@ -81,55 +119,100 @@ func (s *Service) reread(ctx context.Context, topic *store.Topic) (*store.Topic,
 	return topic, nil
 }
 
-// topicOf gives the id of the backend's topic that a resource is, or reads.
-func topicOf(topic *store.Topic, resource store.Resource) string {
-	if resource.Partition == store.IngestPartition {
-		return topic.Backing.Ingest.Topic
+func (r *repair) restoreTopic(ctx context.Context, resource store.Resource) error {
+	if r.found[resource.ID] == audit.Gone {
+		// The retention is set next, since the topic may exist after all.
+		if err := originAgain(r.topic, resource).On(r.reached).CreateTopic(ctx, resource.ID, backend.MaxRetention); err != nil {
+			return err
+		}
+		if !r.hasOrphans(resource) {
+			if err := r.probeStart(ctx, resource); err != nil {
+				return err
+			}
+		}
 	}
-	if resource.Partition == store.ReaderPartition {
-		return topic.Placement.Whole
-	}
-	return catalog.PartitionOf(topic, resource.Partition).Resource
-}
-
-// repair is one attempt. A resource that is recorded as missing and is not lost was made by an earlier one.
-type repair struct {
-	service *Service
-	topic   *store.Topic
-	lost    map[string]bool
-	owned   *owner.Topic
-	reached backend.Backend
-}
-
-func (r repair) restoreTopic(ctx context.Context, resource store.Resource) error {
-	if !r.lost[resource.ID] {
-		return nil // It may have new messages by now.
-	}
-	if resource.Partition == store.IngestPartition {
-		return originAgain(r.topic, resource).On(r.reached).CreateTopic(ctx, resource.ID, ingest.Retention)
-	}
-	if err := r.owned.Discard(ctx, resource.Partition); err != nil {
+	if err := r.restateRetention(ctx, resource); err != nil {
 		return err
 	}
-	log := r.owned.Log(resource.Partition)
-	if log == nil {
-		return store.ErrTopicChanged
-	}
-	return originAgain(r.topic, resource).On(r.reached).CreateTopic(ctx, resource.ID, log.Period())
+	return r.discard(ctx, resource)
 }
 
-func (r repair) restoreSubscription(ctx context.Context, resource store.Resource) error {
-	if r.lost[resource.ID] {
-		// One that has outlived its topic still holds the name, and never attaches again.
+func (r *repair) restateRetention(ctx context.Context, topic store.Resource) error {
+	if topic.Partition == store.IngestPartition {
+		return r.reached.SetRetention(ctx, topic.ID, ingest.Retention)
+	}
+	log, err := r.logOf(topic)
+	if err != nil {
+		return err
+	}
+	return log.RestateRetention(ctx)
+}
+
+func (r *repair) restoreSubscription(ctx context.Context, resource store.Resource) error {
+	if r.found[resource.ID].HoldsName() {
 		if err := r.reached.DeleteSubscription(ctx, resource.ID); err != nil {
 			return err
 		}
 	}
-	if err := originAgain(r.topic, resource).On(r.reached).CreateSubscription(ctx, topicOf(r.topic, resource), resource.ID); err != nil {
+	if err := originAgain(r.topic, resource).On(r.reached).CreateSubscription(ctx, r.topic.TopicOf(resource), resource.ID); err != nil {
 		return err
 	}
-	if resource.Partition == store.IngestPartition {
+	return r.rewind(ctx, resource)
+}
+
+// rewind takes a subscription that may be a new one back to where the old one was.
+func (r *repair) rewind(ctx context.Context, resource store.Resource) error {
+	switch resource.Partition {
+	case store.IngestPartition:
 		return r.service.rewindIngest(ctx, r.reached, r.topic)
+	case store.ReaderPartition:
+		return nil
 	}
 	return r.owned.Rewind(ctx, resource)
+}
+
+// finish looks at what was restored before it believes that: for a while after a delete, a create of the same name
+// may be answered as if it existed.
+func (r *repair) finish(ctx context.Context, restored []store.Resource) error {
+	found, err := r.service.Owner.Auditor().Inspect(ctx, r.topic, restored)
+	if err != nil {
+		return err
+	}
+	for _, resource := range restored {
+		// Google's emulator loses the order in a seek, which makes it Unfit.
+		if condition := found[resource.ID]; condition == audit.Gone || condition == audit.Orphaned {
+			return pulsar.Refuse(pulsar.Unavailable, "Google does not show %s again yet: retry in a minute", audit.Path(r.reached, resource))
+		}
+	}
+	return r.recordWhole(ctx, restored)
+}
+
+// recordWhole takes resources off the list of missing ones.
+func (r *repair) recordWhole(ctx context.Context, resources []store.Resource) error {
+	if len(resources) == 0 {
+		return nil
+	}
+	s := r.service
+	err := s.Catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
+		current := s.Catalog.TopicByID(r.topic.ID)
+		if current == nil {
+			return store.ErrTopicChanged
+		}
+		missing := maps.Clone(current.Backing.Missing)
+		for _, resource := range resources {
+			delete(missing, resource.ID)
+		}
+		if !slices.ContainsFunc(current.MissingResources(), func(left store.Resource) bool { return !missing[left.ID].IsZero() }) {
+			missing = nil // Any others have been deleted through pulsub.
+		}
+		tx.TopicSetMissing(current.ID, missing)
+		return tx.Fence(ctx, r.owned.Lease)
+	})
+	if err == nil {
+		err = s.Catalog.Sync(ctx)
+	}
+	if err == nil {
+		s.Owner.Refresh(ctx, r.topic.ID)
+	}
+	return err
 }

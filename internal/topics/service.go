@@ -57,6 +57,7 @@ func Start(config Config) *Service {
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.reconciler.Go(s.reconcile)
 	s.reconciler.Go(s.followLite)
+	s.reconciler.Go(s.recheckMissing)
 	return s
 }
 

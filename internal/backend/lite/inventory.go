@@ -76,7 +76,7 @@ func (b *Backend) CheckSubscription(ctx context.Context, subscription string) er
 func (b *Backend) checkAttached(ctx context.Context, topic, subscription string) error {
 	attached, err := b.Subscriptions(ctx, topic)
 	if whole, _ := backend.WholeOf(subscription); err == nil && !slices.Contains(attached, whole) {
-		return fmt.Errorf("%w: it has lost its topic", backend.ErrNotFound)
+		return backend.ErrOrphaned
 	}
 	return err
 }
@@ -101,7 +101,7 @@ func (b *Backend) lookUpTopicOf(ctx context.Context, subscription string) (strin
 		return client.GetSubscription(ctx, &pb.GetSubscriptionRequest{Name: b.SubscriptionPath(subscription)})
 	})
 	if err == nil && path.Base(path.Dir(found.GetTopic())) != "topics" {
-		err = fmt.Errorf("%w: it has lost its topic", backend.ErrNotFound)
+		err = backend.ErrOrphaned
 	}
 	return path.Base(found.GetTopic()), err
 }
