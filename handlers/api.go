@@ -157,6 +157,7 @@ func (a *API) addRoutes() {
 	a.addRangeRoutes(a.engine.Group("/pulsub/v1/ranges"))
 	a.addIngestRoutes(a.engine.Group("/pulsub/v1/ingest"))
 	a.engine.POST("/pulsub/v1/presence", a.serve(a.presence))
+	a.engine.POST("/pulsub/v1/autoTopicCreation", a.serve(a.autoCreateTopic))
 	a.engine.GET("/pulsub/v1/resources", a.serve(a.resources))
 	a.engine.GET("/pulsub/v1/whoami", a.serve(a.whoami))
 	a.engine.GET("/metrics", a.serve(a.metrics))

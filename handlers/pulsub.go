@@ -37,6 +37,15 @@ func (a *API) presence(r *request) error {
 	})
 }
 
+// autoCreateTopic does for a producer that stays unconnected what connecting would: it creates a missing topic by its namespace's policy.
+func (a *API) autoCreateTopic(r *request) error {
+	topic, err := r.topicParameter()
+	if err != nil {
+		return err
+	}
+	return r.done(a.Topics.AutoCreate(r.ctx, topic))
+}
+
 // resources tells the Google resources behind a Pulsar name.
 func (a *API) resources(r *request) error {
 	topic, err := r.topicParameter()

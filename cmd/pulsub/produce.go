@@ -19,7 +19,7 @@ func newProduceCommand() *cobra.Command {
 		Long:    "Publishes the messages in a file or a pipe, and exits with 0 once all are stored." + adapterHelp,
 		Example: "  echo hello | pulsub produce --topic persistent://public/default/orders",
 	}, []settingFlag{
-		{"create-topic", "createTopic", "create a missing topic; =false does not (default true)"},
+		{"create-topic", "createTopic", "create a missing topic, if its namespace allows that; =false does not (default true)"},
 		{"subscription-to-create", "subscriptionToCreate", "`name` of a subscription to create before publishing"},
 		{"fail-on-error", "failOnError", "stop at the first message that fails; =false reports it and goes on (default true)"},
 		{"error-topic", "errorTopic", "`topic` that takes a report of each failure"},

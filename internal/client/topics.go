@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"errors"
 	"net/http"
 	"net/url"
 	"slices"
@@ -28,13 +27,9 @@ func (c *Client) Exists(ctx context.Context, topic pulsar.Topic, subscription st
 	return nil
 }
 
-// AutoCreateTopic creates a plain topic, unless the name exists.
+// AutoCreateTopic makes a name exist for a producer, as its namespace's policy says.
 func (c *Client) AutoCreateTopic(ctx context.Context, topic pulsar.Topic) error {
-	err := c.Call(ctx, http.MethodPut, TopicPath(topic), nil, nil)
-	if refusal, ok := errors.AsType[*pulsar.Error](err); ok && refusal.Kind == pulsar.Forbidden && c.Exists(ctx, topic, "") == nil {
-		return nil
-	}
-	return pulsar.Unless(pulsar.ErrTopicExists, err)
+	return c.Call(ctx, http.MethodPost, "/pulsub/v1/autoTopicCreation?topic="+url.QueryEscape(topic.String()), nil, nil)
 }
 
 // EnsureSubscription creates a subscription, and if need be its topic, unless it exists.

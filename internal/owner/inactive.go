@@ -28,13 +28,14 @@ func (o *Owner) Lapsed(now time.Time) (lapses []Lapse) {
 // Lapsed lists the topic if it is inactive, else its expired subscriptions.
 func (t *Topic) Lapsed(now time.Time) (lapses []Lapse) {
 	v := t.view.Load()
-	if t.Connected(pulsar.NoPartition, "") > 0 {
+	connected := t.hasClient()
+	if connected {
 		t.clients.noteActivity()
 	}
 	for _, s := range v.subscriptions {
 		s.NoteActivity(now)
 	}
-	if t.isInactive(now, v) {
+	if !connected && t.isInactive(now, v) {
 		return []Lapse{{Topic: v.meta.Name}}
 	}
 	if expiry := t.Policies().SubscriptionExpiry; expiry > 0 && now.Sub(t.loadedAt) > min(expiry, reconnectGrace) {
@@ -82,7 +83,7 @@ func (t *Topic) isInactive(now time.Time, v *view) bool {
 		return false
 	}
 	for _, s := range v.subscriptions {
-		if activeAt, backlog := v.activityOf(s); !inactive.WhenCaughtUp || backlog > 0 || now.Sub(activeAt) <= inactive.After {
+		if activeAt, backlog := v.activityOf(s); !inactive.WhenCaughtUp || backlog > 0 || (now.Sub(activeAt) <= inactive.After && !s.HasOnlyPatterns()) {
 			return false
 		}
 	}

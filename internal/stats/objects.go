@@ -66,7 +66,7 @@ type Topic struct {
 	Publishers          []Publisher              `json:"publishers"`
 	Subscriptions       map[string]*Subscription `json:"subscriptions"`
 	Replication         struct{}                 `json:"replication"`
-	DeduplicationStatus string                   `json:"deduplicationStatus"`
+	DeduplicationStatus string                   `json:"deduplicationStatus,omitempty"`
 	OwnerBroker         string                   `json:"ownerBroker"`
 
 	// These are pulsub's own: the Google resources that were removed behind its back, and the ingested

@@ -10,6 +10,7 @@ import (
 // partitions'. Publishers and consumers merge by who they are, where Pulsar merges them by list position.
 func Sum(empty Topic, partitions []*Topic) *Topic {
 	sum := &empty
+	sum.DeduplicationStatus = "" // Pulsar shows it for each partition only.
 	sum.Publishers, sum.Subscriptions = []Publisher{}, map[string]*Subscription{}
 	publishers := map[identity]int{}
 	consumers := map[identity]int{}
