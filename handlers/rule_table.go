@@ -106,6 +106,7 @@ func (rules ruleSet) addMessages() {
 	rules.add(onSocket("CONSUME", auth.Read), "GET", "/ws/reader/persistent/NAME/:topic")
 	rules.add(consumesBySocket, "GET", "/ws/consumer/persistent/NAME/:topic/:subscription", "/ws/v3/consumer/:subscription")
 	rules.add(superuser.unaudited(), "POST", "/pulsub/v1/presence")
+	rules.add(onTopic("PRODUCE", auth.Produce).unaudited(), "POST", "/pulsub/v1/autoTopicCreation") // It audits what it creates.
 
 	const ranges = "/pulsub/v1/ranges"
 	rules.add(onTopic("PRODUCE", auth.Produce).unaudited(), "POST", ranges+"/messages")
