@@ -2,6 +2,7 @@ package topics_test
 
 import (
 	"encoding/json"
+	"maps"
 	"strings"
 	"testing"
 	"time"
@@ -81,6 +82,10 @@ func TestWhatOnlyLiteCanHoldIsForwardedToPubSubOnAnyReplica(t *testing.T) {
 			Properties         map[string]string
 		}
 		require.NoError(t, json.Unmarshal(r.receiveOne(pulsubtest.Namespace+"/"+name+"/subscription/rest"), &got))
+		if name == "dead" {
+			require.Equal(t, "persistent://public/default/orders", got.Properties[pulsar.RealTopicProperty])
+			maps.DeleteFunc(got.Properties, func(name, _ string) bool { return pulsar.IsOriginProperty(name) })
+		}
 		require.Equal(t, []any{"hello", "1969-12-31T23:59:59.5Z", properties}, []any{got.Payload, got.EventTime, got.Properties}, name)
 	}
 }
