@@ -138,6 +138,27 @@ func TestWithoutMonitoringAnIngestDrainsBySilence(t *testing.T) {
 	h.awaitResources(1, 1)
 }
 
+func TestAnOutageOfMonitoringEndsNoDrain(t *testing.T) {
+	h := startHeldIngest(t)
+	var asked atomic.Int64
+	mend := h.PubSub.Faults().Intercept("ListTimeSeries", func(context.Context, any) error {
+		asked.Add(1)
+		return status.Error(codes.Unavailable, "down")
+	})
+	h.Expect(204, "DELETE", h.topic+"/properties?key=pulsub.ingest", nil)
+	h.requireStored(h.waiting...)
+	quietAt, since := asked.Load(), time.Now()
+	pulsubtest.Eventually(t, "Monitoring is asked on, past the silence that would end a drain without it", func() bool {
+		if time.Since(since) < 3*pulsubtest.IngestPatience {
+			quietAt = asked.Load()
+		}
+		return asked.Load() > quietAt
+	})
+	require.Len(t, h.PubSub.SubscriptionNames(), 2)
+	mend()
+	h.awaitResources(1, 1)
+}
+
 func TestOnlyForceDeletesATopicWhoseIngestHasMessagesWaiting(t *testing.T) {
 	h := startHeldIngest(t)
 	require.Contains(t, h.Expect(412, "DELETE", h.topic, nil).Reason(), "force=true")

@@ -2,10 +2,13 @@ package ingest
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	"github.com/googleapis/gax-go/v2"
+
+	"github.com/pulsub/pulsub/internal/backend"
 )
 
 const (
@@ -20,6 +23,8 @@ type drain struct {
 	sync.Mutex
 	// closedAt is a time from which Google's topic is known to take no more.
 	closedAt, askedAt time.Time
+	// backlog is that of the last sample.
+	backlog int64
 }
 
 // Drain tells the pump that its subscription has lost its topic, and is only read to its end.
@@ -49,7 +54,11 @@ func (p *Pump) IsDrained(ctx context.Context, topic string) (bool, error) {
 	p.drain.askedAt = now
 	samples, err := p.Backend.Backlogs(ctx, p.Subscription)
 	if sample, sampled := samples[p.Subscription]; err == nil && sampled {
+		p.drain.backlog = sample.Messages
 		return sample.Messages == 0 && sample.At.After(p.drain.closedAt.Add(timing.SampleBlur+timing.ClockSkew)), nil
+	}
+	if p.drain.backlog > 0 || (err != nil && !errors.Is(err, backend.ErrRefused)) {
+		return false, nil // Monitoring will answer again, and a paused owner may hold messages that this stream cannot see.
 	}
 	// Without Cloud Monitoring, a silence that outlasts the leases of earlier owners has to do.
 	return p.drain.closedAt.Before(since) && p.activity.isQuiet(since), nil

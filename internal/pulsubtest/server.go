@@ -20,10 +20,13 @@ import (
 // Patience is how long a test waits for something that should happen at once, on a busy machine.
 const Patience = 30 * time.Second
 
+// IngestPatience is how long an ingest's stream must be silent to count as read.
+const IngestPatience = time.Second
+
 // quick keeps the dispatcher's delays out of the tests' time.
 var quick = dispatch.Timing{
 	Tick: 10 * time.Millisecond, GapPatience: 200 * time.Millisecond, SilencePatience: time.Second,
-	ParkAfter: dispatch.DefaultTiming.ParkAfter, Idle: dispatch.DefaultTiming.Idle, IngestPatience: time.Second,
+	ParkAfter: dispatch.DefaultTiming.ParkAfter, Idle: dispatch.DefaultTiming.Idle, IngestPatience: IngestPatience,
 }
 
 // Server is one replica. Its Pub/Sub runs beside it, and outlives a Restart.
