@@ -382,3 +382,12 @@ func TestAWorkerWaitsForRoomAmongTheProducers(t *testing.T) {
 	first.Close()
 	pulsubtest.Eventually(t, "it has started", func() bool { return w.Do("POST", workerPath+"/messages", publishBody("a")).Status == 200 })
 }
+
+func TestAWorkerStartsThoughItsErrorTopicHasNoRoom(t *testing.T) {
+	w := newWorkerRig(t, false)
+	failures := w.CreateTopic("failures", 0)
+	w.Expect(204, "POST", failures+"/maxProducers", 1)
+	sockettest.Dial(t, socketAt(w.Server, "producer", failures, ""))
+	w.putPublisher(settings{"errorTopic": "persistent://public/default/failures"})
+	w.Expect(200, "POST", workerPath+"/messages", publishBody("a"))
+}

@@ -20,7 +20,8 @@ const (
 // Attend makes a client that acts by single calls a connected consumer of a subscription, or for "" a producer, until
 // leave is called or ctx ends. So it shows in statistics and counts for the policies. It follows the topic from owner to owner.
 //
-// It fails only for a producer that the topic has no room for. Whatever else keeps a client out also fails its own calls.
+// It gives an error only for a producer that the topic has no room for, and goes on trying until leave is called then too.
+// Whatever else keeps a client out also fails its own calls.
 func (r *Relay) Attend(ctx context.Context, topic pulsar.Topic, subscription string, who pulsar.Client) (leave func(), err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	first := make(chan error, 1)
@@ -51,8 +52,7 @@ func (r *Relay) Attend(ctx context.Context, topic pulsar.Topic, subscription str
 	case <-ctx.Done():
 	}
 	if refusal, ok := errors.AsType[*pulsar.Error](err); ok && refusal.Kind == pulsar.Conflict && subscription == "" {
-		leave()
-		return nil, pulsar.Refuse(pulsar.Unavailable, "%v: waiting until %s has fewer, or its maxProducers is raised", err, topic)
+		return leave, pulsar.Refuse(pulsar.Unavailable, "%v: waiting until %s has fewer, or its maxProducers is raised", err, topic)
 	}
 	return leave, nil
 }

@@ -46,11 +46,17 @@ func (c *consumer) buryAll(ctx context.Context) {
 }
 
 // joinDeadLetters makes the consumer a producer of its dead-letter topic until it closes, as in Pulsar.
-func (c *consumer) joinDeadLetters(ctx context.Context) (err error) {
-	if c.leaveDeadLetters == nil {
-		c.leaveDeadLetters, err = c.Relay.Attend(ctx, c.spec.DeadLetters, "", c.spec.Client)
+func (c *consumer) joinDeadLetters(ctx context.Context) error {
+	if c.leaveDeadLetters != nil {
+		return nil
 	}
-	return err
+	leave, err := c.Relay.Attend(ctx, c.spec.DeadLetters, "", c.spec.Client)
+	if err != nil {
+		leave()
+		return err
+	}
+	c.leaveDeadLetters = leave
+	return nil
 }
 
 // bury acknowledges each message once its dead letter is durable, and gives the others back.

@@ -191,11 +191,11 @@ func (r *run) attend(who pulsar.Client, wanted *spec.Spec) (leave func(), err er
 			continue
 		}
 		leaveOne, err := r.supervisor.Reach.relay.Attend(r.ctx, topic, place[1], who)
-		if err != nil {
+		// Many workers may share a topic for failures, and must not wait for one that they may never write to.
+		if leaves = append(leaves, leaveOne); err != nil && (place[0] == wanted.Topic || place[0] == wanted.TargetTopic) {
 			leave()
 			return nil, err
 		}
-		leaves = append(leaves, leaveOne)
 	}
 	return leave, nil
 }
