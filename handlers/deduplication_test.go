@@ -137,3 +137,13 @@ func TestDeduplicationKeepsASocketOnOnePartition(t *testing.T) {
 	require.EqualValues(t, len(sent), backlogOfS(srv.Client, topic))
 	require.Equal(t, sent, pulsubtest.Payloads(srv.Consume(topic+"/subscription/s", len(sent))))
 }
+
+func TestSequenceIDsWithoutANameGetAWarning(t *testing.T) {
+	w := newWorkerRig(t, false)
+	topic := w.CreateTopic("orders", 0)
+	w.putPublisher(nil)
+	for _, path := range []string{topic, workerPath} {
+		require.Contains(t, w.Expect(200, "POST", path+"/messages", sequenced("", 1)).Header.Get("Warning"), "Without a producerName")
+		require.Empty(t, w.Expect(200, "POST", path+"/messages", sequenced("till", 1)).Header.Get("Warning"))
+	}
+}

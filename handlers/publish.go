@@ -14,6 +14,7 @@ const (
 	defaultProducer = "RestProducer"
 	// publishFailed is Pulsar's errorCode for a message that was not stored.
 	publishFailed = 2
+	unnamedSeries = "Without a producerName, deduplication does not go by sequenceId"
 )
 
 type publishResult struct {
@@ -81,6 +82,9 @@ func (r *request) publication(topic pulsar.Topic) (*owner.Publication, error) {
 		return nil, err
 	}
 	given.warnOfUnknownKeys(r)
+	if len(given.producerName) == 0 && slices.ContainsFunc(given.messages, func(m *pulsar.Message) bool { return m.SequenceID != nil }) {
+		r.warn(unnamedSeries)
+	}
 	publication.Client = r.producer(string(given.producerName), defaultProducer)
 	publication.Messages = given.messages
 	return publication, nil

@@ -39,6 +39,9 @@ func (r *request) workerInputs() ([]pipe.Input, error) {
 	if len(given.hashingScheme) > 0 || r.gin.Query("hashingScheme") != "" {
 		return nil, pulsar.Refuse(pulsar.Invalid, "A worker takes hashingScheme from its spec: leave it out of the request")
 	}
+	if len(given.producerName) == 0 && slices.ContainsFunc(given.messages, func(m pipe.Input) bool { return m.SequenceID != nil }) {
+		r.warn(unnamedSeries)
+	}
 	for i := range given.messages {
 		given.messages[i].ProducerName = string(given.producerName)
 	}

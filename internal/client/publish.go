@@ -100,7 +100,8 @@ func (c *Client) publishPart(ctx context.Context, p *owner.Publication, messages
 		} `json:"messagePublishResults"`
 	}
 	body := map[string]any{"producerName": p.Client.Name, "hashingScheme": p.Hashing.String(), "messages": encoded}
-	if err := c.call(ctx, call{method: http.MethodPost, path: TopicPath(topic) + "/messages", body: body, reply: &reply, as: p.Client}); err != nil {
+	// In a rolling upgrade the owner may be of schema version 11, which drops eventTimeUnix without this parameter.
+	if err := c.call(ctx, call{method: http.MethodPost, path: TopicPath(topic) + "/messages?enveloped=true", body: body, reply: &reply, as: p.Client}); err != nil {
 		return nil, err
 	}
 	if len(reply.Results) != len(messages) {
