@@ -37,7 +37,7 @@ func newTransferCommand(command *cobra.Command, own []settingFlag, fileUsage str
 	flags, settings := command.Flags(), slices.Concat(sharedFlags[:1], own, sharedFlags[1:])
 	flags.SortFlags = false
 	flags.StringVar(&options.File, "file", "", fileUsage)
-	flags.StringVar((*string)(&options.Format), "format", "", "`format`: lines (the default), jsonl or logical (-LMM)")
+	flags.StringVar((*string)(&options.Format), "format", "", "`format`: lines (the default), jsonl, logical (-LMM), or for consume raw")
 	for _, setting := range settings {
 		setting.define(flags)
 	}

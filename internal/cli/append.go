@@ -70,6 +70,20 @@ func setAsideCutRecord(file *os.File, format Format, notices io.Writer) error {
 	return file.Truncate(info.Size() - int64(len(cut)))
 }
 
+// endLine keeps a record from being joined to what a killed run left in a file that the shell has opened.
+func endLine(file *os.File, size int64) error {
+	content, err := os.Open(fmt.Sprint("/dev/fd/", file.Fd()))
+	if err != nil {
+		return nil //nolint:nilerr // Not every system lets such a file be read.
+	}
+	defer func() { _ = content.Close() }()
+	var last [1]byte
+	if count, _ := content.ReadAt(last[:], size-1); count == 1 && last[0] != '\n' {
+		_, err = file.WriteString("\n")
+	}
+	return err
+}
+
 // cutLine gives what follows the last newline.
 func cutLine(file *os.File, size int64) ([]byte, error) {
 	for length := int64(4 << 10); ; length = min(8*length, maxCutBytes) {

@@ -107,7 +107,7 @@ func (c *consumer) encode(messages []pipe.Message) (err error) {
 	for _, message := range messages {
 		data := message.Payload
 		if mustBeExact && !isLine(data) {
-			return fmt.Errorf("message %s is not one line of text (%.40q), so it stays on the subscription: use --format jsonl, which holds any payload", message.ID, data)
+			return fmt.Errorf("message %s is not one line of text (%.40q), so it stays on the subscription: use --format jsonl, which holds any payload, or --format raw", message.ID, data)
 		}
 		if c.Format == JSONL {
 			if data, err = message.MarshalJSON(); err != nil {

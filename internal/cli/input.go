@@ -25,6 +25,8 @@ type Format string
 const (
 	// Lines is one payload to a line.
 	Lines Format = "lines"
+	// Raw is each payload and a newline, whatever it holds. It can only be written.
+	Raw Format = "raw"
 	// JSONL is one JSON object to a line, with the key and the properties too.
 	JSONL Format = "jsonl"
 	// Logical is the adapter's frames, one after another.

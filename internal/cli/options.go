@@ -63,6 +63,9 @@ func newPlan(kind spec.Kind, options Options) (*plan, error) {
 	if p.spec, err = spec.Build(kind, settings, defaultsFor(settings)); err != nil {
 		return nil, err
 	}
+	if kind == spec.Publish && p.Format == Raw {
+		return nil, errors.New("--format raw does not tell where a payload ends: use lines or jsonl")
+	}
 	if kind == spec.Publish && p.spec.Topic == "" && p.Format != JSONL {
 		return nil, errors.New("--topic (-TP) is missing: only with --format jsonl can messages name their own")
 	}
@@ -88,8 +91,8 @@ func (p *plan) chooseFormat(settings []adapter.Setting) ([]adapter.Setting, erro
 		settings = append(settings, adapter.Setting{Name: "--format logical", Key: key, Value: "true"})
 	case p.Format == "":
 		p.Format = Lines
-	case p.Format != Lines && p.Format != JSONL:
-		return nil, fmt.Errorf("--format must be lines, jsonl or logical, not %q", p.Format)
+	case p.Format != Lines && p.Format != Raw && p.Format != JSONL:
+		return nil, fmt.Errorf("--format must be lines, jsonl or logical, or for consume raw, not %q", p.Format)
 	}
 	return settings, nil
 }

@@ -33,6 +33,8 @@ func openOutput(path string, stdout *os.File, format Format, notices io.Writer) 
 	if err == nil {
 		if out.kind = info.Mode().Type(); out.opened && out.kind.IsRegular() {
 			err = prepareAppend(out.file, format, notices)
+		} else if out.kind.IsRegular() && format != Logical {
+			err = endLine(out.file, info.Size())
 		}
 	}
 	if err != nil {

@@ -112,6 +112,16 @@ func TestCLIStopsAtAPayloadThatIsNoLine(t *testing.T) {
 	require.Zero(t, s.backlog())
 }
 
+func TestCLIWritesAnyPayloadAsRawAndJoinsNoneToACutLine(t *testing.T) {
+	s := newUserShell(t)
+	s.Publish(s.topic, "{\n}\n", "")
+	s.write("out", "cut")
+	s.run(consumeOrders + "--format raw --limit 2 >> out")
+	require.Equal(t, "cut\n{\n}\n\n\n", s.read("out"))
+	require.Zero(t, s.backlog())
+	s.fails(2, "pulsub produce --topic $T --format raw --file out", "use lines or jsonl")
+}
+
 func TestCLIAppendsAfterTheLastWholeRecord(t *testing.T) {
 	s := newUserShell(t)
 	s.Publish(s.topic, "second")
