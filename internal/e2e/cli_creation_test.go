@@ -16,7 +16,7 @@ func TestProduceCreatesATopicAsItsNamespaceSaysForARoleThatMayOnlyProduce(t *tes
 	root := s.As(pulsubtest.Superuser)
 	root.Expect(204, "POST", namespace+"/permissions/writer", `["produce"]`)
 	produce := func(role string) string {
-		return "echo a | pulsub produce --token " + pulsubtest.Token(t, role) + " --topic $T"
+		return "echo a | pulsub produce --token " + pulsubtest.Token(t, role) + " --topic ${T}"
 	}
 
 	root.Expect(204, "POST", namespace+"/autoTopicCreation", `{"allowAutoTopicCreation":true,"topicType":"partitioned","defaultNumPartitions":3}`)
