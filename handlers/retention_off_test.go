@@ -36,7 +36,7 @@ func TestRetentionOffDropsWhatIsAcknowledgedAndKeepsTheBacklog(t *testing.T) {
 			require.JSONEq(t, retentionOff, srv.Expect(200, "GET", topic+"/retention?applied=true", nil).Body)
 			require.NotContains(t, srv.Expect(200, "GET", defaultNamespace, nil).Body, `"off"`)
 			srv.Consume(subscription, 1)
-			require.InDelta(t, 2*anHour, ageBy(t, srv, 0), 1e-9)
+			require.EqualValues(t, 3, ageBy(t, srv, 0), "a restore needs what was unacknowledged")
 			require.Equal(t, "done", srv.Fetch(topic, ids[0]), "a reader may have started just after its producer")
 
 			require.EqualValues(t, 7, ageBy(t, srv, 2*anHour), "the backlog must outlast an outage")
@@ -44,7 +44,7 @@ func TestRetentionOffDropsWhatIsAcknowledgedAndKeepsTheBacklog(t *testing.T) {
 			srv.Expect(204, "POST", subscription+"/resetcursor", "earliest")
 			require.EqualValues(t, 14, ageBy(t, srv, 10.5))
 			require.Equal(t, "owed", srv.Consume(subscription, 1)[0].Payload)
-			require.InDelta(t, 2*anHour, ageBy(t, srv, 10.5), 1e-9)
+			require.EqualValues(t, 3, ageBy(t, srv, 10.5))
 			require.Zero(t, srv.Internals(topic).NumberOfEntries)
 
 			srv.Expect(204, "DELETE", path, nil)
@@ -68,6 +68,8 @@ func TestRetentionOffComesDownAtGoogleWithoutMessagesAndKeepsNoIdleTopic(t *test
 	srv.Expect(204, "POST", topic+"/retention", retentionOff)
 	srv.Stats(topic)
 	require.InDelta(t, 2*anHour, ageBy(t, srv, 0), 1e-9)
+	srv.Expect(204, "PUT", topic+"/subscription/s", nil)
+	pulsubtest.Eventually(t, "a backlog outlasts a restore", func() bool { return daysKept(t, srv) == 3 })
 }
 
 func TestAQueryGoesOnFromItsCheckpointThoughRetentionIsOff(t *testing.T) {
@@ -77,9 +79,8 @@ func TestAQueryGoesOnFromItsCheckpointThoughRetentionIsOff(t *testing.T) {
 	srv.Expect(204, "POST", topic+"/retention", retentionOff)
 	r := ranger{srv.Client, t, "orders"}
 	srv.Publish(topic, "a", "b")
-	require.InDelta(t, 2*anHour, ageBy(t, srv, 0), 1e-9)
+	require.EqualValues(t, 3, ageBy(t, srv, 0))
 	srv.Expect(204, "PUT", r.route("claim", "query=q&run=1&takeOver=true"), nil)
-	pulsubtest.Eventually(t, "the topic, which a query reads from, outlasts an outage", func() bool { return daysKept(t, srv) == 3 })
 	checkpoint := r.offsets("").Latest
 	srv.Expect(204, "POST", r.route("commit", "query=q&run=1"), owner.Progress{To: checkpoint})
 	require.EqualValues(t, 3, ageBy(t, srv, 2*anHour))
@@ -145,12 +146,11 @@ func TestOnlyAChoiceTurnsRetentionOff(t *testing.T) {
 	}
 	require.Empty(t, srv.Expect(200, "GET", defaultNamespace+"/retention", nil).Body)
 
-	created := srv.Expect(204, "PUT", defaultNamespace+"-new", `{"retention_policies":`+retentionOff+`}`)
+	srv.Expect(204, "PUT", defaultNamespace+"-new", `{"retention_policies":`+retentionOff+`}`)
+	require.JSONEq(t, retentionOff, srv.Expect(200, "GET", defaultNamespace+"-new/retention?applied=true", nil).Body)
+	created := srv.Expect(204, "PUT", defaultNamespace+"-empty", `{"retention_policies":{}}`)
 	require.Contains(t, created.Header.Get("Warning"), "counts as not set")
-	srv.Expect(204, "PUT", defaultNamespace+"-empty", `{"retention_policies":{}}`)
-	for _, suffix := range []string{"-new", "-empty"} {
-		require.JSONEq(t, retentionOf(7*1440), srv.Expect(200, "GET", defaultNamespace+suffix+"/retention?applied=true", nil).Body)
-	}
+	require.JSONEq(t, retentionOf(7*1440), srv.Expect(200, "GET", defaultNamespace+"-empty/retention?applied=true", nil).Body)
 }
 
 func TestAppliedTellsWhatActs(t *testing.T) {

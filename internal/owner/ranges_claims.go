@@ -136,7 +136,6 @@ func (r *Ranges) claimed(ctx context.Context, source Source, by Claimant, takeOv
 			if err := at.claim(ctx, by, takeOver); err != nil {
 				return err
 			}
-			at.topic.queriedAt.Store(time.Now().Unix())
 			// A consumer that got in while the topic had no owner is no reason to stop a query that is running.
 			p, err := r.attend(at, by)
 			if err != nil && takeOver {

@@ -44,23 +44,18 @@ func (o *Owner) housekeep(ctx context.Context) {
 }
 
 // coverPolicies has Google keep messages for longer as soon as that is needed: when a retention policy changes, or a
-// subscription falls behind where retention is off.
+// subscription is created where retention is off.
 func (o *Owner) coverPolicies(ctx context.Context, now time.Time) error {
 	var errs []error
 	for _, topic := range o.loaded() {
-		v, least := topic.view.Load(), topic.leastPeriod(now)
+		v, least := topic.view.Load(), topic.leastPeriod()
 		if topic.isIndexed() {
 			errs = append(errs, topic.retainWhole(ctx, least, true))
 			continue
 		}
 		for _, p := range v.partitions {
-			period := least
-			if topic.Policies().Retention.Off && p.log.Period() < o.Retention {
-				needed, err := topic.neededPeriod(ctx, now, v, p)
-				errs, period = append(errs, err), max(period, needed)
-			}
-			if p.log.Period() < period && !v.meta.IsMissing(p.meta.Resource) {
-				errs = append(errs, p.log.Retain(ctx, now, period))
+			if p.log.Period() < least && !v.meta.IsMissing(p.meta.Resource) {
+				errs = append(errs, p.log.Retain(ctx, now, least))
 			}
 		}
 	}
@@ -68,9 +63,10 @@ func (o *Owner) coverPolicies(ctx context.Context, now time.Time) error {
 }
 
 // leastPeriod is what Google has to keep whatever the backlog.
-func (t *Topic) leastPeriod(now time.Time) time.Duration {
+func (t *Topic) leastPeriod() time.Duration {
 	switch retention := t.Policies().Retention; {
-	case retention.Off && t.backlogNeedsPeriod(now):
+	case retention.Off && t.view.Load().hasDurable():
+		// Even a young backlog is read from the topic: on Lite, by a query, and after a restore of the database.
 		return min(t.owner.Retention, retentionHeadroom)
 	case retention.Off:
 		return min(t.owner.Retention, policy.OffGrace+ledgerMargin)
@@ -80,13 +76,11 @@ func (t *Topic) leastPeriod(now time.Time) time.Duration {
 	return t.owner.Retention
 }
 
-// backlogNeedsPeriod tells whether even a young backlog would be lost if pulsub were down for longer than the topic's
-// retention. A subscription of Pub/Sub holds its own, but one of Lite does not, and a query reads from the topic.
-func (t *Topic) backlogNeedsPeriod(now time.Time) bool {
-	if v := t.view.Load(); t.isIndexed() {
-		return len(v.subscriptions)+len(v.direct) > 0
+func (v *view) hasDurable() bool {
+	for range v.durable() {
+		return true
 	}
-	return now.Sub(time.Unix(t.queriedAt.Load(), 0)) < retentionHeadroom
+	return len(v.direct) > 0
 }
 
 // ApplyRetention visits the topics that hold old messages, unless another replica owns them. It expires
@@ -184,7 +178,7 @@ func (t *Topic) neededPeriod(ctx context.Context, now time.Time, v *view, p *par
 	if err != nil {
 		return 0, err
 	}
-	period, age := t.leastPeriod(now), now.Sub(oldest)
+	period, age := t.leastPeriod(), now.Sub(oldest)
 	if !oldest.IsZero() && t.Policies().Retention.Off && age > lagAge {
 		period = t.owner.Retention
 	}

@@ -42,9 +42,6 @@ type Topic struct {
 	// admitting makes a limit's check and the client's arrival one step.
 	admitting sync.Mutex
 
-	// queriedAt is when a query last claimed one of its subscriptions, in Unix seconds.
-	queriedAt atomic.Int64
-
 	usedAt  atomic.Int64
 	pins    atomic.Int64
 	turns   turns

@@ -47,8 +47,8 @@ func ParseAll(object map[string]json.RawMessage, limits Limits) (settings Settin
 		if p.isLeftUnset(value) {
 			continue
 		}
-		if p.Name == retentionName && isBlank(value) {
-			warnings = append(warnings, "A retention of 0 and 0 counts as not set in a new namespace: POST it to the namespace's retention to drop acknowledged messages")
+		if p.Name == retentionName && isBlank(value) && !statesBothLimits(value) {
+			warnings = append(warnings, "A retention without both of its limits counts as not set: give both as 0 to drop acknowledged messages")
 			continue
 		}
 		if p.Text {
