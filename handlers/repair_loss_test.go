@@ -127,6 +127,28 @@ func TestARepairGivesNothingUpForAWrongNotFound(t *testing.T) {
 	}
 }
 
+func TestSilenceAloneExpiresNoBacklog(t *testing.T) {
+	t.Parallel()
+	srv := pulsubtest.Start(t, func(o *server.Options) { o.ReconcileEvery = time.Hour })
+	topic := srv.CreateTopic("orders", 0, "s")
+	srv.Publish(topic, "owed")
+	newGoogleClient(t, srv).deleteSubscription(srv.Resources("orders")[0].Subscriptions["s"])
+	// So it is while a seek has yet to act.
+	srv.PubSub.Faults().Intercept("Seek", func(_ context.Context, request any) error {
+		seek, _ := request.(*pubsubpb.SeekRequest)
+		seek.GetTime().Seconds = time.Now().Add(time.Second).Unix()
+		return nil
+	})
+	admit := denyExistence(srv, "GetTopic", "CreateTopic")
+	require.GreaterOrEqual(t, srv.Do("POST", topic+repairRoute, nil).Status, 400)
+	admit()
+
+	require.Contains(t, srv.Expect(412, "POST", topic+repairRoute, nil).Reason(), "delivered none of its messages")
+	requireBacklog(t, srv, topic, 1, 0)
+	srv.Expect(204, "POST", topic+repairRoute+"?force=true", nil)
+	requireBacklog(t, srv, topic, 0, 1)
+}
+
 func TestATopicThatWasNeverGoneClearsItself(t *testing.T) {
 	t.Parallel()
 	for _, restarts := range []bool{false, true} {

@@ -35,6 +35,8 @@ type Recovered struct {
 	Messages      int64 `json:"messages"`
 	// Namespaces had to be made again for those topics, and have no policies or grants.
 	Namespaces []string `json:"namespaces,omitempty"`
+	// Spared are those topics that were given policies of their own, so that their namespaces' drop no messages.
+	Spared []string `json:"sparedTopics,omitempty"`
 }
 
 // AwaitsSurvey tells that Google may hold topics and subscriptions whose names the catalog takes to be free.
@@ -42,7 +44,7 @@ func (b Break) AwaitsSurvey() bool { return (b.Restored || b.Suspected) && !b.Su
 
 const (
 	moveRestored  = "The database was restored from a backup. The move may have finished since, so what it made at Google is kept: see pulsub recover"
-	noneRecovered = `topics = 0, partitions = 0, subscriptions = 0, messages = 0, namespaces = NULL`
+	noneRecovered = `topics = 0, partitions = 0, subscriptions = 0, messages = 0, namespaces = NULL, spared = NULL`
 	// toRecover lists the partitions that lack messages, or the place of a subscription.
 	toRecover = `SELECT partition_id FROM unrecovered, continuity WHERE NOT suspected
 		UNION SELECT partition_id FROM unplaced_subscriptions JOIN subscriptions ON id = subscription_id`
@@ -58,7 +60,7 @@ func (s *Store) BreakNote(ctx context.Context, now time.Time, suspectAfter time.
 		isRestored = `(SELECT identity <> database_identity() FROM continuity)`
 		isAlone    = `NOT EXISTS (SELECT FROM replicas WHERE replica_is_live(id))`
 		lastSign   = `greatest(stopped_at, (SELECT max(expires_at) FROM replicas))`
-		// A break that is still to be recovered from is not forgotten for a later one.
+		// A break that is still to be judged or recovered from stays as it is: the run since then was no silence.
 		isOpen = `(suspected OR (restored AND surveyed_for <> resumed_at) OR EXISTS (SELECT FROM unrecovered))`
 	)
 	batch := &pgx.Batch{}
@@ -71,10 +73,10 @@ func (s *Store) BreakNote(ctx context.Context, now time.Time, suspectAfter time.
 	batch.Queue(`UPDATE continuity SET suspected = false, ` + noneRecovered + ` WHERE ` + isRestored)
 	batch.Queue(`
 		UPDATE continuity SET restored = `+isRestored+`, resumed_at = $1,
-			suspected = suspected OR (NOT `+isRestored+` AND $2::interval > '0' AND coalesce(`+lastSign+` < now() - $2::interval, false)),
+			suspected = NOT `+isRestored+` AND $2::interval > '0' AND coalesce(`+lastSign+` < now() - $2::interval, false),
 			silent_since = CASE WHEN `+isOpen+` THEN silent_since ELSE `+lastSign+` END,
 			last_ledger = CASE WHEN `+isOpen+` THEN last_ledger ELSE (SELECT coalesce(max(id), 0) FROM ledgers) END
-		WHERE `+isRestored+` OR (`+isAlone+` AND (suspected OR NOT `+isOpen+`))`, now.UnixMicro(), suspectAfter)
+		WHERE `+isRestored+` OR (`+isAlone+` AND NOT `+isOpen+`)`, now.UnixMicro(), suspectAfter)
 	batch.Queue(`
 		INSERT INTO unrecovered
 		SELECT p.id, run.id, run.first_entry + coalesce(
@@ -103,7 +105,7 @@ func (s *Store) LatestBreak(ctx context.Context) (Break, error) {
 		SELECT restored, suspected, surveyed_for = resumed_at, last_ledger, resumed_at, coalesce(extract(epoch FROM silent_since) * 1e6, 0)::bigint,
 			(SELECT count(*) FROM (`+toRecover+`) AS pending),
 			(SELECT count(*) FROM losses WHERE is_resource AND NOT accepted), (SELECT count(*) FROM losses WHERE NOT is_resource),
-			topics, partitions, subscriptions, messages, namespaces
+			topics, partitions, subscriptions, messages, namespaces, spared
 		FROM continuity`)
 	if err != nil {
 		return Break{}, err
@@ -181,8 +183,10 @@ func (tx *Tx) SubscriptionTakeBack(topicID int64, sub NewSubscription, began pul
 
 // RecoveredAdd counts the resources that a write takes back.
 func (tx *Tx) RecoveredAdd(added Recovered) {
-	tx.batch.Queue(`UPDATE continuity SET topics = topics + $1, partitions = partitions + $2, subscriptions = subscriptions + $3, namespaces = namespaces || $4::text[]`,
-		added.Topics, added.Partitions, added.Subscriptions, added.Namespaces)
+	tx.batch.Queue(`
+		UPDATE continuity SET topics = topics + $1, partitions = partitions + $2, subscriptions = subscriptions + $3,
+			namespaces = namespaces || $4::text[], spared = spared || $5::text[]`,
+		added.Topics, added.Partitions, added.Subscriptions, added.Namespaces, added.Spared)
 }
 
 // AwaitsRecovery tells whether any of the partitions may have messages that its ledger lacks.

@@ -30,3 +30,19 @@ func TestAnotherTimelineIsARestoreAndARestartDoesNotHideIt(t *testing.T) {
 	require.NoError(t, s.SurveyFinish(t.Context(), restored, nil))
 	require.Equal(t, Break{LastLedger: 25, ResumedAt: 40}, note(40))
 }
+
+func TestACrashWhileABreakIsSuspectedDoesNotLengthenItsSilence(t *testing.T) {
+	t.Parallel()
+	s := withTopic(t, 1)
+	note := func(at int64) Break {
+		require.NoError(t, s.BreakNote(t.Context(), time.UnixMicro(at), time.Second))
+		latest, err := s.LatestBreak(t.Context())
+		require.NoError(t, err)
+		return latest
+	}
+	runSQL(t, s, `UPDATE continuity SET stopped_at = now() - interval '1 hour'`)
+	first := note(10)
+	require.True(t, first.Suspected)
+	runSQL(t, s, `INSERT INTO ledgers VALUES (1, 15, 0, 0, now())`)
+	require.Equal(t, first, note(20))
+}

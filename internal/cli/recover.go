@@ -69,7 +69,7 @@ func (r Recovery) Run(ctx context.Context, server *client.Client, output io.Writ
 		run.say("No restore was noticed. Looking at the break in service that ended at %s; for an earlier one, give --since.", resumed)
 	}
 	var topics errgroup.Group
-	topics.SetLimit(recovery.MaxTopics)
+	topics.SetLimit(recovery.MaxScans)
 	for _, topic := range survey.Topics {
 		topics.Go(func() error { run.recover(ctx, topic); return ctx.Err() })
 	}
@@ -155,6 +155,10 @@ func (r *recoveryRun) recover(ctx context.Context, topic string) {
 	if r.messages += result.Messages; result.Messages > 0 {
 		r.say("%s: %d messages, %d bytes", topic, result.Messages, result.Bytes)
 	}
+	for _, index := range result.Gone {
+		name, _ := pulsar.ParseTopic(result.Topic) // The server wrote it.
+		r.say("%s: Google does not have its topic, so none of its messages could be recovered", name.Partition(index))
+	}
 	if result.Holes > 0 {
 		r.say("%s: %d positions among them have no message at Google: it has expired, or its publish failed", topic, result.Holes)
 	}
@@ -210,6 +214,13 @@ func (r *recoveryRun) sum(survey recovery.Survey) {
 	}
 	if len(back.Namespaces) > 0 {
 		r.say("These namespaces were made again, with their tenants if need be, and without policies or grants: %s", strings.Join(back.Namespaces, ", "))
+	}
+	if len(back.Spared) > 0 {
+		r.say("These topics came back without their own policies, and were given values that keep their namespace's TTL, eviction, retention " +
+			"or deletion of inactive topics from dropping messages. Remove those values, or set the right ones:")
+	}
+	for _, topic := range back.Spared {
+		r.say("  %s", topic)
 	}
 }
 

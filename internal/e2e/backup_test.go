@@ -128,6 +128,21 @@ func TestRecoverFailsUntilWhatIsLostHasBeenAccepted(t *testing.T) {
 	srv.Expect(200, "GET", "/admin/v2/brokers/health", nil)
 }
 
+func TestRecoverNamesTheTopicsThatAreGoneOrWereSpared(t *testing.T) {
+	t.Parallel()
+	srv := pulsubtest.Start(t)
+	srv.Expect(204, "POST", "/admin/v2/namespaces/public/default/messageTTL", 600)
+	doomed := srv.CreateTopic("doomed", 0)
+	backup := srv.Backup()
+	srv.CreateTopic("young", 0)
+	srv.Expect(204, "DELETE", doomed, nil)
+	srv.Restore(backup)
+
+	output := recoverExits(t, 0, srv.URL, "--since", "1h")
+	require.Contains(t, output, "persistent://public/default/doomed: Google does not have its topic")
+	require.Contains(t, output, "set the right ones:\n  persistent://public/default/young\n")
+}
+
 func TestTheDataDirectoryIsRestoredAsTheManualHasIt(t *testing.T) {
 	t.Parallel()
 	server := proctest.Start(t)

@@ -113,7 +113,7 @@ func (s *Service) recoverAll(ctx context.Context) error {
 	}
 	var group errgroup.Group
 	var failed atomic.Int64
-	group.SetLimit(MaxTopics * (1 + len(s.owner.Peers())))
+	group.SetLimit(MaxScans * (1 + len(s.owner.Peers())))
 	for _, name := range names {
 		group.Go(func() error {
 			err := s.recoverAnywhere(ctx, Request{Topic: name})

@@ -9,14 +9,20 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/ledger"
+	"github.com/pulsub/pulsub/internal/readback"
 	"github.com/pulsub/pulsub/store"
 )
 
-// silenceMargin covers the term of a replica's last heartbeat, and Google's clock.
-const silenceMargin = 30 * time.Second
+const (
+	// silenceMargin covers the term of a replica's last heartbeat, and Google's clock.
+	silenceMargin = 30 * time.Second
+	// unlikelyAtOnce leaves most of the project's seeks to consumers, once the likeliest MaxScans probes have begun.
+	unlikelyAtOnce = 8
+)
 
 var errProven = errors.New("the message was found")
 
@@ -28,6 +34,8 @@ type probe struct {
 	since     time.Time
 	// proves is nil if any message does.
 	proves func(*backend.Delivery) bool
+	// until is the first ledger that can prove nothing, or 0.
+	until int64
 	// usedAt orders probes, so that the likeliest comes first.
 	usedAt time.Time
 }
@@ -40,31 +48,46 @@ type probed struct {
 
 // anyProves stops at the first proof. One probe that fails does not keep the others from finding it.
 func (s *Service) anyProves(ctx context.Context, probes []probe) (bool, error) {
-	slices.SortStableFunc(probes, func(a, b probe) int { return b.usedAt.Compare(a.usedAt) })
 	var failure atomic.Pointer[error]
-	group, probing := errgroup.WithContext(ctx)
-	group.SetLimit(maxScans)
-	for _, p := range probes {
+	err := likeliestFirst(ctx, probes, func(ctx context.Context, p probe) error {
 		key := probed{p.resource.ID, p.since.UnixMicro()}
-		if _, done := s.probed.Load(key); done || probing.Err() != nil {
-			continue
-		}
-		group.Go(func() error {
-			switch err := s.read(probing, p); {
-			case errors.Is(err, errProven):
-				return err
-			case err == nil || errors.Is(err, errGone):
-				s.probed.Store(key, true)
-			default:
-				failure.CompareAndSwap(nil, &err)
-			}
+		if _, done := s.probed.Load(key); done {
 			return nil
-		})
-	}
-	if errors.Is(group.Wait(), errProven) {
+		}
+		switch err := s.read(ctx, p); {
+		case errors.Is(err, errProven):
+			return err
+		case err == nil || errors.Is(err, readback.ErrGone):
+			s.probed.Store(key, true)
+		default:
+			failure.CompareAndSwap(nil, &err)
+		}
+		return nil
+	})
+	if errors.Is(err, errProven) {
 		return true, nil
 	}
 	return false, cmp.Or(ctx.Err(), *cmp.Or(failure.Load(), new(error)))
+}
+
+// likeliestFirst runs probes until one gives an error.
+func likeliestFirst(ctx context.Context, probes []probe, run func(context.Context, probe) error) error {
+	slices.SortStableFunc(probes, func(a, b probe) int { return b.usedAt.Compare(a.usedAt) })
+	group, probing := errgroup.WithContext(ctx)
+	group.SetLimit(MaxScans)
+	unlikely := semaphore.NewWeighted(unlikelyAtOnce)
+	for i, p := range probes {
+		if probing.Err() != nil || (i >= MaxScans && unlikely.Acquire(probing, 1) != nil) {
+			break
+		}
+		group.Go(func() error {
+			if i >= MaxScans {
+				defer unlikely.Release(1)
+			}
+			return run(probing, p)
+		})
+	}
+	return group.Wait()
 }
 
 func (s *Service) read(ctx context.Context, p probe) error {
@@ -72,21 +95,33 @@ func (s *Service) read(ctx context.Context, p probe) error {
 	if err != nil {
 		return err
 	}
-	began := time.Now()
-	return (&reader{
-		Service: s, backend: reached, placement: p.placement, resource: p.resource, name: p.name, isWanted: func() bool { return true },
-		seek: func(ctx context.Context, id string) error { return reached.Seek(ctx, id, p.since) },
-		note: func(_ context.Context, deliveries []backend.Delivery) (anyOld bool, err error) {
-			for i := range deliveries {
-				d := &deliveries[i]
-				if !d.Foreign && (p.proves == nil || p.proves(d)) {
-					return false, errProven
-				}
-				anyOld = anyOld || d.PublishTime.Before(began)
+	return s.readBack(ctx, &readback.Reader{
+		Store: s.owner.Store, Backend: reached, Placement: p.placement, Resource: p.resource, Name: p.name,
+		Seek: func(ctx context.Context, id string) error { return reached.Seek(ctx, id, p.since) },
+		Note: p.noter(time.Now()),
+	})
+}
+
+// noter looks at the deliveries of a subscription that is created after began.
+func (p probe) noter(began time.Time) func(context.Context, []backend.Delivery) (bool, error) {
+	// Live messages can come before the seek has acted. Only an older one shows that the order holds.
+	hasSought := false
+	return func(_ context.Context, deliveries []backend.Delivery) (anyOld bool, err error) {
+		for i := range deliveries {
+			d := &deliveries[i]
+			isPast := p.until != 0 && d.Position.Ledger >= p.until
+			if anyOld = anyOld || d.PublishTime.Before(began); d.Foreign {
+				continue
 			}
-			return anyOld, nil
-		},
-	}).run(ctx)
+			switch hasSought = hasSought || !isPast || d.PublishTime.Before(began.Add(-silenceMargin)); {
+			case p.proves == nil || p.proves(d):
+				return false, errProven
+			case isPast && hasSought && !p.placement.OrderPerKey:
+				return false, readback.ErrEnough
+			}
+		}
+		return anyOld, nil
+	}
 }
 
 // judge finds out whether a break that looked like a restart was a restore. It was if Google holds a resource or a
@@ -133,7 +168,7 @@ func (s *Service) probesOfSilence(ctx context.Context, latest store.Break) (prob
 	for _, intent := range intents {
 		for _, r := range intent.List {
 			if r.Subscription == "" && !intent.Placement.IsLite() {
-				probes = append(probes, probe{placement: intent.Placement, resource: r, name: r.ID, since: since, usedAt: silent,
+				probes = append(probes, probe{placement: intent.Placement, resource: r, name: r.ID, since: since, until: latest.ResumedAt, usedAt: silent,
 					proves: func(d *backend.Delivery) bool { return d.Position.Ledger < latest.ResumedAt }})
 			}
 		}
@@ -158,7 +193,7 @@ func (s *Service) probesOfSilence(ctx context.Context, latest store.Break) (prob
 			log := logs[p.Index]
 			probes = append(probes, probe{
 				placement: topic.Placement, resource: store.Resource{ID: p.Resource, Partition: p.Index}, name: topic.Name.Partition(p.Index).String(),
-				since: since, usedAt: log.LastPublishTime(),
+				since: since, until: latest.ResumedAt, usedAt: log.LastPublishTime(),
 				// A crash leaves uncommitted messages too, but only from before the silence, and in a ledger that was committed.
 				proves: func(d *backend.Delivery) bool {
 					_, standing := log.Locate(d.Position)

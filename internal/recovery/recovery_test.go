@@ -331,6 +331,51 @@ func TestAProjectThatCannotBeListedHoldsUpNoRecovery(t *testing.T) {
 	require.Contains(t, strings.Join(found.Unlisted, "\n"), "list the subscriptions")
 }
 
+func TestOneNotFoundEndsNoRecovery(t *testing.T) {
+	t.Parallel()
+	srv := pulsubtest.Start(t, manual)
+	topic := srv.CreateTopic("orders", 0, "s")
+	backup := srv.Backup()
+	srv.Publish(topic, "lost")
+	srv.Restore(backup)
+	srv.PubSub.Faults().FailNext("CreateSubscription", codes.NotFound)
+	srv.Expect(503, "POST", route, recovery.Request{Topic: "orders"})
+	require.EqualValues(t, 1, recoverOrders(srv).Messages)
+
+	srv.PubSub.Faults().Intercept("CreateSubscription", refuse)
+	require.Zero(t, recoverOrders(srv).Read, "what has been recovered is not read again")
+}
+
+func TestMoreTopicsAreReadAtOnceThanCanHaveFinds(t *testing.T) {
+	t.Parallel()
+	const count = 12
+	srv := pulsubtest.Start(t)
+	var topics []string
+	for _, name := range pulsubtest.Numbered("t", count) {
+		topics = append(topics, srv.CreateTopic(name, 0, "s"))
+	}
+	backup := srv.Backup()
+	for _, topic := range topics[1:] {
+		srv.Publish(topic, "lost")
+	}
+	var seeking atomic.Int64
+	together := make(chan struct{})
+	srv.PubSub.Faults().Intercept("Seek", func(ctx context.Context, _ any) error {
+		if seeking.Add(1) == count {
+			close(together)
+		}
+		select {
+		case <-together:
+		case <-ctx.Done():
+			seeking.Add(-1)
+		}
+		return ctx.Err()
+	})
+	srv.Restore(backup)
+	awaitHealth(t, srv.Client, "")
+	require.EqualValues(t, count-1, survey(srv).Recovered.Messages)
+}
+
 func TestALiteTopicCatchesUpUnderItsOldIDs(t *testing.T) {
 	t.Parallel()
 	srv := pulsubtest.Start(t, manual)

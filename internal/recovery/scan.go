@@ -14,6 +14,7 @@ import (
 	"github.com/pulsub/pulsub/internal/ledger"
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/readback"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -25,7 +26,6 @@ type scan struct {
 	partition *store.Partition
 	log       *ledger.Log
 	backend   backend.Backend
-	finds     *store.Finds
 	// deduplicates is the topic's policy when the scan began.
 	deduplicates bool
 	// beginnings are those of the subscriptions that were taken back, by id.
@@ -41,6 +41,8 @@ type scan struct {
 	began   time.Time
 	patches []*ledger.Patch
 	gone    bool
+	// hasNoted says that it has stored a sighting.
+	hasNoted bool
 }
 
 // aim bounds the search, since a publish that failed, or a message that was trimmed, looks like one that is lacking.
@@ -84,18 +86,20 @@ func (s *scan) tally(result *Result) (losses []store.Loss) {
 }
 
 func (s *scan) run(ctx context.Context) (err error) {
-	if s.beginnings, err = s.owner.Store.Beginnings(ctx, s.partition.ID); err != nil {
-		return err
+	if len(s.beginnings) > 0 {
+		if err := s.openFinds(ctx); err != nil {
+			return err
+		}
 	}
-	err = (&reader{
-		Service: s.Service, backend: s.backend, placement: s.meta.Placement,
-		resource: store.Resource{ID: s.partition.Resource, Partition: s.partition.Index}, name: s.meta.Name.Partition(s.partition.Index).String(),
-		seek: s.seek, expectsOne: s.anchor >= s.log.Start().Offset, note: s.note, isWanted: s.topic.IsLoaded,
-	}).run(ctx)
-	if s.gone = errors.Is(err, errGone); s.gone {
+	err = s.readBack(ctx, &readback.Reader{
+		Store: s.owner.Store, Backend: s.backend, Placement: s.meta.Placement,
+		Resource: store.Resource{ID: s.partition.Resource, Partition: s.partition.Index}, Name: s.meta.Name.Partition(s.partition.Index).String(),
+		Seek: s.seek, ExpectsOne: s.anchor >= s.log.Start().Offset, Note: s.note, IsWanted: s.topic.IsLoaded,
+	})
+	if s.gone = errors.Is(err, readback.ErrGone); s.gone {
 		return nil
 	}
-	if err == nil {
+	if err == nil && s.hasNoted {
 		s.patches, err = s.log.Patches(ctx, s.finds, s.from)
 	}
 	return err
@@ -127,6 +131,10 @@ func (s *scan) note(ctx context.Context, deliveries []backend.Delivery) (anyOld 
 	if s.read.Add(int64(len(deliveries))); len(seen) == 0 {
 		return anyOld, nil
 	}
+	if err := s.openFinds(ctx); err != nil {
+		return anyOld, err
+	}
+	s.hasNoted = true
 	return anyOld, s.finds.Add(ctx, s.partition.ID, seen)
 }
 

@@ -17,15 +17,17 @@ import (
 	"github.com/pulsub/pulsub/internal/keylock"
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/readback"
 	"github.com/pulsub/pulsub/internal/relay"
 	"github.com/pulsub/pulsub/internal/topics"
+	"github.com/pulsub/pulsub/store"
 )
 
 const (
-	// MaxTopics are recovered at once on a replica, each with a connection to Postgres, and the others wait.
-	MaxTopics = 8
-	// maxScans bounds the private subscriptions, each with a window in memory.
-	maxScans = 128
+	// MaxScans bounds a replica's private subscriptions, each with a window in memory.
+	MaxScans = 128
+	// maxSlots bounds the topics on a replica that have finds, each with a connection to Postgres, or are on Lite.
+	maxSlots = 8
 	// answerWithin is before a load balancer gives up on a request.
 	answerWithin = 20 * time.Second
 	// resultLife is how long a result waits for its caller's next request.
@@ -83,13 +85,18 @@ type job struct {
 	err    error
 	// isRepeat is set for the second reading of the topic.
 	isRepeat bool
+
+	// opening guards these while the partitions are read.
+	opening sync.Mutex
+	hasSlot bool
+	finds   *store.Finds
 }
 
 // Start recovers whenever a restore is noticed. If it is manual, which is for tests, it does so only when it is asked.
 func Start(o *owner.Owner, changes *topics.Service, anywhere *relay.Relay, manual bool) *Service {
 	s := &Service{
 		owner: o, changes: changes, relay: anywhere, manual: manual,
-		slots: semaphore.NewWeighted(MaxTopics), scans: semaphore.NewWeighted(maxScans), jobs: map[Request]*job{},
+		slots: semaphore.NewWeighted(maxSlots), scans: semaphore.NewWeighted(MaxScans), jobs: map[Request]*job{},
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.tasks.Go(func() { s.lead(s.ctx) })
@@ -100,6 +107,15 @@ func Start(o *owner.Owner, changes *topics.Service, anywhere *relay.Relay, manua
 func (s *Service) Close() {
 	s.stop()
 	s.tasks.Wait()
+}
+
+// readBack runs a reader once there is room for it.
+func (s *Service) readBack(ctx context.Context, reader *readback.Reader) error {
+	if err := s.scans.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.scans.Release(1)
+	return reader.Run(ctx)
 }
 
 // Recover starts a recovery or joins the same one, and waits for a while. A partition's name stands for its topic.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/readback"
 	"github.com/pulsub/pulsub/internal/topics"
 	"github.com/pulsub/pulsub/store"
 )
@@ -37,7 +38,7 @@ func (s *Service) plan(ctx context.Context, in *inspection) error {
 	}
 	// Neither a private nor a non-durable subscription outlives its reader.
 	strays := slices.DeleteFunc(slices.Clone(in.strays), func(r *stray) bool {
-		return (r.origin == nil && isPrivate(r.id)) || (r.origin != nil && r.origin.NonDurable)
+		return (r.origin == nil && readback.IsPrivate(r.id)) || (r.origin != nil && r.origin.NonDurable)
 	})
 	for _, r := range strays {
 		if isAccepted[r.Path] {
@@ -162,7 +163,7 @@ func (in *inspection) retained() (retentions map[int64]time.Duration, expired []
 // commitAll goes on after a topic that fails.
 func (s *Service) commitAll(ctx context.Context, in *inspection) error {
 	var group errgroup.Group
-	group.SetLimit(MaxTopics)
+	group.SetLimit(maxSlots)
 	for _, found := range in.found {
 		group.Go(func() error {
 			err := s.commit(ctx, found)
@@ -182,7 +183,7 @@ func (s *Service) commit(ctx context.Context, found *topics.Found) error {
 		return err
 	}
 	group, checking := errgroup.WithContext(ctx)
-	group.SetLimit(MaxTopics)
+	group.SetLimit(maxSlots)
 	for _, r := range found.Resources() {
 		check := reached.CheckSubscription
 		if r.Subscription == "" {

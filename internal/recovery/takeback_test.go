@@ -114,6 +114,37 @@ func TestARestoreTakesBackWhatWasMadeSinceByItself(t *testing.T) {
 	require.Equal(t, store.Recovered{Topics: 1, Partitions: 3, Subscriptions: 5, Messages: 23, Namespaces: []string{"acme/new"}}, found.Recovered)
 }
 
+func TestATopicThatIsTakenBackIsSparedWhatItsNamespaceDrops(t *testing.T) {
+	t.Parallel()
+	srv := pulsubtest.Start(t)
+	policies := map[string][2]string{
+		"retention":    {`{"retentionTimeInMinutes":0,"retentionSizeInMB":0}`, `"retentionTimeInMinutes":10080`},
+		"backlogQuota": {`{"limitSize":1,"policy":"consumer_backlog_eviction"}`},
+		"messageTTL":   {"1", "0"},
+		"inactiveTopicPolicies": {
+			`{"inactiveTopicDeleteMode":"delete_when_no_subscriptions","maxInactiveDurationSeconds":3600,"deleteWhileInactive":true}`,
+			`"deleteWhileInactive":false`,
+		},
+	}
+	for name, values := range policies {
+		srv.Expect(204, "POST", "/admin/v2/namespaces/public/default/"+name, values[0])
+	}
+	backup := srv.Backup()
+	topic := srv.CreateTopic("orders", 0, "s")
+	srv.Publish(topic, "lost", "lost too")
+	srv.Restore(backup)
+	awaitHealth(t, srv.Client, "")
+
+	require.Equal(t, []string{"persistent://public/default/orders"}, survey(srv).Recovered.Spared)
+	for name, values := range policies {
+		if values[1] != "" {
+			require.Contains(t, srv.Expect(200, "GET", topic+"/"+name+"?applied=true", nil).Body, values[1], name)
+		}
+	}
+	require.NotContains(t, srv.Expect(200, "GET", topic+"/backlogQuotaMap?applied=true", nil).Body, "eviction")
+	drain(t, srv, topic, "s", "lost", "lost too")
+}
+
 func TestTheRecoveryReachesATopicThatAnotherReplicaOwns(t *testing.T) {
 	t.Parallel()
 	srv := pulsubtest.Start(t, pulsubtest.Authenticated(t))

@@ -14,11 +14,16 @@ import (
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/readback"
 	"github.com/pulsub/pulsub/store"
 )
 
-// errResent has a topic read once more. By then the sequence ids have been raised, so that no more repeats can come.
-var errResent = errors.New("a producer may have sent found messages again after they were read")
+var (
+	// errResent has a topic read once more. By then the sequence ids have been raised, so that no more repeats can come.
+	errResent = errors.New("a producer may have sent found messages again after they were read")
+	// errNoSlot has a topic begin again once it has a slot. A scan that waited for one would keep the slots' holders from reading.
+	errNoSlot = errors.New("the topic needs a slot")
+)
 
 func partitionIDs(topic *store.Topic) []int64 {
 	ids := make([]int64, len(topic.Partitions))
@@ -34,15 +39,47 @@ func (j *job) run(ctx context.Context, name pulsar.Topic) error {
 		return err
 	}
 	defer unlock()
-	if err := j.slots.Acquire(ctx, 1); err != nil {
-		return err
+	defer func() {
+		if j.hasSlot {
+			j.slots.Release(1)
+		}
+	}()
+	if err = j.attempt(ctx, name); errors.Is(err, errNoSlot) {
+		if err := j.slots.Acquire(ctx, 1); err != nil {
+			return err
+		}
+		j.hasSlot = true
+		err = j.attempt(ctx, name)
 	}
-	defer j.slots.Release(1)
-	if err = j.attempt(ctx, name); errors.Is(err, errResent) {
+	if errors.Is(err, errResent) {
 		j.result, j.isRepeat = Result{Topic: j.Topic}, true
 		err = j.attempt(ctx, name)
 	}
 	return err
+}
+
+// openFinds is put off until a scan has something to store, so that topics which lack nothing wait for no slot.
+func (j *job) openFinds(ctx context.Context) error {
+	j.opening.Lock()
+	defer j.opening.Unlock()
+	if j.finds != nil {
+		return nil
+	}
+	if j.hasSlot = j.hasSlot || j.slots.TryAcquire(1); !j.hasSlot {
+		return errNoSlot
+	}
+	finds, err := j.owner.Store.FindsOpen(ctx)
+	if err == nil {
+		j.finds = finds
+	}
+	return err
+}
+
+func (j *job) closeFinds(ctx context.Context) {
+	if j.finds != nil {
+		j.finds.Close(context.WithoutCancel(ctx))
+		j.finds = nil
+	}
 }
 
 func (j *job) attempt(ctx context.Context, name pulsar.Topic) error {
@@ -73,13 +110,24 @@ func (j *job) attempt(ctx context.Context, name pulsar.Topic) error {
 
 // catchUp is all that Lite needs: its offsets are the positions, and an index follows them whoever published.
 func (j *job) catchUp(ctx context.Context, topic *owner.Topic, meta *store.Topic) error {
+	if !j.hasSlot {
+		return errNoSlot
+	}
+	reached, err := j.owner.Backends.At(meta.Placement)
+	if err != nil {
+		return err
+	}
 	for _, p := range meta.Partitions {
 		log := topic.Log(p.Index)
 		if log == nil {
 			return ledger.ErrClosed
 		}
 		before := log.End()
-		if err := log.CatchUp(ctx); errors.Is(err, backend.ErrNotFound) {
+		err := log.CatchUp(ctx)
+		if errors.Is(err, backend.ErrNotFound) {
+			err = readback.ConfirmGone(ctx, reached, p.Resource)
+		}
+		if errors.Is(err, readback.ErrGone) {
 			j.result.Gone = append(j.result.Gone, p.Index)
 		} else if err != nil {
 			return err
@@ -106,11 +154,7 @@ func (j *job) rebuild(ctx context.Context, topic *owner.Topic, meta *store.Topic
 		}
 		latest.ResumedAt = ledger.NewID(0)
 	}
-	finds, err := db.FindsOpen(ctx)
-	if err != nil {
-		return err
-	}
-	defer finds.Close(context.WithoutCancel(ctx))
+	defer j.closeFinds(ctx)
 
 	var scans []*scan
 	for _, p := range meta.Partitions {
@@ -121,9 +165,15 @@ func (j *job) rebuild(ctx context.Context, topic *owner.Topic, meta *store.Topic
 		if err := log.NoteRetention(lacking[p.ID].Retention); err != nil {
 			return err
 		}
-		s := &scan{job: j, topic: topic, meta: meta, partition: p, log: log, backend: reached, finds: finds, deduplicates: topic.Policies().Deduplication}
+		s := &scan{job: j, topic: topic, meta: meta, partition: p, log: log, backend: reached, deduplicates: topic.Policies().Deduplication}
+		if s.beginnings, err = db.Beginnings(ctx, p.ID); err != nil {
+			return err
+		}
 		s.aim(latest, lacking)
 		scans = append(scans, s)
+	}
+	if latest.Restored && j.Since.IsZero() && len(lacking) == 0 && !slices.ContainsFunc(scans, func(s *scan) bool { return len(s.beginnings) > 0 }) {
+		return nil // It has been recovered, or was created after the restore.
 	}
 	group, scanning := errgroup.WithContext(ctx)
 	for _, s := range scans {
@@ -229,7 +279,7 @@ func (s *scan) place(ctx context.Context, log *ledger.Log, cursors map[*store.Su
 // rewind only saves time: a dispatcher that misses a message seeks by itself.
 func (j *job) rewind(rewinds []func() error) {
 	var group errgroup.Group
-	group.SetLimit(maxScans)
+	group.SetLimit(MaxScans)
 	for _, rewind := range rewinds {
 		group.Go(rewind)
 	}

@@ -15,7 +15,7 @@ func (s *Service) CreateMissedPartitions(ctx context.Context, name pulsar.Topic,
 		if target.Topic == nil || target.Index != pulsar.NoPartition {
 			return nil, pulsar.NoPartitionsToCreate(name)
 		}
-		restored, err := s.repair(ctx, target.Topic, force)
+		restored, err := s.repair(target.Topic, force)
 		if err != nil {
 			return nil, err
 		}

@@ -18,7 +18,8 @@ const (
 	// The pause for each resource keeps a replica's rechecks within a tenth of Google's admin quota.
 	recheckPause     = 100 * time.Millisecond
 	liteRecheckPause = 3 * time.Second
-	recheckTimeout   = 5 * time.Minute
+	// recheckTimeout outlasts the wait for a topic's first message.
+	recheckTimeout = 10 * time.Minute
 	// A topic that lacks its messages will not get them back, and finding that out holds up its other changes.
 	replacedRecheck = 10 * time.Minute
 )

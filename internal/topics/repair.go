@@ -26,11 +26,13 @@ type repair struct {
 	mu sync.Mutex
 	// starts has, for each partition whose topic was replaced, the offset before which the new one has nothing.
 	starts map[int]int64
+	// silent has those of them that were found present, and of which nothing but silence says that they were replaced.
+	silent map[int]bool
 }
 
 // beginRepair looks some of a topic's resources up, at its owner.
 func (s *Service) beginRepair(ctx context.Context, topic *store.Topic, resources []store.Resource) (r *repair, err error) {
-	r = &repair{service: s, topic: topic, starts: map[int]int64{}}
+	r = &repair{service: s, topic: topic, starts: map[int]int64{}, silent: map[int]bool{}}
 	if r.owned, err = s.Owner.Load(ctx, topic); err != nil {
 		return nil, err
 	}
@@ -43,7 +45,10 @@ func (s *Service) beginRepair(ctx context.Context, topic *store.Topic, resources
 
 // repair makes resources again under their own ids, which Google's clients are configured with. It needs no
 // intent: the catalog names them throughout, and has them as missing until they are whole, so it can be repeated.
-func (s *Service) repair(ctx context.Context, topic *store.Topic, force bool) (restored bool, err error) {
+// It goes on when its caller hangs up, since waiting for a topic's first message can take minutes.
+func (s *Service) repair(topic *store.Topic, force bool) (restored bool, err error) {
+	ctx, cancel := context.WithTimeout(s.ctx, changeTimeout)
+	defer cancel()
 	r, err := s.beginRepair(ctx, topic, topic.Resources())
 	if err != nil {
 		return false, err

@@ -2,7 +2,6 @@ package topics
 
 import (
 	"context"
-	"crypto/rand"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,29 +12,17 @@ import (
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/ledger"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/readback"
 	"github.com/pulsub/pulsub/store"
-	"github.com/pulsub/pulsub/translate"
 )
 
 // This file works out which messages a repair on Pub/Sub would give up.
 
-const (
-	// A probe takes this much silence for an empty topic. Google may be slow to deliver after a seek.
-	probePatience        = 30 * time.Second
-	standInProbePatience = 3 * time.Second
-	probeName            = "probe"
-	// probeTerm is when the reconciler removes a probe's subscription, if its replica has died.
-	probeTerm = 10 * time.Minute
-	// subscriptionsNamed bounds a refusal's text.
-	subscriptionsNamed = 5
-)
+// subscriptionsNamed bounds a refusal's text.
+const subscriptionsNamed = 5
 
-var (
-	// ErrNotDrained is in the refusal of a repair that would delete messages which can still be read.
-	ErrNotDrained = pulsar.Refuse(pulsar.Precondition, "Nothing was changed")
-
-	probeWindow = backend.Window{Messages: 1000, Bytes: 1 << 20, Lease: time.Minute}
-)
+// ErrNotDrained is in the refusal of a repair that would give up messages which can, or may, still be read.
+var ErrNotDrained = pulsar.Refuse(pulsar.Precondition, "Nothing was changed")
 
 func (r *repair) logOf(resource store.Resource) (*ledger.Log, error) {
 	if log := r.owned.Log(resource.Partition); log != nil {
@@ -44,10 +31,10 @@ func (r *repair) logOf(resource store.Resource) (*ledger.Log, error) {
 	return nil, store.ErrTopicChanged
 }
 
-func (r *repair) setStart(partition int, offset int64) {
+func (r *repair) setStart(partition int, offset int64, isSilent bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.starts[partition] = offset
+	r.starts[partition], r.silent[partition] = offset, isSilent
 }
 
 func (r *repair) start(partition int) (offset int64, isReplaced bool) {
@@ -70,7 +57,7 @@ func (r *repair) findStart(ctx context.Context, topic store.Resource) error {
 	switch isGone, hasOrphans := r.found[topic.ID] == audit.Gone, r.hasOrphans(topic); {
 	case isGone && hasOrphans:
 		log.Settle()
-		r.setStart(topic.Partition, log.End().Offset)
+		r.setStart(topic.Partition, log.End().Offset, false)
 	case isGone: // Nothing can read it. It is probed once it has been made.
 	case hasOrphans || !slices.ContainsFunc(r.topic.Readers(topic), wasNeverGone):
 		return r.probeStart(ctx, topic)
@@ -89,75 +76,58 @@ func (r *repair) probeStart(ctx context.Context, topic store.Resource) error {
 	}
 	log.Settle()
 	earliest, err := log.Earliest(ctx, time.Now())
-	first := log.End().Offset
-	if err == nil && earliest.Offset < first {
-		first, err = r.firstHeld(ctx, log, earliest.Offset, first)
+	end := log.End().Offset
+	first := end
+	if err == nil && earliest.Offset < end {
+		first, err = r.firstHeld(ctx, log, earliest.Offset, end)
 	}
-	if err == nil && (first > earliest.Offset || r.hasOrphans(topic)) {
-		r.setStart(topic.Partition, first)
+	if hasOrphans := r.hasOrphans(topic); err == nil && (first > earliest.Offset || hasOrphans) {
+		r.setStart(topic.Partition, first, first == end && !hasOrphans && r.found[topic.ID] != audit.Gone)
 	}
 	return err
 }
 
-// firstHeld gives the lowest offset before end that a log's topic has, or else end. It reads a subscription of its own.
+// firstHeld gives the lowest offset before end that a log's topic has, or else end.
 func (r *repair) firstHeld(ctx context.Context, log *ledger.Log, earliest, end int64) (int64, error) {
-	s, place := r.service, r.topic.Placement
-	id := translate.SubscriptionID(s.Store.Installation(), r.topic.Name.Partition(log.Index).String(), probeName, rand.Text())
-	scratch := store.Resources{Placement: place, List: []store.Resource{{ID: id, Partition: log.Index, Subscription: probeName}}}
-	hold, err := s.Store.ScratchInsert(ctx, scratch, probeTerm)
-	if err != nil {
-		return 0, err
-	}
-	if err := r.reached.CreateSubscription(ctx, log.Resource, id); err != nil {
-		return 0, err
-	}
-	defer func() {
-		if r.reached.DeleteSubscription(s.ctx, id) == nil {
-			_ = s.Store.ScratchDelete(s.ctx, hold) // Else the reconciler finishes.
-		}
-	}()
-	if err := r.reached.Seek(ctx, id, time.Now().Add(-backend.MaxRetention)); err != nil {
-		return 0, err
-	}
-	patience := probePatience
-	if place.StandIn {
-		patience = standInProbePatience
-	}
-	reading, stop := context.WithTimeout(ctx, patience)
-	defer stop()
-	first := end
-	stream, err := r.reached.Open(reading, log.Resource, id, probeWindow)
-	// Only under order per key can an earlier message follow a later one.
-	for err == nil && first > earliest && (first == end || place.OrderPerKey) {
-		var deliveries []backend.Delivery
-		deliveries, err = stream.Receive()
-		var ackIDs []string
-		for i := range deliveries {
-			if ackIDs = append(ackIDs, deliveries[i].AckID); !deliveries[i].Foreign {
-				first = min(first, log.OffsetFrom(deliveries[i].Position))
+	first, place := end, r.topic.Placement
+	err := (&readback.Reader{
+		Store: r.service.Store, Backend: r.reached, Placement: place, ExpectsOne: true,
+		Resource: store.Resource{ID: log.Resource, Partition: log.Index}, Name: r.topic.Name.Partition(log.Index).String(),
+		Seek: func(ctx context.Context, id string) error {
+			return r.reached.Seek(ctx, id, time.Now().Add(-backend.MaxRetention))
+		},
+		Note: func(_ context.Context, deliveries []backend.Delivery) (anyOld bool, err error) {
+			for i := range deliveries {
+				if d := &deliveries[i]; !d.Foreign {
+					offset := log.OffsetFrom(d.Position)
+					first, anyOld = min(first, offset), anyOld || offset < end
+				}
 			}
-		}
-		if err == nil {
-			err = r.reached.Ack(reading, id, ackIDs)
-		}
-	}
-	if deadline, _ := reading.Deadline(); err != nil && time.Now().Before(deadline) {
-		return 0, err
-	}
-	return first, ctx.Err()
+			// Only under order per key can an earlier message follow a later one.
+			if first <= earliest || (anyOld && !place.OrderPerKey) {
+				return true, readback.ErrEnough
+			}
+			return anyOld, nil
+		},
+	}).Run(ctx)
+	return first, err
 }
 
-// checkDrained refuses to delete subscriptions that still deliver messages which no topic has any more.
+// checkDrained refuses to delete subscriptions that still deliver messages which no topic has any more, and to
+// expire a backlog on silence alone.
 func (r *repair) checkDrained(force bool) error {
 	var total int64
+	anySilent := false
 	counts := map[string]int64{}
 	for _, resource := range r.topic.Resources() {
 		start, isReplaced := r.start(resource.Partition)
-		if condition := r.found[resource.ID]; !isReplaced || resource.Subscription == "" || condition == audit.Gone || condition == audit.Unfit {
+		isSilent, delivers := r.silent[resource.Partition], r.found[resource.ID] != audit.Gone && r.found[resource.ID] != audit.Unfit
+		if !isReplaced || resource.Subscription == "" || (!delivers && !isSilent) {
 			continue
 		}
 		if count := r.owned.OnlyAtBackend(resource, start); count > 0 {
 			total, counts[resource.Subscription] = total+count, counts[resource.Subscription]+count
+			anySilent = anySilent || isSilent
 		}
 	}
 	if total == 0 {
@@ -173,6 +143,10 @@ func (r *repair) checkDrained(force bool) error {
 	}
 	if len(named) > subscriptionsNamed {
 		named = append(named[:subscriptionsNamed], fmt.Sprintf("and on %d more", len(named)-subscriptionsNamed))
+	}
+	if anySilent {
+		return fmt.Errorf("%w: a Google topic of %s exists but delivered none of its messages, and restoring it would expire %d unacknowledged "+
+			"messages (%s). Unless it was deleted and made again, retry later", ErrNotDrained, r.topic.Name, total, strings.Join(named, ", "))
 	}
 	return fmt.Errorf("%w: a Google topic of %s was deleted, and restoring it would give up %d unacknowledged messages that its subscriptions "+
 		"still deliver (%s). Let consumers drain them, and retry", ErrNotDrained, r.topic.Name, total, strings.Join(named, ", "))

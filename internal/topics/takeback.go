@@ -109,6 +109,9 @@ func (s *Service) TakeBack(ctx context.Context, found *Found) error {
 				added.Namespaces = []string{namespace.String()}
 			}
 			if id == 0 {
+				if topic.Policies.Settings = s.sparing(found); len(topic.Policies.Settings) > 0 {
+					added.Spared = []string{topic.Name.String()}
+				}
 				if id, err = tx.TopicInsert(ctx, topic); err != nil {
 					return err
 				}
@@ -118,6 +121,19 @@ func (s *Service) TakeBack(ctx context.Context, found *Found) error {
 			return nil
 		})
 	})
+}
+
+// sparing stands in for a topic's own policies, which only Postgres held, and which may have overridden its namespace's.
+func (s *Service) sparing(found *Found) policy.Settings {
+	namespace := s.Catalog.Namespace(found.Topic.Name.Namespace)
+	if namespace == nil {
+		return nil
+	}
+	retained := s.Retention
+	for _, p := range found.Partitions {
+		retained = max(retained, p.Retention)
+	}
+	return policy.Sparing(namespace.Policies.Settings, retained)
 }
 
 func (f *Found) insert(tx *store.Tx, id int64) {
@@ -130,13 +146,15 @@ func (f *Found) insert(tx *store.Tx, id int64) {
 	for _, sub := range f.Subscriptions {
 		tx.SubscriptionTakeBack(id, sub.NewSubscription, sub.Began)
 	}
-	if f.Ingest != (store.Ingest{}) {
-		edited := *f.Topic
-		edited.ID, edited.Properties = id, map[string]string{}
-		maps.Copy(edited.Properties, f.Topic.Properties)
+	edited, hasIngest := *f.Topic, f.Ingest != (store.Ingest{})
+	edited.ID, edited.Properties = id, map[string]string{}
+	maps.Copy(edited.Properties, f.Topic.Properties)
+	if hasIngest {
 		edited.Properties[policy.Ingest.Property] = policy.Ingest.On
-		tx.TopicSetSettings(&edited)
 		tx.TopicSetIngest(id, f.Ingest)
+	}
+	if hasIngest || f.Topic.ID == 0 {
+		tx.TopicSetSettings(&edited)
 	}
 }
 

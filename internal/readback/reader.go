@@ -1,10 +1,12 @@
-package recovery
+// Package readback reads what one of Pub/Sub's topics retains, through a private subscription.
+package readback
 
 import (
 	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -31,28 +33,40 @@ const (
 var (
 	window = backend.Window{Messages: 5000, Bytes: 1 << 20, Lease: 10 * time.Second}
 
-	errGone = errors.New("the backend's topic is gone")
+	// ErrGone says that Google has no such topic, and does not list it either.
+	ErrGone = fmt.Errorf("the backend's topic is gone: %w", backend.ErrNotFound)
+	// ErrEnough is how Note ends the reading early.
+	ErrEnough = errors.New("enough has been read")
 )
 
-// reader reads one of Pub/Sub's topics up to the present.
-type reader struct {
-	*Service
-	backend   backend.Backend
-	placement store.Placement
-	resource  store.Resource
-	// name shows in the id of the private subscription.
-	name string
-	// seek aims that subscription, and expectsOne says that a message must come of it.
-	seek       func(ctx context.Context, id string) error
-	expectsOne bool
-	// note is shown all that arrives, and tells whether there was any of what is being read for.
-	note func(context.Context, []backend.Delivery) (anyOld bool, err error)
-	// isWanted is asked now and then.
-	isWanted func() bool
+// Reader reads one of Pub/Sub's topics up to the present.
+type Reader struct {
+	Store     *store.Store
+	Backend   backend.Backend
+	Placement store.Placement
+	Resource  store.Resource
+	// Name shows in the id of the private subscription.
+	Name string
+	// Seek aims that subscription, and ExpectsOne says that a message must come of it.
+	Seek       func(ctx context.Context, id string) error
+	ExpectsOne bool
+	// Note is shown all that arrives, and tells whether there was any of what is being read for.
+	Note func(context.Context, []backend.Delivery) (anyOld bool, err error)
+	// IsWanted, if set, is asked now and then.
+	IsWanted func() bool
 }
 
-// isPrivate knows the subscriptions of recoveries and of range reads, which have no origin and hold nothing of their own.
-func isPrivate(id string) bool {
+// ConfirmGone follows a NOT_FOUND, which can be wrong. It gives ErrGone, or else a fault that is worth a retry.
+func ConfirmGone(ctx context.Context, reached backend.Backend, topic string) error {
+	listed, err := reached.List(ctx)
+	if err == nil && listed[topic] {
+		err = fmt.Errorf("%w: Google lists %s, but has answered that it does not exist", backend.ErrUnavailable, reached.TopicPath(topic))
+	}
+	return cmp.Or(err, ErrGone)
+}
+
+// IsPrivate knows the subscriptions of readers and of range reads, which have no origin and hold nothing of their own.
+func IsPrivate(id string) bool {
 	readable, _ := translate.SplitID(id)
 	return strings.HasSuffix(readable, "."+subscriptionName+"-") || strings.HasSuffix(readable, ".range-read-")
 }
@@ -65,29 +79,25 @@ func quietFor(placement store.Placement) time.Duration {
 	return time.Minute
 }
 
-// run reads through a private subscription, which a tombstone names in case this replica dies.
-func (r *reader) run(ctx context.Context) error {
-	if err := r.scans.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer r.scans.Release(1)
-	db := r.owner.Store
-	id := translate.SubscriptionID(db.Installation(), r.name, subscriptionName, rand.Text())
+// Run reads through a private subscription, which a tombstone names in case this replica dies.
+func (r *Reader) Run(ctx context.Context) error {
+	db := r.Store
+	id := translate.SubscriptionID(db.Installation(), r.Name, subscriptionName, rand.Text())
 	hold, err := db.ScratchInsert(ctx, store.Resources{
-		Placement: r.placement, List: []store.Resource{{ID: id, Partition: r.resource.Partition, Subscription: subscriptionName}},
+		Placement: r.Placement, List: []store.Resource{{ID: id, Partition: r.Resource.Partition, Subscription: subscriptionName}},
 	}, scratchTerm)
 	if err != nil {
 		return err
 	}
-	if err = r.backend.CreateSubscription(ctx, r.resource.ID, id); errors.Is(err, backend.ErrNotFound) {
-		return cmp.Or(db.ScratchDelete(ctx, hold), errGone)
+	if err = r.Backend.CreateSubscription(ctx, r.Resource.ID, id); errors.Is(err, backend.ErrNotFound) {
+		return cmp.Or(db.ScratchDelete(ctx, hold), ConfirmGone(ctx, r.Backend, r.Resource.ID))
 	} else if err != nil {
 		return err
 	}
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removeTimeout)
 		defer cancel()
-		if r.backend.DeleteSubscription(ctx, id) == nil {
+		if r.Backend.DeleteSubscription(ctx, id) == nil {
 			_ = db.ScratchDelete(ctx, hold) // Failing that, the reconciler drops it.
 		}
 	}()
@@ -96,36 +106,36 @@ func (r *reader) run(ctx context.Context) error {
 	reading, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	keeper.Go(func() { stop(r.keep(reading, hold)) })
-	if err := r.readAll(reading, id); err != nil {
+	if err := r.readAll(reading, id); err != nil && !errors.Is(err, ErrEnough) {
 		return cmp.Or(context.Cause(reading), err)
 	}
 	return nil
 }
 
 // keep holds off the reconciler.
-func (r *reader) keep(ctx context.Context, hold store.Scratch) (err error) {
-	for held := true; held && r.isWanted(); {
+func (r *Reader) keep(ctx context.Context, hold store.Scratch) (err error) {
+	for held := true; held && (r.IsWanted == nil || r.IsWanted()); {
 		select {
 		case <-ctx.Done():
 			return nil
 		case <-time.After(scratchTerm / 10):
 		}
-		if hold, held, err = r.owner.Store.ScratchRenew(ctx, hold, scratchTerm); err != nil {
+		if hold, held, err = r.Store.ScratchRenew(ctx, hold, scratchTerm); err != nil {
 			return err
 		}
 	}
 	return ledger.ErrClosed
 }
 
-func (r *reader) readAll(ctx context.Context, id string) error {
-	if err := r.seek(ctx, id); err != nil {
+func (r *Reader) readAll(ctx context.Context, id string) error {
+	if err := r.Seek(ctx, id); err != nil {
 		return err
 	}
 	for failures := 1; ; failures++ {
 		advanced, err := r.readStream(ctx, id)
 		if err == nil {
 			// The silence means nothing if the backend is out of reach.
-			return r.backend.CheckSubscription(ctx, id)
+			return r.Backend.CheckSubscription(ctx, id)
 		}
 		if advanced {
 			failures = 0
@@ -142,16 +152,16 @@ func (r *reader) readAll(ctx context.Context, id string) error {
 }
 
 // readStream ends without an error once only new messages, or none, have come for a while: Pub/Sub tells no end.
-func (r *reader) readStream(ctx context.Context, id string) (advanced bool, err error) {
+func (r *Reader) readStream(ctx context.Context, id string) (advanced bool, err error) {
 	streaming, stop := context.WithCancel(ctx)
 	defer stop()
-	stream, err := r.backend.Open(streaming, r.resource.ID, id, window)
+	stream, err := r.Backend.Open(streaming, r.Resource.ID, id, window)
 	if err != nil {
 		return false, err
 	}
-	quiet := quietFor(r.placement)
+	quiet := quietFor(r.Placement)
 	left := quiet
-	if r.expectsOne {
+	if r.ExpectsOne {
 		left *= firstWaits
 	}
 	for {
@@ -162,7 +172,7 @@ func (r *reader) readStream(ctx context.Context, id string) (advanced bool, err 
 		} else if err != nil {
 			return advanced, err
 		}
-		anyOld, err := r.note(ctx, deliveries)
+		anyOld, err := r.Note(ctx, deliveries)
 		if err == nil {
 			err = r.acknowledge(ctx, id, deliveries)
 		}
@@ -172,17 +182,17 @@ func (r *reader) readStream(ctx context.Context, id string) (advanced bool, err 
 		case anyOld && streaming.Err() != nil:
 			return true, backend.ErrUnavailable // They came just as the stream was given up.
 		case anyOld:
-			left, advanced, r.expectsOne = quiet, true, false
+			left, advanced, r.ExpectsOne = quiet, true, false
 		default:
 			left -= time.Since(waiting)
 		}
 	}
 }
 
-func (r *reader) acknowledge(ctx context.Context, id string, deliveries []backend.Delivery) error {
+func (r *Reader) acknowledge(ctx context.Context, id string, deliveries []backend.Delivery) error {
 	ackIDs := make([]string, len(deliveries))
 	for i := range deliveries {
 		ackIDs[i] = deliveries[i].AckID
 	}
-	return r.backend.Ack(ctx, id, ackIDs)
+	return r.Backend.Ack(ctx, id, ackIDs)
 }
