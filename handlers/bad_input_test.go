@@ -14,7 +14,7 @@ import (
 
 	"github.com/pulsub/pulsub/handlers"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/pulsubtest"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 	"github.com/pulsub/pulsub/translate"
 )
 

@@ -13,10 +13,10 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/pulsub/pulsub/internal/local/google"
-	"github.com/pulsub/pulsub/internal/pulsubtest"
 	"github.com/pulsub/pulsub/internal/server"
-	"github.com/pulsub/pulsub/internal/sockets/sockettest"
 	"github.com/pulsub/pulsub/internal/stats"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
+	"github.com/pulsub/pulsub/internal/testkit/sockettest"
 )
 
 var (

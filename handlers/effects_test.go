@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsub/pulsub/internal/policy"
-	"github.com/pulsub/pulsub/internal/pulsubtest"
-	"github.com/pulsub/pulsub/internal/sockets/sockettest"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
+	"github.com/pulsub/pulsub/internal/testkit/sockettest"
 )
 
 // governed is a topic with the subscription s, alone in its namespace, whose policies are set at one level.

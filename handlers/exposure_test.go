@@ -13,11 +13,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsub/pulsub/internal/certs"
-	"github.com/pulsub/pulsub/internal/certs/certstest"
 	"github.com/pulsub/pulsub/internal/cli"
-	"github.com/pulsub/pulsub/internal/pulsubtest"
 	"github.com/pulsub/pulsub/internal/server"
-	"github.com/pulsub/pulsub/internal/sockets/sockettest"
+	"github.com/pulsub/pulsub/internal/testkit/certstest"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
+	"github.com/pulsub/pulsub/internal/testkit/sockettest"
 )
 
 func TestReplicasWithTLSReachEachOtherThoughNoCertificateNamesThem(t *testing.T) {

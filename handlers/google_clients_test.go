@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/pulsub/pulsub/internal/pulsubtest"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 // googleClient is an application that uses Google's own Go library on the server's Pub/Sub.

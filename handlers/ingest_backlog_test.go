@@ -17,8 +17,8 @@ import (
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/ingest"
-	"github.com/pulsub/pulsub/internal/pulsubtest"
 	"github.com/pulsub/pulsub/internal/summary"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 // heldIngest is the topic orders, with the subscription s, whose ingest can store nothing while held is set.

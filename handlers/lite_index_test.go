@@ -19,8 +19,8 @@ import (
 
 	"github.com/pulsub/pulsub/internal/local/google"
 	"github.com/pulsub/pulsub/internal/local/google/faults"
-	"github.com/pulsub/pulsub/internal/pulsubtest"
 	"github.com/pulsub/pulsub/internal/stats"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 func TestWhatLitesOwnClientsPublishIsCountedAndDelivered(t *testing.T) {

@@ -12,9 +12,9 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/pulsubtest"
 	"github.com/pulsub/pulsub/internal/server"
 	"github.com/pulsub/pulsub/internal/stats"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 // scraped is the series of some replicas, by family.

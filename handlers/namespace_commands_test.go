@@ -16,9 +16,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/pulsub/pulsub/internal/pulsubtest"
 	"github.com/pulsub/pulsub/internal/server"
-	"github.com/pulsub/pulsub/internal/sockets/sockettest"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
+	"github.com/pulsub/pulsub/internal/testkit/sockettest"
 )
 
 func TestCommandsOnANamespaceReachTheTopicsOfEveryReplica(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsub/pulsub/internal/policy"
-	"github.com/pulsub/pulsub/internal/pulsubtest"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 // Pulsar 4.0.7 gives each of these values back as it was sent.

@@ -12,7 +12,7 @@ import (
 	"github.com/pulsub/pulsub/internal/local/google"
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/pulsubtest"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 func TestRangesFindWhatLitesOwnClientsPublishAndCloseItsGaps(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"github.com/pulsub/pulsub/internal/framing"
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/pulsubtest"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 // ranger calls the routes for ranges on one topic, and its subscription sub.

@@ -16,8 +16,8 @@ import (
 	"github.com/pulsub/pulsub/internal/framing"
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/pulsubtest"
 	"github.com/pulsub/pulsub/internal/server"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 func TestARangeIsTheSameFromTheCacheTheBackendAndAnotherReplica(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/pulsubtest"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 func TestHealthWarnsThatRestoringATopicGivesUpItsBacklog(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/pulsub/pulsub/internal/local/google"
 	"github.com/pulsub/pulsub/internal/owner"
-	"github.com/pulsub/pulsub/internal/pulsubtest"
 	"github.com/pulsub/pulsub/internal/server"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 const (

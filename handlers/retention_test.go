@@ -7,8 +7,8 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/pulsubtest"
 	"github.com/pulsub/pulsub/internal/server"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 // ageBy applies retention as if so many days had passed, and gives the days for which Google then keeps orders.

@@ -13,8 +13,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/pulsubtest"
 	"github.com/pulsub/pulsub/internal/server"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 // rowVersions tells of every row that is written, even with the values that it had, or deleted.

@@ -6,8 +6,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/pulsubtest"
 	"github.com/pulsub/pulsub/internal/stats"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 // counters are the figures that must survive a restart.

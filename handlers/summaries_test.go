@@ -10,9 +10,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/pulsubtest"
 	"github.com/pulsub/pulsub/internal/server"
 	"github.com/pulsub/pulsub/internal/summary"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 const inDefault = "persistent://public/default/"

@@ -11,8 +11,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/pulsubtest"
 	"github.com/pulsub/pulsub/internal/summary"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 // execute gives the number of rows of the last statement.

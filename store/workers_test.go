@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/pgtest"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest"
 )
 
 func TestAReplacedWorkerLeaseWritesNothing(t *testing.T) {

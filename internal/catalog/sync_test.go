@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsub/pulsub/internal/catalog"
-	"github.com/pulsub/pulsub/internal/pgtest"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest"
 	"github.com/pulsub/pulsub/store"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsub/pulsub/internal/certs"
-	"github.com/pulsub/pulsub/internal/certs/certstest"
+	"github.com/pulsub/pulsub/internal/testkit/certstest"
 )
 
 func read(t *testing.T, file string) []byte {

@@ -13,8 +13,8 @@ import (
 	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/proctest"
-	"github.com/pulsub/pulsub/internal/pulsubtest"
+	"github.com/pulsub/pulsub/internal/testkit/proctest"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 // way carries out the action whose dialog is open and filled in.

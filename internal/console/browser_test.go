@@ -20,7 +20,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/pulsubtest"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 // markup would run, or break a shell command or a URL, wherever it were not treated as text.

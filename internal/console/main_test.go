@@ -4,8 +4,8 @@ import (
 	"os"
 	"testing"
 
-	"github.com/pulsub/pulsub/internal/pgtest"
-	"github.com/pulsub/pulsub/internal/proctest"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest"
+	"github.com/pulsub/pulsub/internal/testkit/proctest"
 )
 
 func TestMain(m *testing.M) { os.Exit(proctest.Main(m, pgtest.Main)) }

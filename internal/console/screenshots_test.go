@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/proctest"
+	"github.com/pulsub/pulsub/internal/testkit/proctest"
 )
 
 // TestBrowserShowsEveryViewOfTheDemo opens each view by its URL, in light, in dark and on a phone. With CONSOLE_SCREENSHOTS

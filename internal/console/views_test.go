@@ -18,8 +18,8 @@ import (
 
 	"github.com/pulsub/pulsub/internal/auth"
 	"github.com/pulsub/pulsub/internal/local/google"
-	"github.com/pulsub/pulsub/internal/pulsubtest"
 	"github.com/pulsub/pulsub/internal/server"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 // The topic and the subscription that are named markup.

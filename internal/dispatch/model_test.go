@@ -14,9 +14,9 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/pulsub/pulsub/internal/local/google/faults"
-	"github.com/pulsub/pulsub/internal/pgtest"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/pulsubtest"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 func TestMain(m *testing.M) {

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsub/pulsub/internal/importer"
-	"github.com/pulsub/pulsub/internal/pgtest"
-	"github.com/pulsub/pulsub/internal/pulsubtest"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }

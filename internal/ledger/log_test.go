@@ -14,8 +14,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/pulsub/pulsub/internal/journal"
-	"github.com/pulsub/pulsub/internal/pgtest"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest"
 	"github.com/pulsub/pulsub/store"
 )
 

@@ -15,9 +15,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsub/pulsub/internal/move"
-	"github.com/pulsub/pulsub/internal/pgtest"
-	"github.com/pulsub/pulsub/internal/pulsubtest"
 	"github.com/pulsub/pulsub/internal/server"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 	"github.com/pulsub/pulsub/store"
 )
 

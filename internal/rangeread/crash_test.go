@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/pulsubtest"
 	"github.com/pulsub/pulsub/internal/rangeread"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 func TestAnotherReplicaCleansUpAfterACrash(t *testing.T) {

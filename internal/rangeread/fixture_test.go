@@ -20,9 +20,9 @@ import (
 	"github.com/pulsub/pulsub/internal/journal"
 	"github.com/pulsub/pulsub/internal/ledger"
 	"github.com/pulsub/pulsub/internal/local/google"
-	"github.com/pulsub/pulsub/internal/pgtest"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/rangeread"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest"
 	"github.com/pulsub/pulsub/store"
 	"github.com/pulsub/pulsub/translate"
 )

@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/pulsubtest"
 	"github.com/pulsub/pulsub/internal/recovery"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 // deduplicated is a topic with deduplication on, and a backup of it after the ids 0 and 1.

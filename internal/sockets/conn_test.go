@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/sockets/sockettest"
+	"github.com/pulsub/pulsub/internal/testkit/sockettest"
 )
 
 // speaker is a party that ignores what it hears.

@@ -16,8 +16,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/pulsubtest"
-	"github.com/pulsub/pulsub/internal/sockets/sockettest"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
+	"github.com/pulsub/pulsub/internal/testkit/sockettest"
 	"github.com/pulsub/pulsub/translate"
 )
 

@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
 
-	"github.com/pulsub/pulsub/internal/pulsubtest"
 	"github.com/pulsub/pulsub/internal/server"
 	"github.com/pulsub/pulsub/internal/sockets"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 // stallPublishes holds Pub/Sub's publishes until resume is called. stalled gets a value for each.

@@ -7,8 +7,8 @@ import (
 	"github.com/coder/websocket"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/pulsubtest"
 	"github.com/pulsub/pulsub/internal/sockets"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 // twoOwners gives the paths of t-here, which r owns, and of "t-there +%", which other owns.

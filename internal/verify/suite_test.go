@@ -17,8 +17,8 @@ import (
 	"github.com/pulsub/pulsub/internal/backend/lite"
 	"github.com/pulsub/pulsub/internal/backend/pubsub"
 	"github.com/pulsub/pulsub/internal/local/google"
-	"github.com/pulsub/pulsub/internal/pgtest"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest"
 	"github.com/pulsub/pulsub/internal/verify"
 )
 

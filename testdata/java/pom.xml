@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Tests that drive a running server with Pulsar's Java admin clients. internal/e2e starts the server and runs them. -->
+<!-- Tests that drive a running server with Pulsar's Java admin clients. test/e2e starts the server and runs them. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>io.github.pulsub</groupId>

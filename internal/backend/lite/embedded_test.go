@@ -6,9 +6,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/pulsub/pulsub/internal/backend/backendtest"
 	"github.com/pulsub/pulsub/internal/local/google"
-	"github.com/pulsub/pulsub/internal/pgtest"
+	"github.com/pulsub/pulsub/internal/testkit/backendtest"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest"
 )
 
 func TestEmbeddedServiceConforms(t *testing.T) {

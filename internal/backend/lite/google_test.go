@@ -6,7 +6,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/pulsub/pulsub/internal/backend/backendtest"
+	"github.com/pulsub/pulsub/internal/testkit/backendtest"
 	"github.com/pulsub/pulsub/internal/verify"
 )
 

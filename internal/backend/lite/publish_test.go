@@ -14,8 +14,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/pulsub/pulsub/internal/backend"
-	"github.com/pulsub/pulsub/internal/backend/backendtest"
 	"github.com/pulsub/pulsub/internal/local/google"
+	"github.com/pulsub/pulsub/internal/testkit/backendtest"
 )
 
 func TestALostReplyStoresNothingTwiceAndInventsNoOffset(t *testing.T) {

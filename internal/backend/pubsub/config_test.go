@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/time/rate"
 
-	"github.com/pulsub/pulsub/internal/backend/backendtest"
+	"github.com/pulsub/pulsub/internal/testkit/backendtest"
 )
 
 // No test here calls a Backend that lacks an Endpoint, so nothing looks for credentials.

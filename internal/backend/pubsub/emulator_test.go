@@ -5,8 +5,8 @@ package pubsub
 import (
 	"testing"
 
-	"github.com/pulsub/pulsub/internal/backend/backendtest"
-	"github.com/pulsub/pulsub/internal/emulatortest"
+	"github.com/pulsub/pulsub/internal/testkit/backendtest"
+	"github.com/pulsub/pulsub/internal/testkit/emulatortest"
 )
 
 func TestEmulatorConforms(t *testing.T) {

@@ -15,9 +15,9 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/pulsub/pulsub/internal/backend"
-	"github.com/pulsub/pulsub/internal/backend/backendtest"
 	"github.com/pulsub/pulsub/internal/local/google"
-	"github.com/pulsub/pulsub/internal/pgtest"
+	"github.com/pulsub/pulsub/internal/testkit/backendtest"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest"
 	"github.com/pulsub/pulsub/translate"
 )
 

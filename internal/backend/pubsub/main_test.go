@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/backend/backendtest"
 	"github.com/pulsub/pulsub/internal/local/google"
-	"github.com/pulsub/pulsub/internal/pgtest"
+	"github.com/pulsub/pulsub/internal/testkit/backendtest"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest"
 )
 
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }

@@ -11,8 +11,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/pulsub/pulsub/internal/backend"
-	"github.com/pulsub/pulsub/internal/backend/backendtest"
 	"github.com/pulsub/pulsub/internal/backend/remote"
+	"github.com/pulsub/pulsub/internal/testkit/backendtest"
 )
 
 var (

@@ -20,7 +20,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/pulsub/pulsub/internal/local/google"
-	"github.com/pulsub/pulsub/internal/pgtest"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest"
 )
 
 func TestLiteKeepsMessagesCursorsAndSequencesOverARestart(t *testing.T) {

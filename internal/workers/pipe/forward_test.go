@@ -19,7 +19,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/local/google"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/pulsubtest"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 	"github.com/pulsub/pulsub/internal/workers/pipe"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/dispatch"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/pulsubtest"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
 var oversized = strings.Repeat("x", 200)

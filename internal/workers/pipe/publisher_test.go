@@ -19,7 +19,7 @@ import (
 	"github.com/pulsub/pulsub/internal/dispatch"
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/pulsubtest"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 	"github.com/pulsub/pulsub/internal/workers/logical"
 	"github.com/pulsub/pulsub/internal/workers/pipe"
 )

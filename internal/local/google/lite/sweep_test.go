@@ -11,7 +11,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/local/google/faults"
 	"github.com/pulsub/pulsub/internal/local/google/storage"
-	"github.com/pulsub/pulsub/internal/pgtest"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest"
 )
 
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }

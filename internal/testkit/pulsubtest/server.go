@@ -1,0 +1,92 @@
+// Package pulsubtest runs pulsub inside a test, on real Postgres and the embedded Pub/Sub, and calls it over HTTP.
+// A package that uses it needs pgtest.Main in its TestMain.
+package pulsubtest
+
+import (
+	"context"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/pulsub/pulsub/internal/config"
+	"github.com/pulsub/pulsub/internal/dispatch"
+	"github.com/pulsub/pulsub/internal/local/google"
+	"github.com/pulsub/pulsub/internal/server"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest"
+)
+
+// Patience is how long a test waits for something that should happen at once, on a busy machine.
+const Patience = 30 * time.Second
+
+// IngestPatience is how long an ingest's stream must be silent to count as read.
+const IngestPatience = time.Second
+
+// quick keeps the dispatcher's delays out of the tests' time.
+var quick = dispatch.Timing{
+	Tick: 10 * time.Millisecond, GapPatience: 200 * time.Millisecond, SilencePatience: time.Second,
+	ParkAfter: dispatch.DefaultTiming.ParkAfter, Idle: dispatch.DefaultTiming.Idle, IngestPatience: IngestPatience,
+}
+
+// Server is one replica. Its Pub/Sub runs beside it, and outlives a Restart.
+type Server struct {
+	*server.Server
+	Client
+	// PubSub lists the resources that exist, and injects faults.
+	PubSub      *google.Server
+	DatabaseURL string
+
+	t       testing.TB
+	options server.Options
+}
+
+// Start runs a new installation until the test ends. Each of change may alter its options.
+func Start(t testing.TB, change ...func(*server.Options)) *Server {
+	t.Helper()
+	url := pgtest.URL(t)
+	logger := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	pubsub, err := google.Start(t.Context(), google.Config{DatabaseURL: url, Unthrottled: true, Logger: logger})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, pubsub.Stop(context.Background())) })
+
+	options := server.Options{Config: config.Default(), Logger: logger, Timing: quick, ReconcileEvery: 100 * time.Millisecond, Sticky: true}
+	options.SuspectAfter = time.Hour // A restart on a busy machine must not add calls to Google that a test counts.
+	options.Listen, options.DatabaseURL, options.Site.Endpoint = "127.0.0.1:0", url, pubsub.Addr()
+	return (&Server{PubSub: pubsub, DatabaseURL: url, t: t, options: options}).Replica(change...)
+}
+
+// Replica starts another server on the same database and Pub/Sub.
+func (s *Server) Replica(change ...func(*server.Options)) *Server {
+	s.t.Helper()
+	replica := &Server{PubSub: s.PubSub, DatabaseURL: s.DatabaseURL, t: s.t, options: s.options}
+	for _, apply := range change {
+		apply(&replica.options)
+	}
+	replica.start()
+	s.t.Cleanup(replica.Shutdown)
+	return replica
+}
+
+func (s *Server) start() {
+	s.t.Helper()
+	var err error
+	s.Server, err = server.Start(s.t.Context(), s.options)
+	require.NoError(s.t, err)
+	s.Client = NewClient(s.t, s.URL)
+}
+
+// Shutdown stops the server as SIGTERM does.
+func (s *Server) Shutdown() {
+	s.CloseIdleConnections()
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	defer cancel()
+	require.NoError(s.t, s.Stop(ctx))
+}
+
+// Restart stops the server and starts it again, on another port.
+func (s *Server) Restart() {
+	s.t.Helper()
+	s.Shutdown()
+	s.start()
+}
