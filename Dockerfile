@@ -7,7 +7,7 @@ ARG TARGETOS TARGETARCH
 ARG VERSION=dev
 RUN --mount=type=cache,target=/root/.cache/go-build \
     CGO_ENABLED=0 GOOS=$TARGETOS GOARCH=$TARGETARCH go build -trimpath \
-    -ldflags "-s -w -X github.com/pulsub/pulsub/internal/version.release=$VERSION" \
+    -ldflags "-s -w -X github.com/pulsub/pulsub/internal/base/version.release=$VERSION" \
     -o /out/pulsub ./cmd/pulsub
 
 FROM debian:trixie-slim

@@ -3,7 +3,7 @@ package handlers
 import (
 	"strconv"
 
-	"github.com/pulsub/pulsub/internal/version"
+	"github.com/pulsub/pulsub/internal/base/version"
 )
 
 // healthy answers exactly "ok": Go's client refuses quotes and a newline.

@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pulsub/pulsub/internal/backend/pubsub"
-	"github.com/pulsub/pulsub/internal/certs"
+	"github.com/pulsub/pulsub/internal/base/certs"
 	"github.com/pulsub/pulsub/internal/cli"
 	"github.com/pulsub/pulsub/internal/config"
 )

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pulsub/pulsub/internal/base/version"
 	"github.com/pulsub/pulsub/internal/config"
 	"github.com/pulsub/pulsub/internal/server"
-	"github.com/pulsub/pulsub/internal/version"
 )
 
 func newServeCommand() *cobra.Command {

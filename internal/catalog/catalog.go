@@ -9,8 +9,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/pulsub/pulsub/internal/batch"
-	"github.com/pulsub/pulsub/internal/keylock"
+	"github.com/pulsub/pulsub/internal/base/batch"
+	"github.com/pulsub/pulsub/internal/base/keylock"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/batch"
+	"github.com/pulsub/pulsub/internal/base/batch"
 	"github.com/pulsub/pulsub/store"
 )
 

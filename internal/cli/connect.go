@@ -10,9 +10,9 @@ import (
 	"strings"
 
 	"github.com/pulsub/pulsub/internal/backend/native"
+	"github.com/pulsub/pulsub/internal/base/version"
 	"github.com/pulsub/pulsub/internal/config"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/version"
 	"github.com/pulsub/pulsub/internal/workers/adapter"
 	"github.com/pulsub/pulsub/internal/workers/pipe"
 	"github.com/pulsub/pulsub/internal/workers/spec"

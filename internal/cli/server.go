@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/pulsub/pulsub/internal/auth"
-	"github.com/pulsub/pulsub/internal/certs"
+	"github.com/pulsub/pulsub/internal/base/certs"
 	"github.com/pulsub/pulsub/internal/client"
 	"github.com/pulsub/pulsub/internal/config"
 )

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/backend"
-	"github.com/pulsub/pulsub/internal/batch"
+	"github.com/pulsub/pulsub/internal/base/batch"
 	"github.com/pulsub/pulsub/internal/catalog"
 	"github.com/pulsub/pulsub/internal/clusters"
 	"github.com/pulsub/pulsub/internal/owner"

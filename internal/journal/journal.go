@@ -9,7 +9,7 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/pulsub/pulsub/internal/batch"
+	"github.com/pulsub/pulsub/internal/base/batch"
 	"github.com/pulsub/pulsub/store"
 )
 

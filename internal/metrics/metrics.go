@@ -15,8 +15,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
+	"github.com/pulsub/pulsub/internal/base/version"
 	"github.com/pulsub/pulsub/internal/summary"
-	"github.com/pulsub/pulsub/internal/version"
 	"github.com/pulsub/pulsub/internal/workers"
 )
 

@@ -17,11 +17,11 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/pulsub/pulsub/internal/base/keylock"
 	"github.com/pulsub/pulsub/internal/catalog"
 	"github.com/pulsub/pulsub/internal/clusters"
 	"github.com/pulsub/pulsub/internal/dispatch"
 	"github.com/pulsub/pulsub/internal/journal"
-	"github.com/pulsub/pulsub/internal/keylock"
 	"github.com/pulsub/pulsub/internal/ledger"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/rangeread"

@@ -12,9 +12,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/pulsub/pulsub/handlers"
-	"github.com/pulsub/pulsub/internal/certs"
+	"github.com/pulsub/pulsub/internal/base/certs"
+	"github.com/pulsub/pulsub/internal/base/listener"
 	"github.com/pulsub/pulsub/internal/config"
-	"github.com/pulsub/pulsub/internal/listener"
 	"github.com/pulsub/pulsub/internal/peer"
 )
 

@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/batch"
+	"github.com/pulsub/pulsub/internal/base/batch"
+	"github.com/pulsub/pulsub/internal/base/version"
 	"github.com/pulsub/pulsub/internal/owner"
-	"github.com/pulsub/pulsub/internal/version"
 	"github.com/pulsub/pulsub/internal/workers"
 )
 

@@ -13,10 +13,10 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/base/keylock"
 	"github.com/pulsub/pulsub/internal/catalog"
 	"github.com/pulsub/pulsub/internal/clusters"
 	"github.com/pulsub/pulsub/internal/directory"
-	"github.com/pulsub/pulsub/internal/keylock"
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"

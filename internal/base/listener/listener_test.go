@@ -12,7 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/listener"
+	"github.com/pulsub/pulsub/internal/base/listener"
 )
 
 const patience = 30 * time.Second

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/batch"
+	"github.com/pulsub/pulsub/internal/base/batch"
 )
 
 func TestCallersDuringAFlushShareTheNext(t *testing.T) {
