@@ -19,7 +19,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/local/google"
 	"github.com/pulsub/pulsub/internal/local/google/faults"
-	"github.com/pulsub/pulsub/internal/stats"
+	"github.com/pulsub/pulsub/internal/pulsar/stats"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 

@@ -6,8 +6,8 @@ import (
 	"maps"
 
 	"github.com/pulsub/pulsub/internal/directory"
-	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/store"
 )
 

@@ -15,9 +15,9 @@ import (
 
 	"github.com/pulsub/pulsub/internal/framing"
 	"github.com/pulsub/pulsub/internal/owner"
-	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/stats"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
+	"github.com/pulsub/pulsub/internal/pulsar/stats"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 	"github.com/pulsub/pulsub/internal/testkit/sockettest"
 	"github.com/pulsub/pulsub/internal/workers"

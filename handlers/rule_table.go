@@ -2,7 +2,7 @@ package handlers
 
 import (
 	"github.com/pulsub/pulsub/internal/auth"
-	"github.com/pulsub/pulsub/internal/policy"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 )
 
 // ruleTable says who may call each route. It names them as docs/compatibility.md does, for both families at once:

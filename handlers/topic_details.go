@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/pulsub/pulsub/internal/auth"
-	"github.com/pulsub/pulsub/internal/policy"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 )
 
 type topicRights struct {

@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/pulsub/pulsub/internal/catalog"
-	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/store"
 )
 

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/pulsub/pulsub/internal/policy"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/store"
 )
 

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/ledger"
-	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/store"
 )
 

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/stats"
+	"github.com/pulsub/pulsub/internal/pulsar/stats"
 )
 
 // With maxConsumers, a subscription forgets those that hold nothing without waiting for them to go idle.

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/owner"
-	"github.com/pulsub/pulsub/internal/stats"
+	"github.com/pulsub/pulsub/internal/pulsar/stats"
 	"github.com/pulsub/pulsub/internal/summary"
 	"github.com/pulsub/pulsub/store"
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/config"
-	"github.com/pulsub/pulsub/internal/policy"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 	"net/url"
 
 	"github.com/pulsub/pulsub/internal/client"
-	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 )
 
 const runtimeConfigPath = "/admin/v2/brokers/configuration/runtime"

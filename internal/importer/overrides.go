@@ -3,7 +3,7 @@ package importer
 import (
 	"slices"
 
-	"github.com/pulsub/pulsub/internal/policy"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 )
 
 // override is a topic's own value of a policy on the source. Until the target has it, the value that it overrides is

@@ -9,8 +9,8 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 )
 
 // plan lists what the target lacks. No step deletes anything, or replaces a value.

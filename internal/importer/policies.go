@@ -13,8 +13,8 @@ import (
 	"strings"
 
 	"github.com/pulsub/pulsub/internal/client"
-	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 )
 
 // slot is a row of policy.Table, at one scope.

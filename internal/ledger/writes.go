@@ -3,7 +3,7 @@ package ledger
 import (
 	"time"
 
-	"github.com/pulsub/pulsub/internal/stats"
+	"github.com/pulsub/pulsub/internal/pulsar/stats"
 )
 
 // countWrites needs the log's lock. A message's latency includes its wait in the queue.

@@ -3,7 +3,7 @@ package metrics
 import (
 	"iter"
 
-	"github.com/pulsub/pulsub/internal/stats"
+	"github.com/pulsub/pulsub/internal/pulsar/stats"
 	"github.com/pulsub/pulsub/internal/summary"
 )
 

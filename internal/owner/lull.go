@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/policy"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 )
 
 // longestLull bounds the harm of a clock that is set.

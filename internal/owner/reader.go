@@ -12,7 +12,7 @@ import (
 	"github.com/pulsub/pulsub/internal/ledger"
 	"github.com/pulsub/pulsub/internal/pace"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/stats"
+	"github.com/pulsub/pulsub/internal/pulsar/stats"
 )
 
 // readBytes bounds one read, so that partitions take turns and a reader holds little.

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/policy"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 )
 
 // Budget is ready when zero, and safe for concurrent use. It follows whatever rate it is given.

@@ -10,7 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/pulsub/pulsub/internal/pace"
-	"github.com/pulsub/pulsub/internal/policy"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 )
 
 func TestMain(m *testing.M) {

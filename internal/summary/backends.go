@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/stats"
+	"github.com/pulsub/pulsub/internal/pulsar/stats"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/owner"
-	"github.com/pulsub/pulsub/internal/stats"
+	"github.com/pulsub/pulsub/internal/pulsar/stats"
 )
 
 // Rates are messages and bytes a second, over stats.RateWindow.

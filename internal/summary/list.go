@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/stats"
+	"github.com/pulsub/pulsub/internal/pulsar/stats"
 )
 
 // Row is a topic as the API shows it. What is unknown is nil.

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/base/version"
-	"github.com/pulsub/pulsub/internal/stats"
+	"github.com/pulsub/pulsub/internal/pulsar/stats"
 	"github.com/pulsub/pulsub/internal/usage"
 	"github.com/pulsub/pulsub/internal/workers"
 )

@@ -2,8 +2,8 @@ package topics
 
 import (
 	"github.com/pulsub/pulsub/internal/catalog"
-	"github.com/pulsub/pulsub/internal/policy"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 )
 
 // settleKind gives the properties of a subscription to add. It has one kind in all partitions. The namespace's

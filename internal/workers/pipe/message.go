@@ -6,7 +6,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/stats"
+	"github.com/pulsub/pulsub/internal/pulsar/stats"
 )
 
 // The operator's names for properties and attributes.

@@ -13,7 +13,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/pulsub/pulsub/internal/backend"
-	"github.com/pulsub/pulsub/internal/policy"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 )
 
 var limits = policy.Limits{MaxPartitions: 16, ClampRetention: true}
@@ -120,7 +120,7 @@ func TestWhatClientsSendForNothingSetsNothing(t *testing.T) {
 }
 
 func TestTheManualListsEveryPolicyWhereItBelongs(t *testing.T) {
-	page, err := os.ReadFile("../../docs/policies.md")
+	page, err := os.ReadFile("../../../docs/policies.md")
 	require.NoError(t, err)
 	var listed, want []string
 	section := ""
