@@ -15,9 +15,9 @@ import (
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/backend/lite"
 	"github.com/pulsub/pulsub/internal/backend/pubsub"
+	"github.com/pulsub/pulsub/internal/backend/verify"
 	"github.com/pulsub/pulsub/internal/cli"
 	"github.com/pulsub/pulsub/internal/config"
-	"github.com/pulsub/pulsub/internal/verify"
 )
 
 func newVerifyCommand() *cobra.Command {

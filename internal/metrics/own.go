@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/backend/usage"
 	"github.com/pulsub/pulsub/internal/summary"
-	"github.com/pulsub/pulsub/internal/usage"
 	"github.com/pulsub/pulsub/internal/workers"
 )
 

@@ -1,7 +1,7 @@
 package summary
 
 import (
-	"github.com/pulsub/pulsub/internal/usage"
+	"github.com/pulsub/pulsub/internal/backend/usage"
 )
 
 // resourceLimit is Google's fixed limit on a project's Pub/Sub topics, and on its subscriptions.

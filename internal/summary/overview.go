@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/backend/usage"
 	"github.com/pulsub/pulsub/internal/base/version"
 	"github.com/pulsub/pulsub/internal/pulsar/stats"
-	"github.com/pulsub/pulsub/internal/usage"
 	"github.com/pulsub/pulsub/internal/workers"
 )
 

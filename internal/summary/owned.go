@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/backend/usage"
 	"github.com/pulsub/pulsub/internal/ledger"
 	"github.com/pulsub/pulsub/internal/owner"
-	"github.com/pulsub/pulsub/internal/usage"
 	"github.com/pulsub/pulsub/store"
 )
 

@@ -7,9 +7,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/backend/usage"
 	"github.com/pulsub/pulsub/internal/clusters"
 	"github.com/pulsub/pulsub/internal/owner"
-	"github.com/pulsub/pulsub/internal/usage"
 	"github.com/pulsub/pulsub/store"
 )
 

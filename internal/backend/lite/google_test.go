@@ -6,8 +6,8 @@ import (
 	"os"
 	"testing"
 
+	"github.com/pulsub/pulsub/internal/backend/verify"
 	"github.com/pulsub/pulsub/internal/testkit/backendtest"
-	"github.com/pulsub/pulsub/internal/verify"
 )
 
 // TestGoogleConforms makes and deletes resources in a real project, and is billed.

@@ -16,10 +16,10 @@ import (
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/backend/lite"
 	"github.com/pulsub/pulsub/internal/backend/pubsub"
+	"github.com/pulsub/pulsub/internal/backend/verify"
 	"github.com/pulsub/pulsub/internal/local/google"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/testkit/pgtest"
-	"github.com/pulsub/pulsub/internal/verify"
 )
 
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
