@@ -9,9 +9,9 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/pulsub/pulsub/internal/auth"
-	"github.com/pulsub/pulsub/internal/catalog"
-	"github.com/pulsub/pulsub/internal/peer"
+	"github.com/pulsub/pulsub/internal/control/auth"
+	"github.com/pulsub/pulsub/internal/control/catalog"
+	"github.com/pulsub/pulsub/internal/control/peer"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 

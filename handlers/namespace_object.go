@@ -5,7 +5,7 @@ import (
 	"errors"
 	"maps"
 
-	"github.com/pulsub/pulsub/internal/directory"
+	"github.com/pulsub/pulsub/internal/control/directory"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/store"

@@ -3,7 +3,7 @@ package handlers
 import (
 	"slices"
 
-	"github.com/pulsub/pulsub/internal/auth"
+	"github.com/pulsub/pulsub/internal/control/auth"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
 )
 

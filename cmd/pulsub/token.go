@@ -12,8 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pulsub/pulsub/internal/auth"
 	"github.com/pulsub/pulsub/internal/config"
+	"github.com/pulsub/pulsub/internal/control/auth"
 )
 
 func newTokenCommand() *cobra.Command {

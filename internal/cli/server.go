@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/pulsub/pulsub/internal/auth"
 	"github.com/pulsub/pulsub/internal/base/certs"
 	"github.com/pulsub/pulsub/internal/client"
 	"github.com/pulsub/pulsub/internal/config"
+	"github.com/pulsub/pulsub/internal/control/auth"
 )
 
 // DefaultURL is where a server with no flags listens.

@@ -16,7 +16,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/auth"
+	"github.com/pulsub/pulsub/internal/control/auth"
 	"github.com/pulsub/pulsub/internal/local/google"
 	"github.com/pulsub/pulsub/internal/server"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"

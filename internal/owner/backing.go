@@ -3,7 +3,7 @@ package owner
 import (
 	"context"
 
-	"github.com/pulsub/pulsub/internal/audit"
+	"github.com/pulsub/pulsub/internal/control/audit"
 	"github.com/pulsub/pulsub/internal/ledger"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/stats"

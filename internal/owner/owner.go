@@ -18,8 +18,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/pulsub/pulsub/internal/base/keylock"
-	"github.com/pulsub/pulsub/internal/catalog"
-	"github.com/pulsub/pulsub/internal/clusters"
+	"github.com/pulsub/pulsub/internal/control/catalog"
+	"github.com/pulsub/pulsub/internal/control/clusters"
 	"github.com/pulsub/pulsub/internal/dispatch"
 	"github.com/pulsub/pulsub/internal/journal"
 	"github.com/pulsub/pulsub/internal/ledger"

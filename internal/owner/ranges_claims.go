@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/catalog"
+	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/internal/dispatch"
 	"github.com/pulsub/pulsub/internal/ledger"
 	"github.com/pulsub/pulsub/internal/pulsar"

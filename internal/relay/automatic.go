@@ -3,8 +3,8 @@ package relay
 import (
 	"context"
 
-	"github.com/pulsub/pulsub/internal/auth"
 	"github.com/pulsub/pulsub/internal/client"
+	"github.com/pulsub/pulsub/internal/control/auth"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 

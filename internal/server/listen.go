@@ -15,7 +15,7 @@ import (
 	"github.com/pulsub/pulsub/internal/base/certs"
 	"github.com/pulsub/pulsub/internal/base/listener"
 	"github.com/pulsub/pulsub/internal/config"
-	"github.com/pulsub/pulsub/internal/peer"
+	"github.com/pulsub/pulsub/internal/control/peer"
 )
 
 // waitingShare is the part of the connections that may wait for messages.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/backend"
-	"github.com/pulsub/pulsub/internal/catalog"
+	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/store"
 )

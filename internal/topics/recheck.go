@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/audit"
+	"github.com/pulsub/pulsub/internal/control/audit"
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/store"
 )

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/pulsub/pulsub/internal/audit"
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/control/audit"
 	"github.com/pulsub/pulsub/internal/ingest"
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"

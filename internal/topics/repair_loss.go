@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/audit"
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/control/audit"
 	"github.com/pulsub/pulsub/internal/ledger"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/readback"

@@ -14,9 +14,9 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/base/keylock"
-	"github.com/pulsub/pulsub/internal/catalog"
-	"github.com/pulsub/pulsub/internal/clusters"
-	"github.com/pulsub/pulsub/internal/directory"
+	"github.com/pulsub/pulsub/internal/control/catalog"
+	"github.com/pulsub/pulsub/internal/control/clusters"
+	"github.com/pulsub/pulsub/internal/control/directory"
 	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"

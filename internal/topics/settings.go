@@ -4,7 +4,7 @@ import (
 	"context"
 	"maps"
 
-	"github.com/pulsub/pulsub/internal/catalog"
+	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/store"

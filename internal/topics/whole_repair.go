@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/pulsub/pulsub/internal/audit"
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/control/audit"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 	"github.com/pulsub/pulsub/translate"

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/pulsub/pulsub/internal/auth"
+	"github.com/pulsub/pulsub/internal/control/auth"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/workers/spec"
 	"github.com/pulsub/pulsub/store"

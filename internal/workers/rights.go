@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/pulsub/pulsub/internal/auth"
+	"github.com/pulsub/pulsub/internal/control/auth"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/workers/pipe"
 	"github.com/pulsub/pulsub/internal/workers/spec"

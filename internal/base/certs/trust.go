@@ -7,7 +7,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/pulsub/pulsub/internal/auth"
+	"github.com/pulsub/pulsub/internal/control/auth"
 )
 
 // maxBundle holds a system's whole list of authorities several times over.

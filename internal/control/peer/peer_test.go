@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/auth"
+	"github.com/pulsub/pulsub/internal/control/auth"
 )
 
 var network = New([]byte("the secret of one installation.."))

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/catalog"
+	"github.com/pulsub/pulsub/internal/control/catalog"
 )
 
 // watchEvery is how long something that lasts can outlive its grant.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pulsub/pulsub/internal/catalog"
-	"github.com/pulsub/pulsub/internal/clusters"
+	"github.com/pulsub/pulsub/internal/control/catalog"
+	"github.com/pulsub/pulsub/internal/control/clusters"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
