@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
+	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/auth"
 	"github.com/pulsub/pulsub/internal/control/directory"
 	"github.com/pulsub/pulsub/internal/control/peer"
@@ -20,7 +21,6 @@ import (
 	"github.com/pulsub/pulsub/internal/history"
 	"github.com/pulsub/pulsub/internal/metrics"
 	"github.com/pulsub/pulsub/internal/move"
-	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/recovery"
 	"github.com/pulsub/pulsub/internal/relay"
 	"github.com/pulsub/pulsub/internal/search"

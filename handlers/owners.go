@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/broker/owner"
 )
 
 // atOwner runs a handler, and passes the request on if that names another replica. It tries again while the

@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/framing"
-	"github.com/pulsub/pulsub/internal/owner"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/local/google"
-	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/server"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )

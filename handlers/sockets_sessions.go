@@ -10,9 +10,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/broker/dispatch"
+	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/auth"
-	"github.com/pulsub/pulsub/internal/dispatch"
-	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	ws "github.com/pulsub/pulsub/internal/sockets"
 	"github.com/pulsub/pulsub/translate"

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/dispatch"
+	"github.com/pulsub/pulsub/internal/broker/dispatch"
 )
 
 const (

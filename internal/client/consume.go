@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/dispatch"
+	"github.com/pulsub/pulsub/internal/broker/dispatch"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 

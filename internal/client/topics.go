@@ -6,7 +6,7 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/topics"
 )

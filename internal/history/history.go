@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/pulsar/stats"
 	"github.com/pulsub/pulsub/internal/summary"
 	"github.com/pulsub/pulsub/store"

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/pulsub/pulsub/internal/backend"
-	"github.com/pulsub/pulsub/internal/ledger"
-	"github.com/pulsub/pulsub/internal/readback"
+	"github.com/pulsub/pulsub/internal/broker/ledger"
+	"github.com/pulsub/pulsub/internal/broker/readback"
 	"github.com/pulsub/pulsub/store"
 )
 

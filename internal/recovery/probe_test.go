@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsub/pulsub/internal/backend"
-	"github.com/pulsub/pulsub/internal/readback"
+	"github.com/pulsub/pulsub/internal/broker/readback"
 )
 
 func TestAProbeEndsAtTheFirstMessageSinceTheBreakWhereOrderHolds(t *testing.T) {

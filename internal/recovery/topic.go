@@ -9,12 +9,12 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pulsub/pulsub/internal/backend"
-	"github.com/pulsub/pulsub/internal/cursor"
-	"github.com/pulsub/pulsub/internal/ledger"
-	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/broker/cursor"
+	"github.com/pulsub/pulsub/internal/broker/ledger"
+	"github.com/pulsub/pulsub/internal/broker/owner"
+	"github.com/pulsub/pulsub/internal/broker/readback"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
-	"github.com/pulsub/pulsub/internal/readback"
 	"github.com/pulsub/pulsub/store"
 )
 

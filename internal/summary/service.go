@@ -8,7 +8,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/base/batch"
 	"github.com/pulsub/pulsub/internal/base/version"
-	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/workers"
 )
 

@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/pulsub/pulsub/internal/cursor"
-	"github.com/pulsub/pulsub/internal/ledger"
-	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/broker/cursor"
+	"github.com/pulsub/pulsub/internal/broker/ledger"
+	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/store"
 )

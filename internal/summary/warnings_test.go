@@ -8,8 +8,8 @@ import (
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/backend/usage"
+	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/clusters"
-	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/store"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/catalog"
-	"github.com/pulsub/pulsub/internal/owner"
 )
 
 // returnGrace is how long clients get to come back after a recovery.

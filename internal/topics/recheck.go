@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/audit"
-	"github.com/pulsub/pulsub/internal/owner"
 	"github.com/pulsub/pulsub/store"
 )
 

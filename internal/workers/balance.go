@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/store"
 )
 

@@ -39,7 +39,7 @@ func TestFaultsAPlantedBugIsCaught(t *testing.T) {
 			New:  "SELECT * FROM unnest($1::bigint[], $2::bigint[]) AS claimed (topic_id, token)",
 		},
 		"acknowledge before the commit": {
-			File: "internal/journal/journal.go",
+			File: "internal/broker/journal/journal.go",
 			Old:  "writes[writer.lease] = &share.writes\n",
 			New:  "writes[writer.lease] = &share.writes\nfor _, done := range share.done { done(nil) }\nshare.done = nil\n",
 		},

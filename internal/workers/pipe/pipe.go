@@ -16,8 +16,8 @@ import (
 	"github.com/googleapis/gax-go/v2"
 
 	"github.com/pulsub/pulsub/internal/backend/native"
-	"github.com/pulsub/pulsub/internal/dispatch"
-	"github.com/pulsub/pulsub/internal/owner"
+	"github.com/pulsub/pulsub/internal/broker/dispatch"
+	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/internal/topics"

@@ -1,0 +1,143 @@
+package dispatch
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/pulsub/pulsub/internal/broker/cursor"
+	"github.com/pulsub/pulsub/internal/broker/ledger"
+	"github.com/pulsub/pulsub/store"
+)
+
+const (
+	parallelSeeks = 16
+	// ackPoll is how often a reset looks whether the acknowledgements in flight have landed.
+	ackPoll = 2 * time.Millisecond
+)
+
+// Reset makes the message at each offset the next to be delivered, and forgets all later acknowledgements.
+// The backend is sought first, so a failure moves no cursor. It has one caller at a time, and none of Advance beside it.
+func (s *Subscription) Reset(ctx context.Context, moves ...Move) error {
+	feeds, err := s.pause(moves)
+	if err != nil {
+		return err
+	}
+	defer s.resume(feeds)
+	// Acknowledgements from before would undo the seek if they landed after it.
+	if err := s.env.Journal.Commit(store.Writes{}); err != nil {
+		return err
+	}
+	marks := make([]store.Point, len(feeds))
+	seeks, ctx := errgroup.WithContext(ctx)
+	seeks.SetLimit(parallelSeeks)
+	for i, f := range feeds {
+		seeks.Go(func() (err error) {
+			marks[i], err = f.rewind(ctx, moves[i].Offset)
+			return err
+		})
+	}
+	if err := seeks.Wait(); err != nil {
+		return fmt.Errorf("the cursor was not moved: %w", err)
+	}
+	outcome := make(chan error, 1)
+	s.mu.Lock()
+	var writes store.Writes
+	for i, f := range feeds {
+		f.restartAt(marks[i], &writes)
+	}
+	s.store(writes, nil, outcome)
+	s.mu.Unlock()
+	return <-outcome
+}
+
+// pause takes back all that the feeds have lent, and ends their streams.
+func (s *Subscription) pause(moves []Move) ([]*feed, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	feeds := make([]*feed, len(moves))
+	for i, move := range moves {
+		at, found := s.find(move.Partition)
+		if !found || s.closed {
+			return nil, ErrGone
+		}
+		feeds[i] = s.feeds[at]
+	}
+	s.storeAcks()
+	for _, f := range feeds {
+		f.paused = true
+	}
+	isPaused := func(m *message) bool { return m.feed.paused }
+	s.takeFromReceipts(isPaused)
+	for _, c := range s.attached {
+		c.recallIf(isPaused)
+	}
+	for _, f := range feeds {
+		f.rest()
+	}
+	return feeds, nil
+}
+
+func (s *Subscription) resume(feeds []*feed) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, f := range feeds {
+		if s.env.OrderPerKey {
+			f.orderedUntil = f.log.End().Offset
+		}
+		if f.paused = false; s.streaming != nil && slices.Contains(s.feeds, f) {
+			f.startStream()
+		}
+	}
+	s.announce()
+}
+
+func (f *feed) rewind(ctx context.Context, offset int64) (store.Point, error) {
+	for f.isAcking() {
+		select {
+		case <-ctx.Done():
+			return store.Point{}, ctx.Err()
+		case <-time.After(ackPoll):
+		}
+	}
+	mark, published, err := f.log.At(ctx, offset)
+	if err != nil || published.IsZero() {
+		return mark, err
+	}
+	return mark, f.log.Rewind(ctx, f.stored.Resource, mark.Offset, ledger.Aim{Margin: f.sub.env.Timing.seekMargin()})
+}
+
+func (f *feed) isAcking() bool {
+	f.sub.mu.Lock()
+	defer f.sub.mu.Unlock()
+	return f.acking && !f.sub.closed
+}
+
+// restartAt drops what a paused feed still holds, which is parked, and gives it a new cursor. One that goes back as far
+// as it can keeps what was spared.
+func (f *feed) restartAt(mark store.Point, writes *store.Writes) {
+	start := f.log.Start().Offset
+	var spared []store.Point
+	if mark.Offset <= start {
+		spared = f.spared(0)
+	}
+	for _, m := range f.all() {
+		if len(spared) > 0 && m.isInPostgres() && m.offset < start {
+			continue
+		}
+		if m.parked {
+			writes.Unpark = append(writes.Unpark, m.parkedKey())
+		}
+		m.settled = true
+		f.forget(m)
+	}
+	f.cursor, f.gap, f.activeAt = cursor.At(mark), gap{reading: f.gap.reading}, time.Now()
+	f.cursor.Reopen(spared)
+	f.unplaced = false
+	f.rest()
+	f.shareMark()
+	writes.Cursors = append(writes.Cursors, f.record())
+}

@@ -1,0 +1,309 @@
+package ledger
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/broker/pace"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/store"
+)
+
+const (
+	// A batch is one call to Google, which takes 1,000 messages, and 1 MB a second on one ordering key.
+	batchMessages = 1000
+	batchBytes    = 1 << 20
+	// Under order per key a batch is many calls, side by side.
+	laneBatchFactor = 8
+	// Lite takes 16 MiB a second, which these reach if a call lasts a quarter of one.
+	indexBatchMessages = 4000
+	indexBatchBytes    = 4 << 20
+	indexQueueBytes    = 128 << 20
+	// A writer lingers for a small batch to fill, as Pulsar's clients do, but only if its last one was shared by several callers.
+	linger         = time.Millisecond
+	lingerMessages = 32
+	// holdPoll is how often a writer that a rate or a quota holds back looks again.
+	holdPoll = 20 * time.Millisecond
+	// queueBytes is about half a minute of a partition's throughput, as queueTime is.
+	queueBytes = 32 << 20
+	queueTime  = 30 * time.Second
+)
+
+var (
+	errBehind = pulsar.Refuse(pulsar.Unavailable,
+		"The partition has too many messages waiting, and takes about 1 MB/s: retry later, or add partitions")
+	errOverCapacity = pulsar.Refuse(pulsar.Unavailable,
+		"The partition has too many messages waiting: retry later, raise its publish capacity, or add partitions")
+	// ErrClosed says that this replica no longer owns the topic. A retry finds the owner.
+	ErrClosed = pulsar.Refuse(pulsar.Unavailable, "The topic is being unloaded: retry")
+)
+
+// Append is one request's messages for one partition. They are stored in order, and none after a failed one.
+type Append struct {
+	log      *Log
+	ctx      context.Context
+	client   pulsar.Client
+	routing  Routing
+	messages []*pulsar.Message
+	queuedAt time.Time
+	// Of the total, sent messages have left the queue, and unsentBytes is the size of the others.
+	total, sent, unsentBytes int
+
+	positions []pulsar.Position
+	err       error
+	done      chan struct{}
+}
+
+// Wait returns the positions of the messages that are durable. If that is not all of them, the error says why.
+// If the caller's context ends first, what is still queued is dropped, and what has been sent may yet be stored.
+func (a *Append) Wait() ([]pulsar.Position, error) {
+	select {
+	case <-a.done:
+		return a.positions, a.err
+	case <-a.ctx.Done():
+	}
+	a.log.mu.Lock()
+	defer a.log.mu.Unlock()
+	a.log.dropQueued(a.ctx.Err(), func(other *Append) bool { return other == a })
+	if len(a.positions) == a.total {
+		return a.positions, nil
+	}
+	return slices.Clone(a.positions), a.ctx.Err()
+}
+
+// finish is called under the log's lock.
+func (a *Append) finish(err error) {
+	select {
+	case <-a.done:
+	default:
+		a.err = err
+		close(a.done)
+	}
+}
+
+// writer is the state of the goroutine that runs while a log has messages to publish.
+type writer struct {
+	// These are guarded by the log's lock.
+	queue       []*Append
+	queuedBytes int
+	pending     int
+	running     bool
+	// shared tells that the latest batch had messages of several callers.
+	shared bool
+	// refusal is set once the log takes no more messages.
+	refusal error
+	// limited counts the waits for the publish rate.
+	limited int64
+	spent   pace.Budget
+	cancel  context.CancelFunc
+	// flight is closed when the latest batch has been committed or has failed.
+	flight chan struct{}
+
+	// tail runs ahead of the log's by the batches that are being committed. An index guards these by its turn at writing.
+	tail      store.Segment
+	sequences sequences
+	// forgotten says that Postgres has no sequence id of the partition.
+	forgotten bool
+	stopped   sync.WaitGroup
+}
+
+// queueLimit gives the bytes that may wait, and the error for more.
+func (l *Log) queueLimit() (int, error) {
+	if l.index != nil {
+		return indexQueueBytes, errOverCapacity
+	}
+	return queueBytes, errBehind
+}
+
+// Append queues messages. If ctx ends before they are sent, they are not.
+func (l *Log) Append(ctx context.Context, client pulsar.Client, messages []*pulsar.Message) *Append {
+	return l.AppendRouted(ctx, client, messages, Routing{})
+}
+
+// AppendRouted is Append for messages that may have gone to another partition before a grow.
+func (l *Log) AppendRouted(ctx context.Context, client pulsar.Client, messages []*pulsar.Message, routing Routing) *Append {
+	a := &Append{log: l, total: len(messages), ctx: ctx, client: client, routing: routing, messages: messages, queuedAt: time.Now(), done: make(chan struct{})}
+	for _, message := range messages {
+		a.unsentBytes += message.Size()
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	w := &l.writer
+	room, overfull := l.queueLimit()
+	switch {
+	case len(messages) == 0:
+		a.finish(nil)
+	case w.refusal != nil:
+		a.finish(w.refusal)
+	case len(w.queue) > 0 && w.queuedBytes+a.unsentBytes > room:
+		a.finish(overfull)
+	default:
+		w.queue, w.queuedBytes, w.pending = append(w.queue, a), w.queuedBytes+a.unsentBytes, w.pending+len(messages)
+		if !w.running {
+			// A batch serves many callers, so none of them may cancel it.
+			var writing context.Context
+			writing, w.cancel = context.WithCancel(context.WithoutCancel(ctx))
+			w.running = true
+			w.stopped.Go(func() { l.write(writing) })
+		}
+	}
+	return a
+}
+
+// Settle waits for the batch that is on its way to the backend. A subscription that was created there
+// before the call then has every message from End on.
+func (l *Log) Settle() {
+	l.mu.Lock()
+	flight := l.writer.flight
+	l.mu.Unlock()
+	if flight != nil {
+		<-flight
+	}
+}
+
+// Close fails what is queued, and waits for what has been sent.
+func (l *Log) Close() {
+	l.mu.Lock()
+	l.writer.refusal = ErrClosed
+	l.dropQueued(ErrClosed, func(*Append) bool { return true })
+	if l.writer.running {
+		l.writer.cancel()
+	}
+	l.mu.Unlock()
+	l.writer.stopped.Wait()
+	if l.Settle(); l.index != nil {
+		l.closeIndex()
+	}
+}
+
+func (l *Log) write(ctx context.Context) {
+	for l.goesOn() {
+		if l.expectsCompany() {
+			time.Sleep(linger)
+		}
+		b, held := l.takeBatch(l.checkGate(ctx))
+		if held {
+			time.Sleep(holdPoll)
+		}
+		if b == nil {
+			continue
+		}
+		err := l.store(ctx, b)
+		if err == nil {
+			continue
+		}
+		if b.previous != nil {
+			<-b.previous // Its messages come first, and decide where the ledger ends.
+		}
+		if ctx.Err() != nil {
+			err = ErrClosed
+		}
+		l.abandon(b, err)
+		close(b.done)
+	}
+}
+
+// goesOn stops the writer if the queue is empty. It comes before the gate, so that a request that
+// follows another's acknowledgement is not judged by an answer from before it.
+func (l *Log) goesOn() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	w := &l.writer
+	if w.running = len(w.queue) > 0; !w.running {
+		w.cancel()
+	}
+	return w.running
+}
+
+func (l *Log) expectsCompany() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	w, waiting := &l.writer, 0
+	if !w.shared || len(w.queue) >= lingerMessages {
+		return false
+	}
+	for _, a := range w.queue {
+		waiting += len(a.messages) - a.sent
+	}
+	return waiting < lingerMessages && w.queuedBytes < batchBytes
+}
+
+func (l *Log) checkGate(ctx context.Context) (hold bool, err error) {
+	if l.env.Gate == nil {
+		return false, nil
+	}
+	return l.env.Gate(ctx, l)
+}
+
+// takeBatch gives no batch while a quota or the rate holds the queue back.
+func (l *Log) takeBatch(hold bool, closedGate error) (b *batch, held bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	w := &l.writer
+	now := time.Now()
+	_, overfull := l.queueLimit()
+	l.dropQueued(cmp.Or(closedGate, overfull), func(a *Append) bool {
+		return (closedGate != nil && !hold) || a.ctx.Err() != nil || (now.Sub(a.queuedAt) > queueTime && (a.sent == 0 || hold))
+	})
+	if len(w.queue) == 0 {
+		return nil, false
+	}
+	if closedGate != nil {
+		return nil, true
+	}
+	parts := l.takeParts()
+	if len(parts) == 0 {
+		w.limited++
+		return nil, true
+	}
+	b = &batch{parts: parts, previous: w.flight, done: make(chan struct{})}
+	w.flight, w.shared = b.done, len(parts) > 1
+	return b, false
+}
+
+func (l *Log) takeParts() (parts []part) {
+	w, rate := &l.writer, l.env.Policies().PublishRate
+	count, bytes := batchMessages, batchBytes
+	if l.env.OrderPerKey {
+		bytes *= laneBatchFactor
+	}
+	if l.index != nil {
+		count, bytes = indexBatchMessages, indexBatchBytes
+	}
+	hasRoom := func() bool { return count > 0 && bytes > 0 && w.spent.Allows(time.Now, rate) }
+	for len(w.queue) > 0 {
+		a := w.queue[0]
+		from := a.sent
+		for ; a.sent < len(a.messages) && hasRoom(); a.sent++ {
+			size := a.messages[a.sent].Size()
+			w.spent.Spend(rate, size)
+			count, bytes, a.unsentBytes, w.queuedBytes = count-1, bytes-size, a.unsentBytes-size, w.queuedBytes-size
+		}
+		if a.sent > from {
+			parts = append(parts, part{of: a, messages: a.messages[from:a.sent]})
+		}
+		if a.sent < len(a.messages) {
+			break
+		}
+		w.queue[0], w.queue = nil, w.queue[1:]
+	}
+	return parts
+}
+
+// dropQueued takes appends off the queue. One that is partly sent ends when that part does.
+func (l *Log) dropQueued(err error, drop func(*Append) bool) {
+	w := &l.writer
+	w.queue = slices.DeleteFunc(w.queue, func(a *Append) bool {
+		if !drop(a) {
+			return false
+		}
+		w.queuedBytes, w.pending = w.queuedBytes-a.unsentBytes, w.pending-(len(a.messages)-a.sent)
+		if a.messages, a.err = a.messages[:a.sent], err; len(a.positions) == a.sent {
+			a.finish(err)
+		}
+		return true
+	})
+}

@@ -1,0 +1,327 @@
+package owner
+
+import (
+	"context"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/broker/dispatch"
+	"github.com/pulsub/pulsub/internal/broker/ledger"
+	"github.com/pulsub/pulsub/internal/control/catalog"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/store"
+)
+
+// command is a cursor command's view of one subscription, in those of the named partitions that have it.
+type command struct {
+	topic        *Topic
+	name         string
+	subscription *dispatch.Subscription
+	logs         []*ledger.Log
+}
+
+// moves asks where the cursor goes in each partition.
+func (c command) moves(offsetIn func(*ledger.Log) (int64, error)) ([]dispatch.Move, error) {
+	moves := make([]dispatch.Move, len(c.logs))
+	for i, log := range c.logs {
+		offset, err := offsetIn(log)
+		if err != nil {
+			return nil, err
+		}
+		moves[i] = dispatch.Move{Partition: log.Index, Offset: offset}
+	}
+	return moves, nil
+}
+
+func (c command) advance(ctx context.Context, why dispatch.Why, offsetIn func(*ledger.Log) (int64, error)) error {
+	moves, err := c.moves(offsetIn)
+	if err == nil {
+		_, err = c.subscription.Advance(ctx, why, moves...)
+	}
+	return err
+}
+
+func (c command) hasBacklog() bool {
+	for _, log := range c.logs {
+		if standing, _ := c.subscription.Standing(log.Index); standing.Backlog > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *Topic) commandOn(partitions []*store.Partition, subscription string) (command, error) {
+	v := t.view.Load()
+	if v.direct[subscription] != nil {
+		return command{}, pulsar.ReadDirectly(subscription)
+	}
+	c := command{topic: t, name: subscription, subscription: v.subscriptions[subscription]}
+	for _, p := range partitions {
+		if _, has := c.subscription.Standing(p.Index); has && v.partitions[p.Index] != nil {
+			c.logs = append(c.logs, v.partitions[p.Index].log)
+		}
+	}
+	if len(c.logs) == 0 {
+		return c, dispatch.ErrGone
+	}
+	return c, nil
+}
+
+// command runs act while nothing else moves the topic's cursors or trims its ledgers. onParent, if not nil,
+// refuses a partitioned topic's own name.
+func (o *Owner) command(ctx context.Context, name pulsar.Topic, subscription string, onParent error, act func(command) error) error {
+	return o.commandOrSeek(ctx, name, subscription, onParent, nil, act)
+}
+
+// commandOrSeek also serves a direct subscription, by a seek to where seekTo says.
+func (o *Owner) commandOrSeek(ctx context.Context, name pulsar.Topic, subscription string, onParent error,
+	seekTo func(*ledger.Log) (int64, error), act func(command) error,
+) error {
+	find := func() (catalog.Target, error) {
+		target, err := o.single(ctx, name, onParent)()
+		if err == nil {
+			err = target.CheckSubscription(subscription)
+		}
+		return target, err
+	}
+	return o.onTopic(ctx, find, func(topic *Topic, target catalog.Target) error {
+		if err := topic.catchUp(ctx, topic.logsOf(target.Index)...); err != nil {
+			return err
+		}
+		return topic.exclusively(ctx, func() error {
+			if v := topic.view.Load(); v.direct[subscription] != nil && seekTo != nil {
+				return v.seekDirect(ctx, subscription, target.Partitions, seekTo)
+			}
+			c, err := topic.commandOn(target.Partitions, subscription)
+			if err != nil {
+				return err
+			}
+			return act(c)
+		})
+	})
+}
+
+func (o *Owner) single(ctx context.Context, name pulsar.Topic, onParent error) func() (catalog.Target, error) {
+	return func() (catalog.Target, error) {
+		target, err := o.Catalog.Resolve(ctx, name)
+		if err == nil && target.IsPartitioned() {
+			err = onParent
+		}
+		return target, err
+	}
+}
+
+func (t *Topic) exclusively(ctx context.Context, act func() error) error {
+	unlock, err := t.owner.commanding.Lock(ctx, t)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return act()
+}
+
+func toEnd(log *ledger.Log) (int64, error) { return log.End().Offset, nil }
+
+// ClearBacklog skips all that a subscription has not acknowledged.
+func (o *Owner) ClearBacklog(ctx context.Context, name pulsar.Topic, subscription string) error {
+	return o.commandOrSeek(ctx, name, subscription, nil, toEnd, func(c command) error { return c.advance(ctx, dispatch.Skipped, toEnd) })
+}
+
+// Skip passes over the first unacknowledged messages. Skipping more than there are leaves later ones alone.
+func (o *Owner) Skip(ctx context.Context, name pulsar.Topic, subscription string, count int64) error {
+	return o.command(ctx, name, subscription, pulsar.ErrSkipOnParent, func(c command) error {
+		return c.advance(ctx, dispatch.Skipped, func(log *ledger.Log) (int64, error) { return c.subscription.Unacked(log.Index, count), nil })
+	})
+}
+
+// ExpireOlder gives up a subscription's messages that are older than an age. As in Pulsar, an age of zero
+// drops nothing, and an empty backlog is a Conflict.
+func (o *Owner) ExpireOlder(ctx context.Context, name pulsar.Topic, subscription string, age time.Duration) error {
+	return o.command(ctx, name, subscription, nil, func(c command) error {
+		if !c.hasBacklog() {
+			return pulsar.ExpiryNotIssued("timestamp", name, subscription)
+		}
+		return c.expireOlder(ctx, time.Now(), age)
+	})
+}
+
+func (c command) expireOlder(ctx context.Context, now time.Time, age time.Duration) error {
+	if age <= 0 {
+		return nil
+	}
+	return c.advance(ctx, dispatch.Expired, func(log *ledger.Log) (int64, error) {
+		if standing, _ := c.subscription.Standing(log.Index); standing.Backlog == 0 {
+			return 0, nil
+		}
+		point, err := log.FirstSince(ctx, now.Add(-age))
+		return point.Offset, err
+	})
+}
+
+// ExpireAllOlder is ExpireOlder for every subscription. It is a Conflict if there are some, and none has a backlog.
+func (o *Owner) ExpireAllOlder(ctx context.Context, name pulsar.Topic, age time.Duration) error {
+	return o.onTopic(ctx, o.resolver(ctx, name), func(topic *Topic, target catalog.Target) error {
+		for subscription := range topic.view.Load().direct {
+			if target.CheckSubscription(subscription) == nil {
+				return pulsar.ReadDirectly(subscription)
+			}
+		}
+		if err := topic.catchUp(ctx, topic.logsOf(target.Index)...); err != nil {
+			return err
+		}
+		var idle string
+		var issued bool
+		err := topic.exclusively(ctx, func() error {
+			return topic.eachSubscription(target.Partitions, func(c command) error {
+				if !c.hasBacklog() {
+					idle = c.name
+					return nil
+				}
+				issued = true
+				return c.expireOlder(ctx, time.Now(), age)
+			})
+		})
+		if err == nil && !issued && idle != "" {
+			return pulsar.ExpiryNotIssued("timestamp", name, idle)
+		}
+		return err
+	})
+}
+
+func (t *Topic) eachSubscription(partitions []*store.Partition, act func(command) error) error {
+	for name := range t.view.Load().subscriptions {
+		if c, err := t.commandOn(partitions, name); err == nil {
+			if err := act(c); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// ExpireBefore gives up a subscription's messages before a position, which must name the topic's own partition.
+func (o *Owner) ExpireBefore(ctx context.Context, name pulsar.Topic, subscription string, id pulsar.MessageID) error {
+	return o.command(ctx, name, subscription, pulsar.ErrExpireAtOnParent, func(c command) error {
+		if id.Partition != c.logs[0].Index {
+			return pulsar.ErrExpireOtherPartition
+		}
+		return c.advance(ctx, dispatch.Expired, func(log *ledger.Log) (int64, error) { return log.OffsetFrom(id.Position), nil })
+	})
+}
+
+// ResetToTime delivers next the first retained message that was published at or after a time.
+func (o *Owner) ResetToTime(ctx context.Context, name pulsar.Topic, subscription string, to time.Time) error {
+	offsetIn := func(log *ledger.Log) (int64, error) {
+		point, err := log.FirstSince(ctx, to)
+		return point.Offset, err
+	}
+	return o.commandOrSeek(ctx, name, subscription, nil, offsetIn, func(c command) error { return c.reset(ctx, offsetIn) })
+}
+
+// ResetToPosition delivers next the first retained message at or after a position.
+func (o *Owner) ResetToPosition(ctx context.Context, name pulsar.Topic, subscription string, to pulsar.Position) error {
+	offsetIn := func(log *ledger.Log) (int64, error) { return log.OffsetFrom(to), nil }
+	return o.commandOrSeek(ctx, name, subscription, pulsar.ErrResetAtOnParent, offsetIn, func(c command) error { return c.reset(ctx, offsetIn) })
+}
+
+func (c command) reset(ctx context.Context, offsetIn func(*ledger.Log) (int64, error)) error {
+	moves, err := c.moves(func(log *ledger.Log) (int64, error) {
+		offset, err := offsetIn(log)
+		if err != nil {
+			return 0, err
+		}
+		// The subscription's own backlog can be older than what the topic retains.
+		earliest, err := log.Earliest(ctx, time.Now())
+		standing, _ := c.subscription.Standing(log.Index)
+		return max(offset, min(earliest.Offset, standing.Mark.Offset)), err
+	})
+	if err != nil {
+		return err
+	}
+	return c.subscription.Reset(ctx, moves...)
+}
+
+// Truncate drops every backlog and every retained message. The subscriptions stay.
+func (o *Owner) Truncate(ctx context.Context, name pulsar.Topic) error {
+	return o.onTopic(ctx, o.resolver(ctx, name), func(topic *Topic, target catalog.Target) error {
+		if err := topic.catchUp(ctx, topic.logsOf(target.Index)...); err != nil {
+			return err
+		}
+		return topic.dropAll(ctx, target.Partitions)
+	})
+}
+
+func (t *Topic) dropAll(ctx context.Context, partitions []*store.Partition) error {
+	return t.exclusively(ctx, func() error {
+		ends := map[*ledger.Log]store.Point{}
+		for _, p := range partitions {
+			if log := t.Log(p.Index); log != nil {
+				ends[log] = log.End()
+			}
+		}
+		err := t.eachSubscription(partitions, func(c command) error {
+			return c.advance(ctx, dispatch.Skipped, func(log *ledger.Log) (int64, error) { return ends[log].Offset, nil })
+		})
+		v := t.view.Load()
+		for name := range v.direct {
+			if err == nil {
+				err = v.seekDirect(ctx, name, partitions, func(log *ledger.Log) (int64, error) { return ends[log].Offset, nil })
+			}
+		}
+		for log, end := range ends {
+			if err == nil {
+				err = t.trimTo(ctx, log, end)
+			}
+		}
+		return err
+	})
+}
+
+// Terminate stops a plain topic or one partition from taking messages, for good, and gives its last id.
+func (o *Owner) Terminate(ctx context.Context, name pulsar.Topic) (last pulsar.MessageID, err error) {
+	err = o.onFreshLog(ctx, name, pulsar.ErrTerminateParent, func(_ *Topic, log *ledger.Log) error {
+		err := log.Terminate()
+		last = lastID(log)
+		return err
+	})
+	return last, err
+}
+
+// TerminatePartitions terminates every partition of a partitioned topic, and gives their last ids by index.
+func (o *Owner) TerminatePartitions(ctx context.Context, name pulsar.Topic) (last map[int]pulsar.MessageID, err error) {
+	err = o.onTopic(ctx, o.resolver(ctx, name), func(topic *Topic, target catalog.Target) error {
+		if !target.IsPartitioned() {
+			return pulsar.ErrTerminatePlainAsPartitioned
+		}
+		if err := topic.catchUp(ctx, topic.logsOf(target.Index)...); err != nil {
+			return err
+		}
+		last = map[int]pulsar.MessageID{}
+		for index, p := range topic.view.Load().partitions {
+			if err := p.log.Terminate(); err != nil {
+				return err
+			}
+			last[index] = lastID(p.log)
+		}
+		return nil
+	})
+	return last, err
+}
+
+// Unload disconnects the clients of a name's whole topic, and frees its lease. The next request loads it again.
+func (o *Owner) Unload(ctx context.Context, name pulsar.Topic) error {
+	target, err := o.Catalog.Resolve(ctx, name)
+	if err != nil {
+		return err
+	}
+	topic, err := o.IfLoaded(ctx, target.Topic)
+	if topic == nil {
+		return err
+	}
+	o.unload(topic)
+	select {
+	case <-topic.unloaded:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

@@ -1,0 +1,255 @@
+package owner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strconv"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/broker/direct"
+	"github.com/pulsub/pulsub/internal/broker/ledger"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
+	"github.com/pulsub/pulsub/store"
+)
+
+const (
+	// defaultSampleLife is three times the age that Google documents for a sample.
+	defaultSampleLife = 10 * time.Minute
+	sampleTick        = 250 * time.Millisecond
+	parallelSeeks     = 64
+)
+
+func isDirect(s *store.Subscription) bool { return policy.Direct.IsOn(s.Properties) }
+
+// followDirect gives the next view its direct subscriptions, which the dispatcher never sees.
+func (t *Topic) followDirect(old, next *view, cursors map[int64]*store.CursorState) {
+	next.direct = map[string]map[int]*direct.Subscription{}
+	for index, p := range next.partitions {
+		for _, stored := range p.meta.Subscriptions {
+			if !isDirect(stored) {
+				continue
+			}
+			s := old.direct[stored.Name][index]
+			if state := cursors[stored.ID]; state != nil {
+				s = direct.Load(t.env.Env, p.log, stored.Resource, state.Cursor)
+			}
+			if next.direct[stored.Name] == nil {
+				next.direct[stored.Name] = map[int]*direct.Subscription{}
+			}
+			next.direct[stored.Name][index] = s
+		}
+	}
+}
+
+// directIn lists the direct subscriptions of one partition.
+func (v *view) directIn(index int) (all []*direct.Subscription) {
+	for _, parts := range v.direct {
+		if s := parts[index]; s != nil {
+			all = append(all, s)
+		}
+	}
+	return all
+}
+
+// seekDirect moves a direct subscription in those of the partitions that have it.
+func (v *view) seekDirect(ctx context.Context, name string, partitions []*store.Partition, offsetIn func(*ledger.Log) (int64, error)) error {
+	var seeks errgroup.Group
+	seeks.SetLimit(parallelSeeks)
+	for _, p := range partitions {
+		s := v.direct[name][p.Index]
+		if s == nil {
+			continue
+		}
+		log := v.partitions[p.Index].log
+		seeks.Go(func() error {
+			offset, err := offsetIn(log)
+			if err != nil {
+				return err
+			}
+			earliest, err := log.Earliest(ctx, time.Now())
+			if err != nil {
+				return err
+			}
+			return s.Seek(ctx, max(offset, min(earliest.Offset, s.Mark().Offset)))
+		})
+	}
+	return seeks.Wait()
+}
+
+// expireDirect lets the log be trimmed past direct subscriptions, once the backend no longer has the messages.
+func (v *view) expireDirect(index int, before store.Point) error {
+	var errs []error
+	for _, s := range v.directIn(index) {
+		errs = append(errs, s.Expire(before))
+	}
+	return errors.Join(errs...)
+}
+
+// backlogAge gives the age in seconds of the oldest sample behind the partitions' statistics. It is "unknown"
+// if a direct subscription has none, and empty if there is no direct subscription.
+func (t *Topic) backlogAge(index int) (string, error) { return t.backlogAgeSince(index, time.Now()) }
+
+// backlogAgeSince also counts when Lite last told the head, if that is not just now.
+func (t *Topic) backlogAgeSince(index int, headAt time.Time) (string, error) {
+	v := t.view.Load()
+	var oldest time.Duration
+	sampled, unsampled := time.Since(headAt) > staleHead, headAt.IsZero()
+	if sampled {
+		oldest = time.Since(headAt)
+	}
+	for name, parts := range v.direct {
+		for partition, s := range parts {
+			if !pulsar.Overlap(partition, index) {
+				continue
+			}
+			at := s.SampledAt()
+			if at.IsZero() {
+				unsampled = true
+				continue
+			}
+			age := time.Since(at)
+			if sampled, oldest = true, max(oldest, age); age > cmp.Or(t.owner.SampleLife, defaultSampleLife) {
+				return "", t.errOldSample(name, age.Round(time.Second))
+			}
+		}
+	}
+	switch {
+	case unsampled:
+		return "unknown", nil
+	case sampled:
+		return strconv.Itoa(int(oldest / time.Second)), nil
+	}
+	return "", nil
+}
+
+func (t *Topic) errOldSample(subscription string, age time.Duration) error {
+	if t.isIndexed() {
+		return pulsar.Refuse(pulsar.Unavailable,
+			"The backlog of the direct subscription %s is unknown: Lite last told its cursor %s ago. See the server's log", subscription, age)
+	}
+	return pulsar.Refuse(pulsar.Unavailable, "The backlog of the direct subscription %s is unknown: Cloud Monitoring's latest sample "+
+		"is %s old. See the server's log, and check that pulsub has roles/monitoring.viewer", subscription, age)
+}
+
+// sampler reads one backend's backlogs for all topics.
+type sampler struct {
+	// busy is held during a round, so that a slow project holds up no other.
+	busy     sync.Mutex
+	due      time.Time
+	failures rate.Sometimes
+}
+
+// sampleBacklogs asks each backend for samples for as long as one of its direct subscriptions is loaded.
+func (o *Owner) sampleBacklogs(ctx context.Context) {
+	samplers := map[backend.Backend]*sampler{}
+	var rounds sync.WaitGroup
+	defer rounds.Wait()
+	for sleep(ctx, sampleTick) {
+		for reached, topics := range o.withDirect() {
+			s := samplers[reached]
+			if s == nil {
+				s = &sampler{failures: rate.Sometimes{Interval: time.Minute}}
+				samplers[reached] = s
+			}
+			if time.Now().Before(s.due) || !s.busy.TryLock() {
+				continue
+			}
+			s.due = time.Now().Add(reached.Timing().SampleEvery)
+			rounds.Go(func() {
+				defer s.busy.Unlock()
+				if err := observe(ctx, reached, topics); err != nil && ctx.Err() == nil {
+					s.failures.Do(func() { o.Logger.Warn("reading the backlogs of direct subscriptions failed", "error", err) })
+				}
+			})
+		}
+	}
+}
+
+func (o *Owner) withDirect() map[backend.Backend][]*Topic {
+	byBackend := map[backend.Backend][]*Topic{}
+	for _, topic := range o.loaded() {
+		if len(topic.view.Load().direct) > 0 {
+			byBackend[topic.shared] = append(byBackend[topic.shared], topic)
+		}
+	}
+	return byBackend
+}
+
+func directResources(topics []*Topic) (ids []string) {
+	for _, topic := range topics {
+		v := topic.view.Load()
+		for _, p := range v.meta.Partitions {
+			for _, stored := range p.Subscriptions {
+				if v.direct[stored.Name][p.Index] != nil {
+					ids = append(ids, stored.Resource)
+				}
+			}
+		}
+	}
+	return ids
+}
+
+func observe(ctx context.Context, reached backend.Backend, topics []*Topic) error {
+	if reached.Offsets() != nil {
+		var errs []error
+		for _, topic := range topics {
+			errs = append(errs, topic.ObserveCursors(ctx))
+		}
+		return errors.Join(errs...)
+	}
+	samples, err := reached.Backlogs(ctx, directResources(topics)...)
+	for _, topic := range topics {
+		v := topic.view.Load()
+		for _, p := range v.meta.Partitions {
+			for _, stored := range p.Subscriptions {
+				switch s := v.direct[stored.Name][p.Index]; {
+				case s == nil:
+				case v.meta.IsMissing(stored.Resource) && !v.meta.IsMissing(p.Resource):
+					s.Forget() // Half restored, it would be empty, and the mark would follow that. Until its topic is back it is being drained.
+				default:
+					err = cmp.Or(err, s.Observe(ctx, samples))
+				}
+			}
+		}
+	}
+	return err
+}
+
+// ObserveCursors reads Lite's cursors of the direct subscriptions, with one call for each whole subscription.
+func (t *Topic) ObserveCursors(ctx context.Context) (err error) {
+	v := t.view.Load()
+	wholes := map[string]map[int]*direct.Subscription{}
+	for _, p := range v.meta.Partitions {
+		for _, stored := range p.Subscriptions {
+			if s := v.direct[stored.Name][p.Index]; s != nil && !v.meta.IsMissing(stored.Resource) {
+				whole, part := backend.WholeOf(stored.Resource)
+				if wholes[whole] == nil {
+					wholes[whole] = map[int]*direct.Subscription{}
+				}
+				wholes[whole][part] = s
+			}
+		}
+	}
+	for whole, parts := range wholes {
+		if err := t.owner.cursorQuota.Wait(ctx); err != nil {
+			return err
+		}
+		asked := time.Now()
+		cursors, failure := t.env.Backend.Offsets().Cursors(ctx, whole)
+		if err = cmp.Or(err, failure); failure != nil {
+			continue
+		}
+		for part, s := range parts {
+			// Without a cursor, Lite's clients start at the oldest message.
+			err = cmp.Or(err, s.ObserveCursor(ctx, cursors[part], asked))
+		}
+	}
+	return err
+}

@@ -1,0 +1,177 @@
+package owner
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/broker/ledger"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/store"
+)
+
+// On Lite anyone may publish, and a full partition drops messages. This file says when the owner looks for that.
+
+const (
+	parallelLooks = 64
+	// The head may be this old for statistics, for the policies that act with the clock, and for a reader that waits.
+	// After an outside publish a reader looks at every readerPoll, for busyFor.
+	statsGlance  = 500 * time.Millisecond
+	policyGlance = 5 * time.Second
+	readerGlance = 500 * time.Millisecond
+	readerPoll   = 100 * time.Millisecond
+	busyFor      = time.Minute
+	oldestWait   = 5 * time.Second
+	// staleHead is the age from which statistics say how old they are.
+	staleHead = 5 * time.Second
+	// Calls that nobody waits for take at most 240 of the 600 a minute that Lite allows of each kind.
+	backgroundCalls = 4
+	backgroundBurst = 20
+)
+
+// numbering is nil for a topic that is not on Lite.
+func (t *Topic) numbering(placement store.Placement) *ledger.Numbered {
+	if t.shared.Offsets() == nil {
+		return nil
+	}
+	return &ledger.Numbered{Reader: placement.Reader, Adopted: placement.Adopted, Follow: t.followIndex, Quota: t.owner.statsQuota, Logger: t.env.Logger}
+}
+
+func (t *Topic) isIndexed() bool { return t.env.Numbered != nil }
+
+// followIndex expires what Lite has dropped, and places adopted cursors.
+func (t *Topic) followIndex(ctx context.Context, log *ledger.Log) error {
+	v := t.view.Load()
+	if p := v.partitions[log.Index]; p == nil || p.log != log {
+		return nil
+	}
+	errs := []error{v.expireDirect(log.Index, log.Start())}
+	for name, s := range v.subscriptions {
+		expired, err := s.FollowIndex(ctx, log.Index)
+		if errs = append(errs, err); expired > 0 {
+			t.droppedWarning.Do(func() {
+				t.env.Logger.Warn("Lite has dropped unacknowledged messages, because the partition is full or their retention is over; they have expired",
+					"subscription", name, "partition", log.Index, "messages", expired)
+			})
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// logsOf lists one partition's log, or for pulsar.NoPartition all.
+func (t *Topic) logsOf(index int) (logs []*ledger.Log) {
+	v := t.view.Load()
+	for _, p := range v.meta.Partitions {
+		if pulsar.Overlap(index, p.Index) {
+			logs = append(logs, v.partitions[p.Index].log)
+		}
+	}
+	return logs
+}
+
+// catchUp is for a request that acts on where logs end.
+func (t *Topic) catchUp(ctx context.Context, logs ...*ledger.Log) error {
+	if !t.isIndexed() {
+		return nil
+	}
+	return allWithin(ctx, ledger.CatchUpWait, parallelLooks, logs, func(ctx context.Context, log *ledger.Log) error { return log.CatchUp(ctx) })
+}
+
+// checkOldest is for a request that acts on where logs start. If Lite does not say in time, they start where they did.
+func (t *Topic) checkOldest(ctx context.Context, logs []*ledger.Log) {
+	if !t.isIndexed() {
+		return
+	}
+	err := allWithin(ctx, oldestWait, parallelLooks, logs, func(ctx context.Context, log *ledger.Log) error {
+		if log.Start().Offset == log.End().Offset {
+			return nil
+		}
+		return log.CheckOldest(ctx)
+	})
+	if err != nil {
+		t.env.Logger.Debug("asking for the oldest message failed", "error", err)
+	}
+}
+
+// onFreshLog is onLog after a catchUp.
+func (o *Owner) onFreshLog(ctx context.Context, name pulsar.Topic, onParent error, act func(*Topic, *ledger.Log) error) error {
+	return o.onLog(ctx, name, onParent, func(topic *Topic, log *ledger.Log) error {
+		if err := topic.catchUp(ctx, log); err != nil {
+			return err
+		}
+		return act(topic, log)
+	})
+}
+
+// glance brings the partitions' figures up to date, as far as that takes only a moment. It tells when the
+// oldest of their heads was seen, which is zero if one never was.
+func (t *Topic) glance(ctx context.Context, index int) (time.Time, error) {
+	oldest := time.Now()
+	if !t.isIndexed() {
+		return oldest, nil
+	}
+	logs := t.logsOf(index)
+	for _, log := range logs {
+		log.Glance(statsGlance)
+		log.GlanceAtOldest()
+	}
+	for _, log := range logs {
+		seenAt, err := log.AwaitGlance(ctx)
+		if err != nil {
+			return seenAt, err
+		}
+		if seenAt.Before(oldest) {
+			oldest = seenAt
+		}
+	}
+	return oldest, nil
+}
+
+// tendIndexes keeps a topic loaded while it is being indexed, and lets its policies see what others publish.
+func (o *Owner) tendIndexes(ctx context.Context) {
+	for sleep(ctx, time.Second) {
+		for _, topic := range o.loaded() {
+			if !topic.isIndexed() {
+				continue
+			}
+			for _, log := range topic.logsOf(pulsar.NoPartition) {
+				if topic.Policies().NeedsOwner() {
+					log.Glance(policyGlance)
+				}
+				if log.IsBehind() {
+					topic.touch()
+				}
+			}
+		}
+	}
+}
+
+func glanceForReader(log *ledger.Log) {
+	if time.Since(log.OutsidePublishSeenAt()) < busyFor {
+		log.Glance(readerPoll / 2)
+	} else {
+		log.Glance(readerGlance)
+	}
+}
+
+// awaitNews returns when a reader should look again. No stream tells it of outside publishers, so it asks.
+func (r *Reader) awaitNews(ctx context.Context, logs []*ledger.Log) error {
+	for {
+		var poll <-chan time.Time
+		if r.topic.isIndexed() && len(logs) > 0 {
+			poll = time.After(readerPoll)
+			for _, log := range logs {
+				glanceForReader(log)
+			}
+		}
+		select {
+		case <-poll:
+		case <-r.news:
+			return nil
+		case <-r.topic.clients.gone:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}

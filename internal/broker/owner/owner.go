@@ -1,0 +1,298 @@
+// Package owner runs the topics whose lease this replica holds.
+//
+// A topic is loaded by the first request that needs it, on the replica with the least load; others are
+// told where it is. Postgres decides who owns what: every write names its lease, so a replica that has
+// been replaced, and does not know yet, commits nothing. Nothing here is lost with the process.
+package owner
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/pulsub/pulsub/internal/base/keylock"
+	"github.com/pulsub/pulsub/internal/broker/dispatch"
+	"github.com/pulsub/pulsub/internal/broker/journal"
+	"github.com/pulsub/pulsub/internal/broker/ledger"
+	"github.com/pulsub/pulsub/internal/broker/rangeread"
+	"github.com/pulsub/pulsub/internal/control/catalog"
+	"github.com/pulsub/pulsub/internal/control/clusters"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/store"
+)
+
+const (
+	// unloadAfter is longer than any request waits and any receipt lasts, so an idle topic has neither.
+	unloadAfter = 2 * MaxDeadline
+	// resolveAttempts bounds the retries of a request whose topic is deleted or moved under it.
+	resolveAttempts = 4
+)
+
+// Config is what an Owner needs.
+type Config struct {
+	Store    *store.Store
+	Catalog  *catalog.Catalog
+	Backends *clusters.Backends
+	// URL is where the other replicas reach this one.
+	URL string
+	// Retention is how long the backend keeps acknowledged messages.
+	Retention time.Duration
+	Timing    dispatch.Timing
+	ReadAhead *dispatch.ReadAhead
+	// SampleLife is the age at which a direct subscription's sample is no longer shown: ten minutes if zero.
+	SampleLife time.Duration
+	// Sticky leaves topics and workers with the replica that was asked first, until it stops.
+	Sticky bool
+	// SuspectAfter, unless zero, is how long all replicas may have been silent before that is checked for a restore.
+	SuspectAfter time.Duration
+	Logger       *slog.Logger
+}
+
+// Owner is this replica's share of the topics.
+type Owner struct {
+	Config
+	journal *journal.Journal
+	ranges  *rangeread.Pool
+	// statsQuota and cursorQuota pace the calls to Lite that nobody waits for.
+	statsQuota, cursorQuota *rate.Limiter
+
+	peers   *peers
+	life    atomic.Pointer[life]
+	loading keylock.Locks[int64]
+	// reloading lets one thing at a time shut a topic's door.
+	reloading   keylock.Locks[*Topic]
+	whereabouts *Whereabouts[int64]
+	// commanding lets one thing at a time move a topic's cursors from outside, or trim its ledgers.
+	commanding keylock.Locks[*Topic]
+	stop       context.CancelFunc
+	// loops are the background jobs, and closing the topics that are being unloaded.
+	loops, closing sync.WaitGroup
+
+	mu     sync.RWMutex
+	topics map[int64]*Topic
+	// leaving has topics go to other replicas, and draining ends the waits of those that are left.
+	leaving, draining atomic.Bool
+}
+
+// Start registers the replica.
+func Start(ctx context.Context, config Config) (*Owner, error) {
+	o := &Owner{Config: config, journal: journal.New(config.Store), topics: map[int64]*Topic{}, peers: newPeers()}
+	o.whereabouts = NewWhereabouts[int64](o)
+	session, err := o.openSession(ctx)
+	if err != nil {
+		return nil, err
+	}
+	o.statsQuota, o.cursorQuota = rate.NewLimiter(backgroundCalls, backgroundBurst), rate.NewLimiter(backgroundCalls, backgroundBurst)
+	o.ranges = rangeread.New(rangeread.Config{Store: o.Store, Logger: o.Logger})
+	ctx, o.stop = context.WithCancel(context.WithoutCancel(ctx))
+	o.loops.Go(func() { o.keepSession(ctx, session) })
+	o.loops.Go(func() { o.watch(ctx) })
+	o.loops.Go(func() { o.housekeep(ctx) })
+	o.loops.Go(func() { o.enforcePolicies(ctx) })
+	o.loops.Go(func() { o.adopt(ctx) })
+	o.loops.Go(func() { o.balance(ctx) })
+	o.loops.Go(func() { o.sampleBacklogs(ctx) })
+	o.loops.Go(func() { o.tendIndexes(ctx) })
+	return o, nil
+}
+
+// Drain ends the receives that are waiting, so that the server can finish its requests.
+func (o *Owner) Drain() {
+	o.draining.Store(true)
+	for _, topic := range o.loaded() {
+		topic.drain()
+	}
+}
+
+// Close unloads every topic, and frees their leases at once.
+func (o *Owner) Close() {
+	o.journal.Drain() // Delivery counters are written without a request waiting for them.
+	o.stop()
+	o.loops.Wait()
+	o.unloadAll()
+	o.closing.Wait()
+	o.ranges.Close()
+	o.journal.Drain()
+}
+
+func (o *Owner) loaded() []*Topic {
+	o.mu.RLock()
+	defer o.mu.RUnlock()
+	return slices.AppendSeq(make([]*Topic, 0, len(o.topics)), maps.Values(o.topics))
+}
+
+func (o *Owner) loadedTopic(id int64) *Topic {
+	o.mu.RLock()
+	defer o.mu.RUnlock()
+	return o.topics[id]
+}
+
+// Load gives a topic as this replica runs it, at meta's revision or a later one. It fails with an
+// ElsewhereError if another replica owns it, and with ledger.ErrClosed if the lookup should be repeated.
+func (o *Owner) Load(ctx context.Context, meta *store.Topic) (*Topic, error) {
+	replica, err := o.ReplicaID()
+	if err != nil {
+		return nil, err
+	}
+	if topic := o.loadedTopic(meta.ID); topic == nil {
+		if elsewhere := o.whereabouts.Recall(meta.ID); elsewhere != nil {
+			return nil, elsewhere
+		}
+	} else if topic.serves(replica, meta) {
+		topic.touch()
+		topic.followPolicies(ctx)
+		return topic, nil
+	}
+	return o.take(ctx, meta, replica, true)
+}
+
+// take is Load without what is remembered. Only with spread may it give a free topic to another replica.
+func (o *Owner) take(ctx context.Context, meta *store.Topic, replica int64, spread bool) (*Topic, error) {
+	unlock, err := o.loading.Lock(ctx, meta.ID)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock()
+	topic := o.loadedTopic(meta.ID)
+	if topic != nil && topic.replica != replica {
+		o.unload(topic)
+		topic = nil
+	}
+	if topic == nil {
+		// Asking first spares the owner's commits the lock that a refused attempt would take.
+		if err := o.claim(ctx, meta, replica, spread); err != nil {
+			return nil, err
+		}
+		if topic, err = o.acquire(ctx, meta, replica); err != nil {
+			return nil, err
+		}
+	}
+	topic.touch()
+	if err = topic.follow(ctx, meta); o.draining.Load() {
+		topic.drain() // It has parts that were not there when the others were told.
+	}
+	return topic, err
+}
+
+// IfLoaded is Load for a request that only needs to know of the topic's clients: nil means that no replica has any.
+func (o *Owner) IfLoaded(ctx context.Context, meta *store.Topic) (*Topic, error) {
+	if o.loadedTopic(meta.ID) != nil {
+		return o.Load(ctx, meta)
+	}
+	replica, err := o.ReplicaID()
+	if err != nil {
+		return nil, err
+	}
+	url, _, err := o.Store.LeaseHolder(ctx, meta.ID, replica)
+	if url != "" {
+		return nil, &ElsewhereError{URL: url}
+	}
+	return nil, err
+}
+
+func (o *Owner) acquire(ctx context.Context, meta *store.Topic, replica int64) (*Topic, error) {
+	reached, err := o.Backends.At(meta.Placement)
+	if err != nil {
+		return nil, err
+	}
+	lease, acquired, err := o.Store.LeaseAcquire(ctx, meta.ID, replica)
+	if err != nil {
+		return nil, err
+	}
+	if !acquired {
+		return nil, ledger.ErrClosed
+	}
+	if err := o.checkStillPlaced(ctx, meta, lease); err != nil {
+		return nil, err
+	}
+	topic := newTopic(o, meta, replica, lease, reached)
+	o.mu.Lock()
+	o.topics[meta.ID] = topic
+	o.mu.Unlock()
+	return topic, nil
+}
+
+// unload forgets a topic at once, and closes it in the background. It is false if that has happened before.
+func (o *Owner) unload(topic *Topic) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.topics[topic.Lease.TopicID] != topic {
+		return false
+	}
+	delete(o.topics, topic.Lease.TopicID)
+	topic.door.gone.Store(true)
+	o.closing.Go(topic.close)
+	return true
+}
+
+func (o *Owner) unloadAll() {
+	for _, topic := range o.loaded() {
+		o.unload(topic)
+	}
+}
+
+// watch follows the changes that other replicas make, and unloads what has been deleted or left idle.
+func (o *Owner) watch(ctx context.Context) {
+	for sleep(ctx, time.Second) {
+		// Listed before the Sync, so that a topic that the catalog lacks is truly deleted.
+		topics := o.loaded()
+		if len(topics) == 0 || o.Catalog.Sync(ctx) != nil {
+			continue
+		}
+		version := o.Catalog.Version()
+		for _, topic := range topics {
+			if topic.idleFor() > unloadAfter && topic.Connected(pulsar.NoPartition, "") == 0 {
+				o.unload(topic)
+			} else if topic.watched != version && o.refresh(ctx, topic) {
+				topic.watched = version
+			}
+		}
+	}
+}
+
+// Refresh makes a loaded topic follow the catalog now, and not at its next request.
+func (o *Owner) Refresh(ctx context.Context, id int64) {
+	if topic := o.loadedTopic(id); topic != nil {
+		o.refresh(ctx, topic)
+	}
+}
+
+func (o *Owner) refresh(ctx context.Context, topic *Topic) (done bool) {
+	meta := o.Catalog.TopicByID(topic.Lease.TopicID)
+	if meta == nil {
+		o.unload(topic)
+	} else if err := topic.follow(ctx, meta); err != nil {
+		o.Logger.Debug("following a topic's change failed; its next request tries again", "topic", meta.Name.String(), "error", err)
+		return false
+	}
+	return true
+}
+
+// onTopic calls act with the topic that find names, again if it was deleted or moved meanwhile.
+func (o *Owner) onTopic(ctx context.Context, find func() (catalog.Target, error), act func(*Topic, catalog.Target) error) error {
+	for attempt := 1; ; attempt++ {
+		target, err := find()
+		if err != nil {
+			return err
+		}
+		topic, err := o.Load(ctx, target.Topic)
+		if err == nil {
+			err = act(topic, target)
+		}
+		if !errors.Is(err, ledger.ErrClosed) || attempt == resolveAttempts {
+			return err
+		}
+		topic.awaitLeaving(ctx)
+	}
+}
+
+func (o *Owner) resolver(ctx context.Context, name pulsar.Topic) func() (catalog.Target, error) {
+	return func() (catalog.Target, error) { return o.Catalog.Resolve(ctx, name) }
+}

@@ -1,0 +1,147 @@
+package owner
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/broker/dispatch"
+	"github.com/pulsub/pulsub/internal/broker/ledger"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
+	"github.com/pulsub/pulsub/store"
+)
+
+const (
+	// enforceEvery is how late a time to live, an eviction or a retention policy can be.
+	enforceEvery = 500 * time.Millisecond
+)
+
+// resolved is a topic's policies, and what they were worked out from.
+type resolved struct {
+	*policy.Effective
+	namespace *store.Namespace
+	meta      *store.Topic
+}
+
+// Policies are those that hold for the topic now.
+func (t *Topic) Policies() *policy.Effective { return t.policies.Load().Effective }
+
+// followPolicies makes a change of the policies, the namespace's too, hold for the request that is being served.
+func (t *Topic) followPolicies(ctx context.Context) {
+	v := t.view.Load()
+	known, namespace := t.policies.Load(), t.owner.Catalog.Namespace(v.meta.Name.Namespace)
+	if (known.namespace == namespace && known.meta == v.meta) || namespace == nil {
+		return
+	}
+	if !t.policies.CompareAndSwap(known, &resolved{Effective: t.owner.Catalog.Policies(v.meta), namespace: namespace, meta: v.meta}) {
+		t.followPolicies(ctx)
+		return
+	}
+	for _, s := range v.subscriptions {
+		s.PoliciesChanged()
+	}
+	t.reports.outdate()
+	t.enforce(ctx, time.Now())
+}
+
+// enforce applies the policies that act with the clock. It makes no call to the backend, and yields to a command.
+func (t *Topic) enforce(ctx context.Context, now time.Time) (done bool) {
+	if !t.Policies().NeedsOwner() {
+		return true
+	}
+	unlock, free := t.owner.commanding.TryLock(t)
+	if !free {
+		return false
+	}
+	defer unlock()
+	v := t.view.Load()
+	err := t.eachSubscription(v.meta.Partitions, func(c command) error { return c.enforce(ctx, now) })
+	for _, p := range v.partitions {
+		if err == nil && t.Policies().Retention.ReadableFor() > 0 {
+			err = t.trim(ctx, now, v, p)
+		}
+	}
+	if err != nil && ctx.Err() == nil && !errors.Is(err, ledger.ErrClosed) {
+		t.env.Logger.Warn("applying the topic's policies failed; it is tried again", "error", err)
+	}
+	return err == nil
+}
+
+func (c command) enforce(ctx context.Context, now time.Time) error {
+	policies := c.topic.Policies()
+	if err := c.expireOlder(ctx, now, policies.TTL); err != nil || !c.subscription.IsDurable() {
+		return err
+	}
+	if quota := policies.AgeQuota; quota.Action == policy.EvictBacklog {
+		if err := c.expireOlder(ctx, now, time.Duration(quota.Limit)*time.Second); err != nil {
+			return err
+		}
+	}
+	quota := policies.SizeQuota
+	if quota.Action != policy.EvictBacklog || quota.Limit <= 0 {
+		return nil
+	}
+	return c.advance(ctx, dispatch.Expired, func(log *ledger.Log) (int64, error) {
+		if standing, _ := c.subscription.Standing(log.Index); standing.BacklogBytes <= quota.Limit {
+			return 0, nil
+		}
+		// As in Pulsar, it goes a tenth below the quota.
+		point, err := log.FirstWithin(ctx, quota.Limit-quota.Limit/10)
+		return point.Offset, err
+	})
+}
+
+// checkQuotas is the ledger's gate: it tells whether a partition may take more, and if not, whether to wait.
+func (t *Topic) checkQuotas(ctx context.Context, log *ledger.Log) (hold bool, err error) {
+	policies := t.Policies()
+	size, age := policies.SizeQuota, policies.AgeQuota
+	stops := func(quota policy.Quota) bool { return quota.Limit > 0 && quota.Action != policy.EvictBacklog }
+	if !stops(size) && !stops(age) {
+		return false, nil
+	}
+	bytes, mark := int64(0), log.End()
+	for s := range t.view.Load().durable() {
+		if standing, ok := s.Standing(log.Index); ok && standing.Backlog > 0 {
+			bytes, mark.Offset = max(bytes, standing.BacklogBytes), min(mark.Offset, standing.Mark.Offset)
+		}
+	}
+	if stops(size) && bytes >= size.Limit {
+		return size.Action == policy.HoldProducers,
+			pulsar.Refuse(pulsar.Unavailable, "Cannot publish on topic with backlog quota exceeded: the backlog has %d bytes, and the limit is %d", bytes, size.Limit)
+	}
+	if !stops(age) {
+		return false, nil
+	}
+	_, oldest, err := log.At(ctx, mark.Offset)
+	if err == nil && !oldest.IsZero() && time.Since(oldest) > time.Duration(age.Limit)*time.Second {
+		return age.Action == policy.HoldProducers,
+			pulsar.Refuse(pulsar.Unavailable, "Cannot publish on topic with backlog quota exceeded: the backlog is older than the limit of %d seconds", age.Limit)
+	}
+	return false, err
+}
+
+// checkMessages applies the policies on single messages.
+func (t *Topic) checkMessages(p *Publication) error {
+	policies := t.Policies()
+	for i, message := range p.Messages {
+		if limit := policies.MaxMessageSize; limit > 0 && p.sized(message).Exceeds(limit) {
+			return pulsar.Refuse(pulsar.TooLarge, "Message %d of the request has %d bytes, above the topic's limit of %d, so none was stored", i+1, p.sized(message).Size(), limit)
+		}
+		if limit := policies.MaxDelay; limit > 0 && !message.DeliverAt.IsZero() && time.Until(message.DeliverAt) > limit {
+			return pulsar.Refuse(pulsar.Invalid, "Message %d of the request is delayed beyond the topic's limit of %s, so none was stored", i+1, limit)
+		}
+	}
+	return nil
+}
+
+func (o *Owner) enforcePolicies(ctx context.Context) {
+	for sleep(ctx, enforceEvery) {
+		began := time.Now()
+		for _, topic := range o.loaded() {
+			if !topic.isInLull(began) {
+				topic.enforceAndPlan(ctx, time.Now())
+			}
+		}
+	}
+}

@@ -1,0 +1,230 @@
+package owner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/broker/dispatch"
+	"github.com/pulsub/pulsub/internal/broker/ledger"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
+	"github.com/pulsub/pulsub/store"
+)
+
+const (
+	day = 24 * time.Hour
+	// warnAge leaves an operator a week before Google drops a backlog.
+	warnAge = 24 * day
+	// retentionHeadroom is how long pulsub may be down before a backlog falls out of the topic's retention.
+	retentionHeadroom = 3 * day
+	// lagAge is the age from which a backlog is kept as if there were no policy, where retention is off.
+	lagAge = 10 * time.Minute
+	// ledgerMargin is what Google keeps beyond a policy's time, so that the ledger's own margin cuts nothing off.
+	ledgerMargin      = time.Hour
+	firstHousekeeping = 30 * time.Second
+)
+
+func (o *Owner) housekeepingInterval() time.Duration { return min(o.Retention/8, time.Hour) }
+
+// housekeep makes the calls to the backend that retention needs, apart from the policies that must be prompt.
+func (o *Owner) housekeep(ctx context.Context) {
+	for due := time.Now().Add(firstHousekeeping); sleep(ctx, time.Second); {
+		now := time.Now()
+		err := o.coverPolicies(ctx, now)
+		if now.After(due) {
+			due, err = now.Add(o.housekeepingInterval()), errors.Join(err, o.ApplyRetention(ctx, now))
+		}
+		if err != nil && ctx.Err() == nil {
+			o.Logger.Warn("applying retention failed; it is tried again later", "error", err)
+			sleep(ctx, firstHousekeeping)
+		}
+	}
+}
+
+// coverPolicies has Google keep messages for longer as soon as that is needed: when a retention policy changes, or a
+// subscription is created where retention is off.
+func (o *Owner) coverPolicies(ctx context.Context, now time.Time) error {
+	var errs []error
+	for _, topic := range o.loaded() {
+		v, least := topic.view.Load(), topic.leastPeriod()
+		if topic.isIndexed() {
+			errs = append(errs, topic.retainWhole(ctx, least, true))
+			continue
+		}
+		for _, p := range v.partitions {
+			if p.log.Period() < least && !v.meta.IsMissing(p.meta.Resource) {
+				errs = append(errs, p.log.Retain(ctx, now, least))
+			}
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// leastPeriod is what Google has to keep whatever the backlog.
+func (t *Topic) leastPeriod() time.Duration {
+	switch retention := t.Policies().Retention; {
+	case retention.Off && t.view.Load().hasDurable():
+		// Even a young backlog is read from the topic: on Lite, by a query, and after a restore of the database.
+		return min(t.owner.Retention, retentionHeadroom)
+	case retention.Off:
+		return min(t.owner.Retention, policy.OffGrace+ledgerMargin)
+	case retention.Time > 0:
+		return min(max(t.owner.Retention, retention.Time+ledgerMargin), t.view.Load().meta.Placement.LongestRetention())
+	}
+	return t.owner.Retention
+}
+
+func (v *view) hasDurable() bool {
+	for range v.durable() {
+		return true
+	}
+	return len(v.direct) > 0
+}
+
+// ApplyRetention visits the topics that hold old messages, unless another replica owns them. It expires
+// what Google is about to drop, has Google keep what a backlog needs, and trims the ledger.
+func (o *Owner) ApplyRetention(ctx context.Context, now time.Time) error {
+	ids, err := o.Store.TopicsToRetain(ctx, now.Add(-o.Retention/2), o.Retention)
+	if err != nil {
+		return err
+	}
+	if err := o.Catalog.Sync(ctx); err != nil {
+		return err
+	}
+	errs := []error{o.sweep(ctx, now)}
+	for _, topic := range o.loaded() {
+		if topic.Policies().Retention.Off {
+			ids = append(ids, topic.view.Load().meta.ID) // Its period comes down even if it has no old message.
+		}
+	}
+	ids = o.withOutsideBacklogs(ids)
+	for _, id := range ids {
+		meta := o.Catalog.TopicByID(id)
+		if meta == nil {
+			continue
+		}
+		topic, err := o.Load(ctx, meta)
+		if err == nil {
+			err = topic.applyRetention(ctx, now)
+		}
+		if _, elsewhere := errors.AsType[*ElsewhereError](err); !elsewhere {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (t *Topic) applyRetention(ctx context.Context, now time.Time) error {
+	if t.isIndexed() {
+		return t.applyLiteRetention(ctx, now)
+	}
+	v := t.view.Load()
+	var errs []error
+	for _, p := range v.partitions {
+		err := t.exclusively(ctx, func() error { return errors.Join(t.expireAtLimit(ctx, now, v, p), t.trim(ctx, now, v, p)) })
+		errs = append(errs, err, t.coverBacklog(ctx, now, v, p))
+	}
+	return errors.Join(errs...)
+}
+
+// expireAtLimit gives up what Google drops before the next visit.
+func (t *Topic) expireAtLimit(ctx context.Context, now time.Time, v *view, p *partition) error {
+	kept, err := p.log.FirstSince(ctx, now.Add(t.owner.housekeepingInterval()-backend.MaxRetention))
+	if err != nil {
+		return err
+	}
+	for name, s := range v.subscriptions {
+		expired, err := s.Advance(ctx, dispatch.Expired, dispatch.Move{Partition: p.meta.Index, Offset: kept.Offset})
+		if err != nil {
+			return err
+		}
+		if expired > 0 {
+			t.env.Logger.Warn("unacknowledged messages reached Google's limit of 31 days, and have expired",
+				"subscription", name, "partition", p.meta.Index, "messages", expired)
+		}
+	}
+	return v.expireDirect(p.meta.Index, kept)
+}
+
+// needed is the first point that a durable subscription has yet to acknowledge.
+func (v *view) needed(p *partition) store.Point {
+	needed := p.log.End()
+	for s := range v.durable() {
+		if standing, ok := s.Standing(p.meta.Index); ok && standing.Mark.Offset < needed.Offset {
+			needed = standing.Mark
+		}
+	}
+	for _, s := range v.directIn(p.meta.Index) {
+		if mark := s.Mark(); mark.Offset < needed.Offset {
+			needed = mark
+		}
+	}
+	return needed
+}
+
+// coverBacklog keeps an old backlog within the topic's retention, which reading it again depends on.
+func (t *Topic) coverBacklog(ctx context.Context, now time.Time, v *view, p *partition) error {
+	period, err := t.neededPeriod(ctx, now, v, p)
+	if err != nil {
+		return err
+	}
+	return p.log.Retain(ctx, now, period)
+}
+
+func (t *Topic) neededPeriod(ctx context.Context, now time.Time, v *view, p *partition) (time.Duration, error) {
+	_, oldest, err := p.log.At(ctx, max(v.needed(p).Offset, p.log.Start().Offset))
+	if err != nil {
+		return 0, err
+	}
+	period, age := t.leastPeriod(), now.Sub(oldest)
+	if !oldest.IsZero() && t.Policies().Retention.Off && age > lagAge {
+		period = t.owner.Retention
+	}
+	if !oldest.IsZero() && age > t.owner.Retention/2 {
+		// Whole days, so that a standing backlog costs one admin call a day.
+		period = min(max(period, age.Truncate(day)+day+retentionHeadroom), v.meta.Placement.LongestRetention())
+		if age > warnAge && !t.isIndexed() {
+			t.env.Logger.Warn("a backlog is close to Google's limit of 31 days, when it is dropped", "partition", p.meta.Index, "ageDays", int(age/day))
+		}
+	}
+	return period, nil
+}
+
+// trim forgets the acknowledged messages that the retention policy, or else the server's window, does not keep.
+func (t *Topic) trim(ctx context.Context, now time.Time, v *view, p *partition) error {
+	needed := v.needed(p)
+	if needed.Offset <= p.log.Start().Offset {
+		return nil
+	}
+	retention := t.Policies().Retention
+	start, err := p.log.FirstSince(ctx, now.Add(-cmp.Or(retention.ReadableFor(), t.owner.Retention)))
+	if err == nil && retention.Bytes > 0 && p.log.End().Bytes-start.Bytes > retention.Bytes {
+		start, err = p.log.FirstWithin(ctx, retention.Bytes)
+	}
+	if err != nil {
+		return err
+	}
+	if needed.Offset < start.Offset {
+		start = needed
+	}
+	return t.trimTo(ctx, p.log, start)
+}
+
+// trimTo also moves on a subscription that was created meanwhile, and starts before the new start.
+func (t *Topic) trimTo(ctx context.Context, log *ledger.Log, start store.Point) error {
+	if start.Offset <= log.Start().Offset {
+		return nil
+	}
+	errs := []error{log.Trim(ctx, start)}
+	t.following.Lock()
+	v := t.view.Load()
+	t.following.Unlock()
+	errs = append(errs, v.expireDirect(log.Index, log.Start()))
+	for _, s := range v.subscriptions {
+		_, err := s.Advance(ctx, dispatch.Skipped, dispatch.Move{Partition: log.Index, Offset: log.Start().Offset})
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,21 @@
+package owner
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/broker/ledger"
+)
+
+// forgetAfter is past the life of any message at Pub/Sub.
+const forgetAfter = backend.MaxRetention + day
+
+// sweep deletes the rows that go by their age, whether or not their topic has an owner.
+func (o *Owner) sweep(ctx context.Context, now time.Time) error {
+	return errors.Join(
+		o.Store.SequencesForget(ctx, now.Add(-ledger.SequenceLife)),
+		o.Store.MovesForget(ctx, now.Add(-forgetAfter)),
+		o.Store.Sweep(ctx, now.Add(-2*outageGrace), now.Add(-forgetAfter)))
+}
