@@ -13,6 +13,9 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
+	"github.com/pulsub/pulsub/internal/admin/move"
+	"github.com/pulsub/pulsub/internal/admin/recovery"
+	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/auth"
 	"github.com/pulsub/pulsub/internal/control/directory"
@@ -20,12 +23,9 @@ import (
 	"github.com/pulsub/pulsub/internal/health"
 	"github.com/pulsub/pulsub/internal/history"
 	"github.com/pulsub/pulsub/internal/metrics"
-	"github.com/pulsub/pulsub/internal/move"
-	"github.com/pulsub/pulsub/internal/recovery"
 	"github.com/pulsub/pulsub/internal/relay"
 	"github.com/pulsub/pulsub/internal/search"
 	"github.com/pulsub/pulsub/internal/summary"
-	"github.com/pulsub/pulsub/internal/topics"
 	"github.com/pulsub/pulsub/internal/workers"
 )
 

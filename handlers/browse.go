@@ -12,9 +12,9 @@ import (
 	"unicode"
 	"unicode/utf16"
 
+	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/stats"
-	"github.com/pulsub/pulsub/internal/topics"
 )
 
 type messageID struct {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/pulsub/pulsub/internal/admin/recovery"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/recovery"
 )
 
 func (a *API) addRecoveryRoutes(routes *gin.RouterGroup) {

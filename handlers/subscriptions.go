@@ -3,8 +3,8 @@ package handlers
 import (
 	"strings"
 
+	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/topics"
 )
 
 var errNoReplication = pulsar.Refuse(pulsar.Unsupported, "pulsub does not replicate between clusters")

@@ -9,9 +9,9 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/topics"
 )
 
 // partitionedMetadata is the body of a create or a grow. Pulsar tells its two forms apart by the content

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/pulsub/pulsub/internal/move"
+	"github.com/pulsub/pulsub/internal/admin/move"
 	"github.com/pulsub/pulsub/store"
 )
 

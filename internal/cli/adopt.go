@@ -8,9 +8,9 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/client"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/topics"
 )
 
 // cursorsShown keeps a subscription on one line.

@@ -6,9 +6,9 @@ import (
 	"net/url"
 	"slices"
 
+	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/topics"
 )
 
 // Exists is nil, or the refusal that says what is missing. An empty subscription asks for the topic alone.

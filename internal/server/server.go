@@ -13,6 +13,9 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/handlers"
+	"github.com/pulsub/pulsub/internal/admin/move"
+	"github.com/pulsub/pulsub/internal/admin/recovery"
+	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/backend/lite"
 	"github.com/pulsub/pulsub/internal/base/certs"
@@ -27,12 +30,9 @@ import (
 	"github.com/pulsub/pulsub/internal/health"
 	"github.com/pulsub/pulsub/internal/history"
 	"github.com/pulsub/pulsub/internal/metrics"
-	"github.com/pulsub/pulsub/internal/move"
-	"github.com/pulsub/pulsub/internal/recovery"
 	"github.com/pulsub/pulsub/internal/relay"
 	"github.com/pulsub/pulsub/internal/search"
 	"github.com/pulsub/pulsub/internal/summary"
-	"github.com/pulsub/pulsub/internal/topics"
 	"github.com/pulsub/pulsub/internal/workers"
 	"github.com/pulsub/pulsub/store"
 )

@@ -13,10 +13,10 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/relay"
-	"github.com/pulsub/pulsub/internal/topics"
 )
 
 const (

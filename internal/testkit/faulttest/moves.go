@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/move"
+	"github.com/pulsub/pulsub/internal/admin/move"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 	"github.com/pulsub/pulsub/store"
 )

@@ -6,9 +6,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
-	"github.com/pulsub/pulsub/internal/topics"
 )
 
 func (r *liteRig) capacity(name string) (capacity topics.Capacity) {

@@ -9,10 +9,10 @@ import (
 	pb "cloud.google.com/go/pubsublite/apiv1/pubsublitepb"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/cli"
 	"github.com/pulsub/pulsub/internal/client"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
-	"github.com/pulsub/pulsub/internal/topics"
 )
 
 const adoptions = "/pulsub/v1/adoptions"
