@@ -23,8 +23,8 @@ import (
 	"github.com/pulsub/pulsub/internal/health"
 	"github.com/pulsub/pulsub/internal/history"
 	"github.com/pulsub/pulsub/internal/metrics"
-	"github.com/pulsub/pulsub/internal/relay"
-	"github.com/pulsub/pulsub/internal/search"
+	"github.com/pulsub/pulsub/internal/session/relay"
+	"github.com/pulsub/pulsub/internal/session/search"
 	"github.com/pulsub/pulsub/internal/summary"
 	"github.com/pulsub/pulsub/internal/workers"
 )

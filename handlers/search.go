@@ -8,7 +8,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/stats"
-	"github.com/pulsub/pulsub/internal/search"
+	"github.com/pulsub/pulsub/internal/session/search"
 )
 
 const (

@@ -11,10 +11,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pulsub/pulsub/internal/client"
 	"github.com/pulsub/pulsub/internal/config"
 	"github.com/pulsub/pulsub/internal/demo"
 	"github.com/pulsub/pulsub/internal/server"
+	"github.com/pulsub/pulsub/internal/session/client"
 )
 
 // newDemoCommand loads no variables and no file, so that sample data can never reach a real database or project.

@@ -8,9 +8,9 @@ import (
 	"strings"
 
 	"github.com/pulsub/pulsub/internal/base/certs"
-	"github.com/pulsub/pulsub/internal/client"
 	"github.com/pulsub/pulsub/internal/config"
 	"github.com/pulsub/pulsub/internal/control/auth"
+	"github.com/pulsub/pulsub/internal/session/client"
 )
 
 // DefaultURL is where a server with no flags listens.

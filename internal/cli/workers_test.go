@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/client"
+	"github.com/pulsub/pulsub/internal/session/client"
 )
 
 func TestApplyReportsAWorkerThatFailedAndGoesOn(t *testing.T) {

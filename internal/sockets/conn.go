@@ -12,7 +12,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/relay"
+	"github.com/pulsub/pulsub/internal/session/relay"
 )
 
 const (

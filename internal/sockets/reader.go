@@ -10,7 +10,7 @@ import (
 	"github.com/pulsub/pulsub/internal/broker/dispatch"
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/relay"
+	"github.com/pulsub/pulsub/internal/session/relay"
 )
 
 // rereadPause follows a read that an outage failed.

@@ -17,7 +17,7 @@ import (
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/relay"
+	"github.com/pulsub/pulsub/internal/session/relay"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"github.com/pulsub/pulsub/internal/control/auth"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
-	"github.com/pulsub/pulsub/internal/relay"
+	"github.com/pulsub/pulsub/internal/session/relay"
 	"github.com/pulsub/pulsub/internal/workers/pipe"
 	"github.com/pulsub/pulsub/internal/workers/spec"
 	"github.com/pulsub/pulsub/store"

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/relay"
+	"github.com/pulsub/pulsub/internal/session/relay"
 )
 
 // reportTimeout bounds how long a failure's result waits for errorTopic.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/relay"
+	"github.com/pulsub/pulsub/internal/session/relay"
 	"github.com/pulsub/pulsub/internal/workers/spec"
 	"github.com/pulsub/pulsub/translate"
 )

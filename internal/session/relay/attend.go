@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/client"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/session/client"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"context"
 	"net/http"
 
-	"github.com/pulsub/pulsub/internal/client"
+	"github.com/pulsub/pulsub/internal/session/client"
 )
 
 // PostAtOwner returns the outcome of a local call, or if that names another owner, of a POST there.

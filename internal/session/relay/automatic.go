@@ -3,9 +3,9 @@ package relay
 import (
 	"context"
 
-	"github.com/pulsub/pulsub/internal/client"
 	"github.com/pulsub/pulsub/internal/control/auth"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/session/client"
 )
 
 // AutoCreateTopic makes a name exist for a client that connects to it, as its namespace's policy says.
