@@ -20,12 +20,12 @@ import (
 	"github.com/pulsub/pulsub/internal/control/auth"
 	"github.com/pulsub/pulsub/internal/control/directory"
 	"github.com/pulsub/pulsub/internal/control/peer"
-	"github.com/pulsub/pulsub/internal/health"
-	"github.com/pulsub/pulsub/internal/history"
-	"github.com/pulsub/pulsub/internal/metrics"
+	"github.com/pulsub/pulsub/internal/observe/health"
+	"github.com/pulsub/pulsub/internal/observe/history"
+	"github.com/pulsub/pulsub/internal/observe/metrics"
+	"github.com/pulsub/pulsub/internal/observe/summary"
 	"github.com/pulsub/pulsub/internal/session/relay"
 	"github.com/pulsub/pulsub/internal/session/search"
-	"github.com/pulsub/pulsub/internal/summary"
 	"github.com/pulsub/pulsub/internal/workers"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/history"
+	"github.com/pulsub/pulsub/internal/observe/history"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 

@@ -17,7 +17,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/broker/ingest"
-	"github.com/pulsub/pulsub/internal/summary"
+	"github.com/pulsub/pulsub/internal/observe/summary"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 

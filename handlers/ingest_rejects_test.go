@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsub/pulsub/internal/broker/ingest"
-	"github.com/pulsub/pulsub/internal/summary"
+	"github.com/pulsub/pulsub/internal/observe/summary"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 	"github.com/pulsub/pulsub/translate"
 )

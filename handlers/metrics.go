@@ -9,7 +9,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/pulsub/pulsub/internal/metrics"
+	"github.com/pulsub/pulsub/internal/observe/metrics"
 )
 
 // callerLeft is nginx's status for a request whose caller hung up, which is no fault of the server's.

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsub/pulsub/internal/control/auth"
-	"github.com/pulsub/pulsub/internal/metrics"
+	"github.com/pulsub/pulsub/internal/observe/metrics"
 )
 
 func TestASocketBeyondTheLimitIsToldToRetry(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/pulsub/pulsub/internal/base/version"
-	"github.com/pulsub/pulsub/internal/summary"
+	"github.com/pulsub/pulsub/internal/observe/summary"
 	"github.com/pulsub/pulsub/internal/workers"
 )
 

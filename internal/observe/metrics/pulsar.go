@@ -3,8 +3,8 @@ package metrics
 import (
 	"iter"
 
+	"github.com/pulsub/pulsub/internal/observe/summary"
 	"github.com/pulsub/pulsub/internal/pulsar/stats"
-	"github.com/pulsub/pulsub/internal/summary"
 )
 
 // These have their labels made once for all families.

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/broker/owner"
+	"github.com/pulsub/pulsub/internal/observe/summary"
 	"github.com/pulsub/pulsub/internal/pulsar/stats"
-	"github.com/pulsub/pulsub/internal/summary"
 	"github.com/pulsub/pulsub/store"
 )
 

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/backend/usage"
-	"github.com/pulsub/pulsub/internal/summary"
+	"github.com/pulsub/pulsub/internal/observe/summary"
 	"github.com/pulsub/pulsub/internal/workers"
 )
 
