@@ -3,7 +3,7 @@ module github.com/pulsub/pulsub
 go 1.26.0
 
 // The console's linters bring Go code along.
-ignore ./internal/console/node_modules
+ignore ./internal/front/console/node_modules
 
 require (
 	cloud.google.com/go/auth v0.24.1-0.20261001053825-dbc26066f70a

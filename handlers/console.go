@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/console"
+	"github.com/pulsub/pulsub/internal/front/console"
 )
 
 // consoleFile finds what a browser asks of the console. The files hold no data, so they are outside the router and its

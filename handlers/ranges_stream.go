@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/broker/owner"
-	"github.com/pulsub/pulsub/internal/framing"
+	"github.com/pulsub/pulsub/internal/front/framing"
 )
 
 const (

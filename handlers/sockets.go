@@ -12,8 +12,8 @@ import (
 	"github.com/gin-gonic/gin"
 	"golang.org/x/sync/semaphore"
 
+	ws "github.com/pulsub/pulsub/internal/front/sockets"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	ws "github.com/pulsub/pulsub/internal/sockets"
 )
 
 // MaxSockets bounds a replica's WebSockets, those that it only passes on included.

@@ -14,8 +14,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/pulsub/pulsub/internal/control/auth"
+	ws "github.com/pulsub/pulsub/internal/front/sockets"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	ws "github.com/pulsub/pulsub/internal/sockets"
 )
 
 // socketQuery reads a socket's parameters. It gathers what is wrong with them, and which were never asked for.

@@ -2,8 +2,8 @@ package handlers
 
 import (
 	"github.com/pulsub/pulsub/internal/control/auth"
+	ws "github.com/pulsub/pulsub/internal/front/sockets"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	ws "github.com/pulsub/pulsub/internal/sockets"
 )
 
 // onSocket refuses with a 403, as Pulsar's sockets do.

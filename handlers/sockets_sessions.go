@@ -13,8 +13,8 @@ import (
 	"github.com/pulsub/pulsub/internal/broker/dispatch"
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/auth"
+	ws "github.com/pulsub/pulsub/internal/front/sockets"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	ws "github.com/pulsub/pulsub/internal/sockets"
 	"github.com/pulsub/pulsub/translate"
 )
 

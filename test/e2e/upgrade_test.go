@@ -9,7 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/framing"
+	"github.com/pulsub/pulsub/internal/front/framing"
 	"github.com/pulsub/pulsub/internal/testkit/pgtest"
 	"github.com/pulsub/pulsub/internal/testkit/proctest"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/console"
+	"github.com/pulsub/pulsub/internal/front/console"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 

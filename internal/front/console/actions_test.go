@@ -28,7 +28,7 @@ func byCommand(tools ...string) way {
 		command := await[string](p, `$.includes(all("[aria-pressed=true]")[0].innerText) && all(".command")[0].innerText`, anys(tools)...)
 		token := pulsubtest.Token(p.t, pulsubtest.Superuser)
 		require.NotContains(p.t, command, token)
-		pulsarScript, err := filepath.Abs("../../scripts/real-pulsar")
+		pulsarScript, err := filepath.Abs("../../../scripts/real-pulsar")
 		require.NoError(p.t, err)
 		environment := []string{"PULSUB_TOKEN=" + token, "REAL_PULSAR=" + pulsarScript}
 		if strings.Contains(command, "pulsub ") {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/framing"
+	"github.com/pulsub/pulsub/internal/front/framing"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -27,7 +27,7 @@ var samples = []*pulsar.Entry{
 // golden reads bytes that the Spark source's tests hold its own code against.
 func golden(t *testing.T, name string) []byte {
 	t.Helper()
-	text, err := os.ReadFile("../../spark/src/test/resources/" + name + ".hex")
+	text, err := os.ReadFile("../../../spark/src/test/resources/" + name + ".hex")
 	require.NoError(t, err)
 	data, err := hex.DecodeString(strings.Join(strings.Fields(string(text)), ""))
 	require.NoError(t, err)

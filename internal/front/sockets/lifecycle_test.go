@@ -8,7 +8,7 @@ import (
 	"github.com/coder/websocket"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/sockets"
+	"github.com/pulsub/pulsub/internal/front/sockets"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 	"github.com/pulsub/pulsub/internal/testkit/sockettest"
 )
