@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pulsub/pulsub/internal/config"
+	"github.com/pulsub/pulsub/internal/app/config"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 

@@ -17,8 +17,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/pulsub/pulsub/internal/local/google"
-	"github.com/pulsub/pulsub/internal/local/google/faults"
+	"github.com/pulsub/pulsub/internal/app/embedded/google"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/faults"
 	"github.com/pulsub/pulsub/internal/pulsar/stats"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )

@@ -7,7 +7,7 @@ import (
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/server"
+	"github.com/pulsub/pulsub/internal/app/server"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 

@@ -9,8 +9,8 @@ import (
 	"os"
 	"os/exec"
 
-	"github.com/pulsub/pulsub/internal/config"
-	"github.com/pulsub/pulsub/internal/server"
+	"github.com/pulsub/pulsub/internal/app/config"
+	"github.com/pulsub/pulsub/internal/app/server"
 )
 
 var quiet = slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))

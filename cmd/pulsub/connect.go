@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/pflag"
 
-	"github.com/pulsub/pulsub/internal/cli"
+	"github.com/pulsub/pulsub/internal/app/cli"
 )
 
 // addServerFlags defines how a command reaches pulsub, for cli.Dial.

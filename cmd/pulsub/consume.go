@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/pulsub/pulsub/internal/cli"
+	"github.com/pulsub/pulsub/internal/app/cli"
 )
 
 func newConsumeCommand() *cobra.Command {

@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pulsub/pulsub/internal/config"
-	"github.com/pulsub/pulsub/internal/demo"
-	"github.com/pulsub/pulsub/internal/server"
+	"github.com/pulsub/pulsub/internal/app/config"
+	"github.com/pulsub/pulsub/internal/app/demo"
+	"github.com/pulsub/pulsub/internal/app/server"
 	"github.com/pulsub/pulsub/internal/session/client"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pulsub/pulsub/internal/app/cli"
 	"github.com/pulsub/pulsub/internal/base/version"
-	"github.com/pulsub/pulsub/internal/cli"
 )
 
 func main() { os.Exit(run()) }

@@ -15,10 +15,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pulsub/pulsub/internal/app/cli"
+	"github.com/pulsub/pulsub/internal/app/config"
 	"github.com/pulsub/pulsub/internal/backend/pubsub"
 	"github.com/pulsub/pulsub/internal/base/certs"
-	"github.com/pulsub/pulsub/internal/cli"
-	"github.com/pulsub/pulsub/internal/config"
 )
 
 const probeTimeout = 5 * time.Second

@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pulsub/pulsub/internal/app/config"
+	"github.com/pulsub/pulsub/internal/app/server"
 	"github.com/pulsub/pulsub/internal/base/version"
-	"github.com/pulsub/pulsub/internal/config"
-	"github.com/pulsub/pulsub/internal/server"
 )
 
 func newServeCommand() *cobra.Command {

@@ -12,12 +12,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pulsub/pulsub/internal/app/cli"
+	"github.com/pulsub/pulsub/internal/app/config"
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/backend/lite"
 	"github.com/pulsub/pulsub/internal/backend/pubsub"
 	"github.com/pulsub/pulsub/internal/backend/verify"
-	"github.com/pulsub/pulsub/internal/cli"
-	"github.com/pulsub/pulsub/internal/config"
 )
 
 func newVerifyCommand() *cobra.Command {

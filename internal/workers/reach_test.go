@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/config"
+	"github.com/pulsub/pulsub/internal/app/config"
 )
 
 func TestOnlyTheOperatorLearnsWhyAConnectionCannotBeOpened(t *testing.T) {

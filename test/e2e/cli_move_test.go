@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/pulsub/pulsub/internal/cli"
+	"github.com/pulsub/pulsub/internal/app/cli"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 

@@ -17,8 +17,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/pulsub/pulsub/internal/admin/recovery"
-	"github.com/pulsub/pulsub/internal/local/google"
-	"github.com/pulsub/pulsub/internal/server"
+	"github.com/pulsub/pulsub/internal/app/embedded/google"
+	"github.com/pulsub/pulsub/internal/app/server"
 	"github.com/pulsub/pulsub/internal/testkit/pgtest"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 	"github.com/pulsub/pulsub/store"

@@ -6,8 +6,8 @@ import (
 	pb "cloud.google.com/go/pubsublite/apiv1/pubsublitepb"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsub/pulsub/internal/app/server"
 	"github.com/pulsub/pulsub/internal/backend/lite"
-	"github.com/pulsub/pulsub/internal/server"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/pulsub/pulsub/internal/local/google"
+	"github.com/pulsub/pulsub/internal/app/embedded/google"
 	"github.com/pulsub/pulsub/internal/testkit/backendtest"
 	"github.com/pulsub/pulsub/internal/testkit/pgtest"
 )

@@ -13,9 +13,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"pgregory.net/rapid"
 
+	"github.com/pulsub/pulsub/internal/app/embedded/google"
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/broker/rangeread"
-	"github.com/pulsub/pulsub/internal/local/google"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 

@@ -5,7 +5,7 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/pulsub/pulsub/internal/config"
+	"github.com/pulsub/pulsub/internal/app/config"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 

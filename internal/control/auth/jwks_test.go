@@ -16,7 +16,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/config"
+	"github.com/pulsub/pulsub/internal/app/config"
 )
 
 // provider publishes a key set, and is down while it has none.

@@ -22,7 +22,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/config"
+	"github.com/pulsub/pulsub/internal/app/config"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 

@@ -17,7 +17,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/local/postgres"
+	"github.com/pulsub/pulsub/internal/app/embedded/postgres"
 )
 
 const (

@@ -10,10 +10,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsub/pulsub/internal/app/config"
+	"github.com/pulsub/pulsub/internal/app/embedded/google"
+	"github.com/pulsub/pulsub/internal/app/server"
 	"github.com/pulsub/pulsub/internal/broker/dispatch"
-	"github.com/pulsub/pulsub/internal/config"
-	"github.com/pulsub/pulsub/internal/local/google"
-	"github.com/pulsub/pulsub/internal/server"
 	"github.com/pulsub/pulsub/internal/testkit/pgtest"
 )
 

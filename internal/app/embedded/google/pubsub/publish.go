@@ -1,0 +1,90 @@
+package pubsub
+
+import (
+	"context"
+	"strconv"
+	"sync"
+	"time"
+
+	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+
+	"github.com/pulsub/pulsub/internal/app/embedded/google/faults"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
+)
+
+// Publish answers once the messages are durable, and no sooner than their ordering key's cap allows.
+func (s *Service) Publish(ctx context.Context, req *pb.PublishRequest) (*pb.PublishResponse, error) {
+	if err := checkPublish(req); err != nil {
+		return nil, err
+	}
+	added := newBatch(req.Messages)
+	if size := added.requestSize(req.Topic); size > maxPublishBytes {
+		return nil, invalid("the request has %d bytes, more than the limit of %d", size, maxPublishBytes)
+	}
+	b, row := s.broker.Load(), added.pack()
+	var t *topic
+	err := b.db.Write(ctx, func(g *storage.Group) (err error) {
+		if t, err = b.topics.get(req.Topic); err == nil {
+			b.stageAppend(g, t, added, row)
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if added.key != "" && !s.config.Unthrottled {
+		wait := s.throttle.charge(throttleKey{t.id, added.key}, len(added.encoded), time.Now())
+		if err := faults.Delay(ctx, wait); err != nil {
+			return nil, err
+		}
+	}
+	ids := make([]string, len(added.messages))
+	for i := range ids {
+		ids[i] = t.messageID(added.first + int64(i))
+	}
+	return &pb.PublishResponse{MessageIds: ids}, nil
+}
+
+func (t *topic) messageID(offset int64) string { return strconv.FormatInt(t.id+offset, 10) }
+
+const (
+	// timePerByte is Google's cap of 1 MB/s on an ordering key.
+	timePerByte = time.Microsecond
+	// throttleBurst lets a rested key take 3 MB at once.
+	throttleBurst = 3_000_000 * timePerByte
+)
+
+type throttleKey struct {
+	topic int64
+	key   string
+}
+
+// throttle is a token bucket per ordering key, each kept as the time at which it is full again.
+// A full bucket is the same as none, so idle keys are forgotten.
+type throttle struct {
+	mu       sync.Mutex
+	fullAt   map[throttleKey]time.Time
+	prunedAt time.Time
+}
+
+// charge takes size bytes from the key's bucket, and returns how long until that is paid for.
+func (t *throttle) charge(key throttleKey, size int, now time.Time) time.Duration {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if now.Sub(t.prunedAt) > time.Second {
+		t.prune(now)
+	}
+	debt := max(0, t.fullAt[key].Sub(now)) + time.Duration(size)*timePerByte
+	t.fullAt[key] = now.Add(debt)
+	return max(0, debt-throttleBurst)
+}
+
+func (t *throttle) prune(now time.Time) {
+	busy := map[throttleKey]time.Time{}
+	for key, fullAt := range t.fullAt {
+		if fullAt.After(now) {
+			busy[key] = fullAt
+		}
+	}
+	t.fullAt, t.prunedAt = busy, now
+}

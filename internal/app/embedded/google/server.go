@@ -1,0 +1,243 @@
+// Package google hosts pulsub's embedded Google services: a durable Pub/Sub with its backlog metrics, and
+// Pub/Sub Lite, stored in Postgres and served over gRPC in plain text. docs/embedded.md lists their rules and limits.
+package google
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/pulsub/pulsub/internal/app/embedded/google/faults"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/lite"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/monitoring"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/pubsub"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
+)
+
+const (
+	// maxRequestBytes is above Pub/Sub's 10 MB, so that a request just too large gets Pub/Sub's own error.
+	maxRequestBytes = 20 << 20
+	// Fixed HTTP/2 windows spare the pings with which gRPC would measure the link.
+	streamWindow     = 4 << 20
+	connectionWindow = 16 << 20
+	// streamWorkers keep their stacks from call to call. Further calls get a goroutine each.
+	streamWorkers = 16
+	// stopGrace is how long calls in flight may take to finish at Stop.
+	stopGrace      = 250 * time.Millisecond
+	reconnectPause = 200 * time.Millisecond
+)
+
+type (
+	// Faults injects failures into a running Server.
+	Faults = faults.Faults
+	// Switches turn on awkward but legal behaviours.
+	Switches = faults.Switches
+)
+
+// ParseSwitches reads a list such as "duplicates=0.1,latency=50ms,seed=7".
+func ParseSwitches(list string) (Switches, error) { return faults.ParseSwitches(list) }
+
+// Config says where a Server keeps its data and where it listens.
+type Config struct {
+	// DatabaseURL names a Postgres database. The server uses only the schema pulsub_local.
+	DatabaseURL string
+	// Listen is a host and port; by default a free loopback port.
+	Listen string
+	// Unthrottled lifts the cap of 1 MB/s per ordering key, and the throughput capacity of Lite's partitions.
+	Unthrottled bool
+	// Logger is slog.Default() if nil.
+	Logger *slog.Logger
+}
+
+// Server is the running services.
+type Server struct {
+	log      *slog.Logger
+	database *storage.Database
+	faults   *Faults
+	pubsub   *pubsub.Service
+	lite     *lite.Service
+	listener net.Listener
+	grpc     *grpc.Server
+
+	// session belongs to keepSession while that runs. It is nil during an outage.
+	session     *storage.Session
+	stopKeeping context.CancelFunc
+	running     sync.WaitGroup
+
+	stopOnce sync.Once
+	stopped  chan struct{}
+	stopErr  error
+}
+
+// Start returns once the server answers. ctx bounds only the start: call Stop to end it.
+// A database serves one live Server at a time.
+func Start(ctx context.Context, config Config) (*Server, error) {
+	database, err := storage.NewDatabase(config.DatabaseURL)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{
+		log:      cmp.Or(config.Logger, slog.Default()),
+		database: database,
+		faults:   faults.New(),
+		stopped:  make(chan struct{}),
+	}
+	s.pubsub = pubsub.New(pubsub.Config{Faults: s.faults, Logger: s.log, Unthrottled: config.Unthrottled})
+	s.lite = lite.New(lite.Config{Faults: s.faults, Logger: s.log, Unthrottled: config.Unthrottled})
+	if err := s.attach(ctx); err != nil {
+		return nil, fmt.Errorf("start the embedded Google services: %w", err)
+	}
+	s.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(config.Listen, "127.0.0.1:0"))
+	if err != nil {
+		s.detach()
+		return nil, fmt.Errorf("start the embedded Google services: %w", err)
+	}
+	s.grpc = newGRPCServer(s.faults)
+	s.pubsub.Register(s.grpc)
+	s.lite.Register(s.grpc)
+	metrics := monitoring.New(s.faults, s.pubsub.Backlogs)
+	metrics.Register(s.grpc)
+
+	ctx, s.stopKeeping = context.WithCancel(context.WithoutCancel(ctx))
+	s.running.Go(func() { s.keepSession(ctx) })
+	s.running.Go(func() { metrics.Run(ctx) })
+	s.running.Go(s.serve)
+	return s, nil
+}
+
+func newGRPCServer(f *Faults) *grpc.Server {
+	return grpc.NewServer(
+		grpc.UnaryInterceptor(f.Unary),
+		grpc.StreamInterceptor(f.Stream),
+		grpc.MaxRecvMsgSize(maxRequestBytes),
+		grpc.StaticStreamWindowSize(streamWindow),
+		grpc.StaticConnWindowSize(connectionWindow),
+		// Google's clients ping every minute, even with no stream, which the default policy punishes.
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 30 * time.Second, PermitWithoutStream: true}),
+		// A paused or vanished client's stream would keep taking the ordering keys that its successor waits for.
+		grpc.KeepaliveParams(keepalive.ServerParameters{Time: 2 * time.Second, Timeout: 7 * time.Second}),
+		grpc.WaitForHandlers(true),
+		grpc.NumStreamWorkers(streamWorkers),
+	)
+}
+
+func (s *Server) serve() {
+	if err := s.grpc.Serve(s.listener); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
+		s.log.Error("the embedded Google services stopped listening", "error", err)
+	}
+}
+
+// Addr is the host and port to give to Google's clients.
+func (s *Server) Addr() string { return s.listener.Addr().String() }
+
+// Faults returns the server's hooks and switches.
+func (s *Server) Faults() *Faults { return s.faults }
+
+// TopicNames returns the full paths of all topics, sorted.
+func (s *Server) TopicNames() []string { return s.pubsub.TopicNames() }
+
+// SubscriptionNames returns the full paths of all subscriptions, sorted.
+func (s *Server) SubscriptionNames() []string { return s.pubsub.SubscriptionNames() }
+
+// LiteTopicNames returns the full paths of all Lite topics, with project numbers, sorted.
+func (s *Server) LiteTopicNames() []string { return s.lite.TopicNames() }
+
+// LiteSubscriptionNames returns the full paths of all Lite subscriptions, with project numbers, sorted.
+func (s *Server) LiteSubscriptionNames() []string { return s.lite.SubscriptionNames() }
+
+// Stop ends open streams, stores the acknowledgements it has taken and gives up the database.
+// It may be called again. If ctx ends first, the server finishes stopping in the background.
+func (s *Server) Stop(ctx context.Context) error {
+	s.stopOnce.Do(func() { go s.shutDown() })
+	select {
+	case <-s.stopped:
+		return s.stopErr
+	case <-ctx.Done():
+		return fmt.Errorf("stop the embedded Google services: %w", ctx.Err())
+	}
+}
+
+func (s *Server) shutDown() {
+	defer close(s.stopped)
+	s.pubsub.EndPulls()
+	s.lite.EndStreams()
+	force := time.AfterFunc(stopGrace, s.grpc.Stop)
+	s.grpc.GracefulStop()
+	force.Stop()
+	s.pubsub.Wait()
+	s.lite.Wait()
+	s.stopKeeping()
+	s.running.Wait()
+	if s.session == nil {
+		return
+	}
+	if err := s.pubsub.Flush(context.Background()); err != nil {
+		s.stopErr = fmt.Errorf("store the last acknowledgements, whose messages will come again: %w", err)
+	}
+	s.detach()
+}
+
+// keepSession replaces the database session whenever it ends.
+func (s *Server) keepSession(ctx context.Context) {
+	for s.session != nil {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.session.Done():
+		}
+		s.log.Warn("the embedded Google services lost Postgres, and are reconnecting", "error", s.session.Err())
+		s.detach()
+		s.reattach(ctx)
+	}
+}
+
+func (s *Server) reattach(ctx context.Context) {
+	var logged string
+	for {
+		err := s.attach(ctx)
+		if err == nil {
+			s.log.Info("the embedded Google services have Postgres again")
+			return
+		}
+		if faults.Delay(ctx, reconnectPause) != nil {
+			return
+		}
+		if err.Error() != logged {
+			logged = err.Error()
+			s.log.Warn("the embedded Google services cannot reconnect yet", "error", err)
+		}
+	}
+}
+
+func (s *Server) attach(ctx context.Context) error {
+	session, err := s.database.Open(ctx)
+	if err != nil {
+		return err
+	}
+	if err := s.pubsub.Attach(session); err != nil {
+		session.Close()
+		return err
+	}
+	if err := s.lite.Attach(session); err != nil {
+		session.Close()
+		s.pubsub.Detach()
+		return err
+	}
+	s.session = session
+	return nil
+}
+
+func (s *Server) detach() {
+	s.session.Close()
+	s.pubsub.Detach()
+	s.lite.Detach()
+	s.session = nil
+}

@@ -1,0 +1,164 @@
+package importer
+
+import (
+	"cmp"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/pulsub/pulsub/internal/app/config"
+	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
+)
+
+const (
+	// orderedRate is Google's cap on an ordering key, in bytes a second.
+	orderedRate = 1e6
+	day         = 24 * time.Hour
+)
+
+// assess looks for what would stop working, and adds up the cost.
+func (r *run) assess(found *survey) {
+	r.noteBrokerDefaults()
+	if r.sourceConfig["authenticationEnabled"] == "true" && r.targetConfig["authenticationEnabled"] != "true" {
+		r.note(unenforced, "authenticationEnabled", "true on the source")
+	}
+	for _, n := range found.namespaces {
+		r.assessPolicies(n.String(), n.source.policies)
+		if len(n.source.Clusters) > 1 {
+			r.note(replication, n.String(), "replicated to %v", n.source.Clusters)
+		}
+	}
+	total := traffic{unknownPartitions: len(r.found[unread])}
+	for _, t := range found.topics {
+		r.assessTopic(t)
+		r.assessRates(t, &total)
+	}
+	r.report.Cost = total.cost()
+}
+
+// retentionOf is 0 if none is set, and negative if it is unlimited.
+func retentionOf(values policyValues) (minutes int64, set bool) {
+	var retention struct{ RetentionTimeInMinutes int64 }
+	value := values.named("retention")
+	set = json.Unmarshal(value, &retention) == nil
+	return retention.RetentionTimeInMinutes, set
+}
+
+func (r *run) assessPolicies(name string, values policyValues) {
+	if minutes, _ := retentionOf(values); minutes < 0 {
+		r.note(longRetention, name, "no time limit")
+	} else if float64(minutes) > backend.MaxRetention.Minutes() {
+		r.note(longRetention, name, "%.1f days", float64(minutes)/day.Minutes())
+	}
+	if threshold, _ := strconv.ParseInt(string(values.named("compactionThreshold")), 10, 64); threshold > 0 {
+		r.note(compaction, name, "compactionThreshold is %d", threshold)
+	}
+	var inactive struct{ DeleteWhileInactive bool }
+	if json.Unmarshal(values.named("inactiveTopicPolicies"), &inactive) == nil && inactive.DeleteWhileInactive {
+		r.note(idleDeletion, name, "inactiveTopicPolicies")
+	}
+	if minutes, _ := strconv.Atoi(string(values.named("subscriptionExpirationTime"))); minutes > 0 {
+		r.note(idleDeletion, name, "subscriptionExpirationTime is %d minutes", minutes)
+	}
+}
+
+func (r *run) assessTopic(t *topicMove) {
+	name := t.String()
+	r.assessPolicies(name, t.source.policies)
+	if most, err := strconv.Atoi(r.targetConfig["maxNumPartitionsPerPartitionedTopic"]); err == nil && t.source.Partitions > most {
+		r.note(tooManyPartitions, name, "%d, and the limit is %d", t.source.Partitions, most)
+	}
+	switch t.schema {
+	case "", "NONE", "BYTES":
+	case "STRING": // Pulsar's REST producer registers it unasked, and it describes nothing.
+		r.note(noCounterpart, name, "schema of type STRING")
+	default:
+		r.note(schemas, name, "%s", t.schema)
+	}
+	backlogs := map[string]int64{}
+	for _, stats := range t.stats {
+		r.assessPartition(name, stats)
+		for subscription, s := range stats.Subscriptions {
+			backlogs[subscription] += s.Backlog
+		}
+	}
+	for subscription := range t.subscriptions {
+		if count := backlogs[subscription]; count > 0 {
+			r.note(backlog, name, "subscription %s has a backlog of %d", subscription, count)
+		}
+	}
+}
+
+// assessPartition words its findings alike for all partitions, so that the report has each once.
+func (r *run) assessPartition(name string, stats *partitionStats) {
+	if _, compacted := stats.Subscriptions[compactionCursor]; compacted || stats.Compaction.Last > 0 {
+		r.note(compaction, name, "has been compacted")
+	}
+	if stats.Ongoing+stats.Committed+stats.Aborted > 0 {
+		r.note(transactions, name, "has had transactions")
+	}
+	for _, publisher := range stats.Publishers {
+		r.note(binaryClients, name, "producer at %s, %s", publisher.Address, cmp.Or(publisher.Version, "version unknown"))
+	}
+	for subscription, s := range stats.Subscriptions {
+		if isSystemSubscription(subscription) {
+			continue
+		}
+		if s.Replicated {
+			r.note(replication, name, "subscription %s is replicated", subscription)
+		}
+		for _, consumer := range s.Consumers {
+			r.note(binaryClients, name, "consumer of %s at %s, %s", subscription, consumer.Address, cmp.Or(consumer.Version, "version unknown"))
+		}
+	}
+}
+
+func (r *run) assessRates(t *topicMove, total *traffic) {
+	readers := map[int]int{}
+	for _, s := range t.subscriptions {
+		for _, index := range s.partitions {
+			readers[index]++
+		}
+	}
+	retention, orderedPerKey := t.retention(), t.isOrderedPerKey()
+	for _, index := range t.source.indexes() {
+		stats, name := t.stats[index], t.name.Partition(index).String()
+		if stats == nil || stats.Rate == nil {
+			total.unknownPartitions++
+			r.note(noRate, name, "not in the statistics")
+			continue
+		}
+		total.add(*stats.Rate, readers[index], retention)
+		if *stats.Rate > orderedRate && !orderedPerKey {
+			r.note(throughput, name, "%.2f MB/s", *stats.Rate/1e6)
+		}
+	}
+}
+
+// retention is how long Google will keep the topic's messages.
+func (t *topicMove) retention() time.Duration {
+	minutes, set := retentionOf(t.source.policies)
+	if !set {
+		minutes, set = retentionOf(t.in.source.policies)
+	}
+	if set && minutes == 0 {
+		return 2 * policy.OffGrace
+	}
+	if minutes < 0 || float64(minutes) > backend.MaxRetention.Minutes() {
+		return backend.MaxRetention
+	}
+	return max(time.Duration(minutes)*time.Minute, config.Default().Retention)
+}
+
+func (t *topicMove) isOrderedPerKey() bool {
+	layers := []map[string]string{t.source.Properties, t.in.source.Properties}
+	if t.in.target != nil {
+		layers = slices.Insert(layers, 1, t.in.target.Properties)
+	}
+	if t.target != nil {
+		layers[0] = t.target.Properties
+	}
+	return policy.OrderPerKey.IsOn(layers...)
+}

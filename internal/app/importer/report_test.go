@@ -1,0 +1,22 @@
+package importer
+
+import (
+	"os"
+	"regexp"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestTheManualListsEveryCheckWithItsLevel(t *testing.T) {
+	manual, err := os.ReadFile("../../../docs/migration.md")
+	require.NoError(t, err)
+	source, err := os.ReadFile("checks.go")
+	require.NoError(t, err)
+	checks := regexp.MustCompile(`check\{"([a-z-]+)", (\w+),`).FindAllStringSubmatch(string(source), -1)
+	require.NotEmpty(t, checks)
+	for _, c := range checks {
+		assert.Regexp(t, "(?i)`"+c[1]+"`[^|]*\\| "+c[2]+" \\|", string(manual))
+	}
+}
