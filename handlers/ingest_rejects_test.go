@@ -83,6 +83,31 @@ func TestWhatIngestCannotStoreStaysReadableAndHoldsUpNothing(t *testing.T) {
 	require.Zero(t, srv.Rows("ingest_rejects"))
 }
 
+func TestARestoreLosesNoReject(t *testing.T) {
+	t.Parallel()
+	srv := pulsubtest.Start(t)
+	topic := srv.CreateTopic("orders", 0, "s")
+	srv.Expect(204, "POST", topic+"/maxMessageSize", 5)
+	srv.Expect(204, "PUT", topic+"/properties", ingestOn)
+	google, ingestTopic := newGoogleClient(t, srv), srv.IngestTopic("orders")
+	reject := func(payload string) {
+		// The message behind it, of the same key, shows that it has been acknowledged at Google.
+		google.publish(ingestTopic, &pubsub.Message{Data: []byte(payload), OrderingKey: "k"})
+		pulsubtest.Eventually(t, "it is kept", func() bool { return strings.Contains(srv.Expect(200, "GET", rejectsOfOrders, nil).Body, payload) })
+		google.publish(ingestTopic, &pubsub.Message{Data: []byte("fits"), OrderingKey: "k"})
+		srv.Consume(topic+"/subscription/s", 1)
+	}
+	reject("before the backup")
+	backup := srv.Backup()
+	reject("after the backup")
+
+	srv.Restore(backup)
+	pulsubtest.Eventually(t, "it is recovered", func() bool { return srv.Do("GET", "/admin/v2/brokers/health", nil).Status == 200 })
+	kept := rejectsOf(srv, "")
+	require.Len(t, kept, 2)
+	require.Contains(t, string(kept[1].Message), "after the backup")
+}
+
 func TestARejectWithNoRoomWaitsAtGoogle(t *testing.T) {
 	t.Parallel()
 	srv := pulsubtest.Start(t)

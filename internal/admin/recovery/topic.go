@@ -179,6 +179,9 @@ func (j *job) rebuild(ctx context.Context, topic *owner.Topic, meta *store.Topic
 	for _, s := range scans {
 		group.Go(func() error { return s.run(scanning) })
 	}
+	if meta.Backing.Ingest.Topic != "" && !j.DryRun {
+		group.Go(func() error { return j.recoverRejects(scanning, topic, reached, latest) })
+	}
 	if err := group.Wait(); err != nil {
 		return err
 	}

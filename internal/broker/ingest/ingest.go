@@ -150,7 +150,7 @@ func (p *Pump) attempt(ctx context.Context, deliveries []backend.Delivery) (done
 		taken[delivery.ServiceID] = true
 		if err := p.Check(&delivery.Message); err != nil {
 			unstorable = append(unstorable, delivery)
-			rejects = append(rejects, store.Reject{GoogleID: delivery.ServiceID, TakenAt: delivery.TakenAt, Reason: err.Error(), Entry: &deliveries[i].Entry})
+			rejects = append(rejects, rejectOf(&deliveries[i], err))
 			continue
 		}
 		storable, messages = append(storable, delivery), append(messages, &deliveries[i].Message)

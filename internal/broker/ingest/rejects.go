@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -61,6 +63,24 @@ func (r *Rejects) Delete(ctx context.Context, upTo int64) error {
 		return err
 	}
 	return r.Count(ctx)
+}
+
+// KeepAgain keeps those of the deliveries that check refuses, unless they are kept already. It is for after a restore.
+func (r *Rejects) KeepAgain(ctx context.Context, deliveries []backend.Delivery, check func(*pulsar.Message) error) error {
+	var rejects []store.Reject
+	for i := range deliveries {
+		if err := check(&deliveries[i].Message); err != nil {
+			rejects = append(rejects, rejectOf(&deliveries[i], err))
+		}
+	}
+	if len(rejects) == 0 {
+		return nil
+	}
+	return r.keep(ctx, rejects)
+}
+
+func rejectOf(delivery *backend.Delivery, reason error) store.Reject {
+	return store.Reject{GoogleID: delivery.ServiceID, TakenAt: delivery.TakenAt, Reason: reason.Error(), Entry: &delivery.Entry}
 }
 
 func (r *Rejects) keep(ctx context.Context, rejects []store.Reject) error {

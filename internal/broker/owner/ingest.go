@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/broker/ingest"
 	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -115,6 +116,11 @@ func (o *Owner) resolveIngesting(ctx context.Context, name pulsar.Topic) (catalo
 		err = pulsar.Refuse(pulsar.Precondition, "A partition has no ingest of its own: name %s", target.Topic.Name)
 	}
 	return target, err
+}
+
+// KeepRejects keeps again those of the ingest's messages that the topic cannot store.
+func (t *Topic) KeepRejects(ctx context.Context, deliveries []backend.Delivery) error {
+	return t.rejects.KeepAgain(ctx, deliveries, t.checkIngested)
 }
 
 func (t *Topic) checkIngested(message *pulsar.Message) error {
