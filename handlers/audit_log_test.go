@@ -11,10 +11,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/app/config"
 	"github.com/pulsub/pulsub/internal/app/server"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 	"github.com/pulsub/pulsub/internal/workers"
+	"github.com/pulsub/pulsub/internal/workers/pipe"
 )
 
 // serverLog keeps all that a replica logs, at every level.
@@ -80,7 +80,7 @@ func TestSecretsReachNeitherLogsNorReplies(t *testing.T) {
 	t.Cleanup(hook.Close)
 	srv, admin := startAcme(t, log.attach, func(o *server.Options) {
 		headers := map[string]string{"Authorization": "hunter"}
-		o.Webhooks = map[string]config.Webhook{"refusing": {URL: hook.URL + "/hunter", Headers: headers}, "down": {URL: "http://app:hunter@127.0.0.1:1/hunter"}}
+		o.Webhooks = map[string]pipe.Webhook{"refusing": {URL: hook.URL + "/hunter", Headers: headers}, "down": {URL: "http://app:hunter@127.0.0.1:1/hunter"}}
 	})
 	admin.Publish(acmeOrders, "first")
 	other := srv.Replica(log.attach)

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pulsub/pulsub/internal/app/config"
+	"github.com/pulsub/pulsub/internal/base/weburl"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -19,9 +19,9 @@ var (
 
 // Sites keeps other sites' pages from using a visitor's browser against a server that asks it for no token.
 type Sites struct {
-	// Hosts are the server's names besides addresses and localhost, as config.HostName gives them. A * stands for any beginning.
+	// Hosts are the server's names besides addresses and localhost, as weburl.HostName gives them. A * stands for any beginning.
 	Hosts []string
-	// Origins are the other sites that are let in, as config.Origin gives them.
+	// Origins are the other sites that are let in, as weburl.Origin gives them.
 	Origins []string
 	// Loopback says that the server listens only there.
 	Loopback bool
@@ -114,7 +114,7 @@ func readChanges(r *http.Request) bool {
 
 // isSameOrigin leaves the scheme out, which a proxy may have changed.
 func isSameOrigin(origin string, r *http.Request) bool {
-	_, host, _ := strings.Cut(config.Origin(origin), "://")
+	_, host, _ := strings.Cut(weburl.Origin(origin), "://")
 	names := func(given string) bool {
 		return strings.EqualFold(host, given) || strings.EqualFold(host+":80", given) || strings.EqualFold(host+":443", given)
 	}

@@ -17,7 +17,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/app/config"
 	"github.com/pulsub/pulsub/internal/app/server"
 	"github.com/pulsub/pulsub/internal/broker/dispatch"
 	"github.com/pulsub/pulsub/internal/broker/owner"
@@ -25,6 +24,7 @@ import (
 	"github.com/pulsub/pulsub/internal/session/client"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 	"github.com/pulsub/pulsub/internal/testkit/sockettest"
+	"github.com/pulsub/pulsub/internal/workers/pipe"
 )
 
 const (
@@ -249,7 +249,7 @@ func TestAMessageBeyondGooglesAttributesComesWholeFromEveryWayInToEveryWayOut(t 
 			}))
 			t.Cleanup(hook.Close)
 			o.Server = pulsubtest.Start(t, func(options *server.Options) {
-				options.Site.Kind, options.Webhooks = kind, map[string]config.Webhook{"hook": {URL: hook.URL}}
+				options.Site.Kind, options.Webhooks = kind, map[string]pipe.Webhook{"hook": {URL: hook.URL}}
 			})
 			o.topic = o.CreateTopic("orders", 0, "receive", "consumer", "peek", "worker", "webhook", "command-line-and-replicas", "sub")
 			o.Expect(204, "POST", o.topic+"/deduplicationEnabled", true)

@@ -15,9 +15,9 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/broker/ingest"
 	"github.com/pulsub/pulsub/internal/observe/summary"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
@@ -203,7 +203,7 @@ func TestALostIngestSubscriptionStartsAtItsProgressHoweverOld(t *testing.T) {
 		return nil
 	})
 	h.Restart()
-	pulsubtest.Eventually(t, "the topic keeps all that Google can", func() bool { return retention.Load() == int64(backend.MaxRetention) })
+	pulsubtest.Eventually(t, "the topic keeps all that Google can", func() bool { return retention.Load() == int64(policy.MaxRetention) })
 	awaitWarning(t, h.Server, "ingestBehind", summary.Caution)
 	require.Regexp(t, `(?m)^pulsub_ingest_lag_seconds\{.*orders"\} 259\d{3}$`, h.Expect(200, "GET", "/metrics", nil).Body)
 	require.Contains(t, h.Expect(412, "DELETE", h.topic+"/properties?key=pulsub.ingest", nil).Reason(), "createMissedPartitions")

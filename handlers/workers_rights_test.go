@@ -8,10 +8,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/app/config"
 	"github.com/pulsub/pulsub/internal/app/server"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 	"github.com/pulsub/pulsub/internal/workers"
+	"github.com/pulsub/pulsub/internal/workers/pipe"
 )
 
 const (
@@ -32,7 +32,7 @@ func statusOf(c pulsubtest.Client, path string) workers.Status {
 }
 
 func TestAWorkerReachesNoFurtherThanItsAuthorAndItsCaller(t *testing.T) {
-	srv, admin := startAcme(t, func(o *server.Options) { o.Webhooks = map[string]config.Webhook{"hook": {URL: "http://127.0.0.1:1"}} })
+	srv, admin := startAcme(t, func(o *server.Options) { o.Webhooks = map[string]pipe.Webhook{"hook": {URL: "http://127.0.0.1:1"}} })
 	addTenant(srv, "rival")
 	root := srv.As(pulsubtest.Superuser)
 	for _, refused := range []settings{

@@ -10,10 +10,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/app/config"
 	"github.com/pulsub/pulsub/internal/app/server"
+	"github.com/pulsub/pulsub/internal/backend/native"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 	"github.com/pulsub/pulsub/internal/workers"
+	"github.com/pulsub/pulsub/internal/workers/pipe"
 )
 
 func TestAMessageIsAcknowledgedOnlyOnceItsTargetTopicHasIt(t *testing.T) {
@@ -50,7 +51,7 @@ func TestAWebhookIsRetriedAndWhatItNeverTakesIsDeadLettered(t *testing.T) {
 		t.Cleanup(hook.Close)
 		w.Shutdown()
 		w = w.at(w.Replica(func(o *server.Options) {
-			o.Webhooks = map[string]config.Webhook{"billing": {URL: hook.URL + "/secret", Headers: map[string]string{"Authorization": "Bearer secret"}}}
+			o.Webhooks = map[string]pipe.Webhook{"billing": {URL: hook.URL + "/secret", Headers: map[string]string{"Authorization": "Bearer secret"}}}
 		}))
 
 		w.create("orders", "before", "poison", "after")
@@ -66,7 +67,7 @@ func TestAWebhookIsRetriedAndWhatItNeverTakesIsDeadLettered(t *testing.T) {
 
 func TestAWorkerChoosesAmongConnectionsAndTheirProjects(t *testing.T) {
 	w := newWorkerRig(t, true, func(o *server.Options) {
-		o.Connections = map[string]config.Connection{"shop": {Project: "first", Projects: []string{"second"}, Endpoint: o.Site.Endpoint}}
+		o.Connections = map[string]native.Config{"shop": {Project: "first", Projects: []string{"second"}, Endpoint: o.Site.Endpoint}}
 	})
 	require.JSONEq(t, `[{"name":"default","projects":["local"]},{"name":"shop","projects":["first","second"]}]`,
 		w.Expect(http.StatusOK, http.MethodGet, "/pulsub/v1/connections", nil).Body)

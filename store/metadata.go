@@ -3,7 +3,6 @@ package store
 import (
 	"time"
 
-	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
 )
@@ -82,9 +81,9 @@ func (p Placement) IsLite() bool { return p.Kind == KindLite }
 // LongestRetention is the longest that the backend can keep a message.
 func (p Placement) LongestRetention() time.Duration {
 	if p.IsLite() {
-		return backend.Forever
+		return policy.Forever
 	}
-	return backend.MaxRetention
+	return policy.MaxRetention
 }
 
 // Topic is a plain or a partitioned topic, with all of its partitions and subscriptions.

@@ -19,6 +19,7 @@ import (
 	"github.com/pulsub/pulsub/internal/app/config"
 	"github.com/pulsub/pulsub/internal/backend/pubsub"
 	"github.com/pulsub/pulsub/internal/base/certs"
+	"github.com/pulsub/pulsub/internal/base/weburl"
 )
 
 const probeTimeout = 5 * time.Second
@@ -71,7 +72,7 @@ func ownURL() string {
 }
 
 func isOnLoopback(url string) bool {
-	host := config.HostName(url)
+	host := weburl.HostName(url)
 	return host == "localhost" || net.ParseIP(host).IsLoopback()
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pulsub/pulsub/internal/app/config"
+	"github.com/pulsub/pulsub/internal/base/keyfile"
 	"github.com/pulsub/pulsub/internal/control/auth"
 )
 
@@ -82,7 +83,7 @@ func (f *tokenFlags) key() (any, error) {
 	if path == "" || (f.secretFile != "" && f.privateKeyFile != "") {
 		return nil, errors.New("give either --secret-file or --private-key-file")
 	}
-	content, err := auth.ReadFile(path)
+	content, err := keyfile.Read(path)
 	if err != nil {
 		return nil, fmt.Errorf("the key: %w", err)
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/pulsub/pulsub/internal/app/config"
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/backend/lite"
+	"github.com/pulsub/pulsub/internal/backend/native"
 	"github.com/pulsub/pulsub/internal/backend/pubsub"
 	"github.com/pulsub/pulsub/internal/backend/verify"
 )
@@ -107,8 +108,8 @@ func backendToVerify(ctx context.Context, site config.Site, onLite liteSite) (ba
 	case onLite.reservation != "":
 		return nil, errors.New("only Pub/Sub Lite has reservations: add --lite, or remove --reservation")
 	}
-	connection := config.Connection{Project: site.Project, Location: site.Location, Endpoint: site.Endpoint, CredentialsFile: site.CredentialsFile}
-	if err := cmp.Or(connection.Check(), site.CheckLocation()); err != nil {
+	connection := native.Config{Project: site.Project, Location: site.Location, Endpoint: site.Endpoint, CredentialsFile: site.CredentialsFile}
+	if err := cmp.Or(config.CheckConnection(connection), site.CheckLocation()); err != nil {
 		return nil, err
 	}
 	return pubsub.New(ctx, pubsub.Config{

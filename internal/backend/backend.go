@@ -1,4 +1,10 @@
 // Package backend is the contract between pulsub and the services that hold its messages.
+//
+//   - pubsub and lite fulfil it on Pub/Sub and on Pub/Sub Lite, and remote is how both call Google.
+//   - native reaches Google's own topics and subscriptions, for workers.
+//   - verify checks that a service behaves as pulsub needs, and usage counts the calls to it.
+//
+// It may import translate and all below it.
 package backend
 
 import (
@@ -18,9 +24,6 @@ var (
 	// ErrRefused needs an operator: a missing permission, or a request that the service will not take.
 	ErrRefused = errors.New("the message service refused the call")
 )
-
-// MaxRetention is the longest that a message is kept, acknowledged or not.
-const MaxRetention = 31 * 24 * time.Hour
 
 // Backend is one project of one service. Topics and subscriptions are named by the ids that package
 // translate makes, and a topic holds one partition.

@@ -65,9 +65,6 @@ type Description struct {
 	ProjectNumber string
 }
 
-// Forever is the retention without a time limit, which only a backend with Offsets takes.
-const Forever = 100 * 365 * 24 * time.Hour
-
 // Capacity is what each partition of a topic can take. The JSON tags are a stored format.
 type Capacity struct {
 	PublishMiBPerSec   int   `json:"publishMiBPerSec"`

@@ -1,3 +1,7 @@
-// Package pulsar is Pulsar's vocabulary: names, message ids, messages, key routing, and the
-// catalogue of refusals. It does no I/O and imports no other package of pulsub.
+// Package pulsar is Pulsar's vocabulary: names, message ids, messages, key routing, and the catalogue of errors.
+//
+//   - policy parses policies, and works out which value holds for a topic.
+//   - stats has the shapes of the statistics.
+//
+// It does no I/O, and may import only base.
 package pulsar

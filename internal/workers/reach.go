@@ -14,7 +14,6 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/pulsub/pulsub/internal/app/config"
 	"github.com/pulsub/pulsub/internal/backend/native"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/session/relay"
@@ -28,8 +27,8 @@ const DefaultConnection = "default"
 // Reach is all that workers can touch. A spec only chooses among it by name.
 type Reach struct {
 	relay       *relay.Relay
-	connections map[string]config.Connection
-	webhooks    map[string]config.Webhook
+	connections map[string]native.Config
+	webhooks    map[string]pipe.Webhook
 	// complaints keeps workers that retry their start from filling the log.
 	complaints rate.Sometimes
 
@@ -40,10 +39,10 @@ type Reach struct {
 // NewReach opens the configured connections, so that a bad key file stops the server's start. Unless one
 // of them is named default, the default is home. That is opened on first use, since a server without
 // workers may run under credentials that workers refuse.
-func NewReach(topics *relay.Relay, home config.Connection, configured map[string]config.Connection, webhooks map[string]config.Webhook) (*Reach, error) {
+func NewReach(topics *relay.Relay, home native.Config, configured map[string]native.Config, webhooks map[string]pipe.Webhook) (*Reach, error) {
 	r := &Reach{
 		relay: topics, webhooks: webhooks, complaints: rate.Sometimes{Interval: time.Minute},
-		connections: map[string]config.Connection{DefaultConnection: home}, open: map[string]*native.Connection{},
+		connections: map[string]native.Config{DefaultConnection: home}, open: map[string]*native.Connection{},
 	}
 	maps.Copy(r.connections, configured)
 	for name := range configured {
@@ -100,13 +99,10 @@ func (r *Reach) Connection(name string) (*native.Connection, error) {
 }
 
 func (r *Reach) connect(name string) (*native.Connection, error) {
-	c := r.connections[name]
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.open[name] == nil {
-		opened, err := native.Open(context.Background(), native.Config{
-			Project: c.Project, Projects: c.Projects, Location: c.Location, Endpoint: c.Endpoint, CredentialsFile: c.CredentialsFile,
-		})
+		opened, err := native.Open(context.Background(), r.connections[name])
 		if err != nil {
 			return nil, err
 		}
@@ -119,7 +115,7 @@ func (r *Reach) connect(name string) (*native.Connection, error) {
 func (r *Reach) env(s *spec.Spec) (pipe.Env, error) {
 	env := pipe.Env{Topics: r.relay}
 	if webhook, known := r.webhooks[s.Webhook]; known {
-		env.Webhook = new(pipe.Webhook(webhook))
+		env.Webhook = &webhook
 	}
 	var unreachable error
 	env.Google, unreachable = r.Connection(cmp.Or(s.Connection, DefaultConnection))

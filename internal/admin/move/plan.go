@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/broker/ledger"
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -22,7 +21,7 @@ const (
 	// messageOverhead is about what pulsub's attributes add to a message there.
 	messageOverhead = 100
 	// maxAge leaves a day before Pub/Sub's limit.
-	maxAge = backend.MaxRetention - 24*time.Hour
+	maxAge = policy.MaxRetention - 24*time.Hour
 	// projectLimit is Google's limit on a project's topics, and on its subscriptions.
 	projectLimit = 10_000
 	// A partition's rate is that of the last rateWindow. One that has just been busy is also watched for watchFor.
@@ -190,7 +189,7 @@ func (p *Plan) addPartition(ctx context.Context, topic *owner.Topic, log *ledger
 		return 0, err
 	}
 	end := log.End()
-	seconds := min(weight(first, end)/(maxRate-rate), backend.MaxRetention.Seconds())
+	seconds := min(weight(first, end)/(maxRate-rate), policy.MaxRetention.Seconds())
 	takes := time.Duration(seconds * float64(time.Second))
 	if takes > maxAge {
 		return 0, refuse("%s holds %d bytes, which at Pub/Sub's 1 MB/s would take more than the 31 days for which it keeps them: shorten the retention first", name, end.Bytes-first.Bytes)
@@ -222,7 +221,7 @@ func oldestBacklog(ctx context.Context, topic *owner.Topic, log *ledger.Log) (su
 }
 
 func (p *Plan) addWarnings(topic *owner.Topic, logs []*ledger.Log) {
-	if retention := topic.Policies().Retention.Time; retention < 0 || retention > backend.MaxRetention {
+	if retention := topic.Policies().Retention.Time; retention < 0 || retention > policy.MaxRetention {
 		p.warn("The retention policy asks for more than 31 days, and Pub/Sub keeps no message longer")
 	}
 	if p.meta.Placement.Adopted || slices.ContainsFunc(logs, func(log *ledger.Log) bool { return !log.OutsidePublishSeenAt().IsZero() }) {

@@ -89,7 +89,7 @@ func (j *job) beginCopy(ctx context.Context, c *partitionCopy, copied []store.Co
 		return j.resumeCopy(ctx, c, copied[at])
 	}
 	// The longest retention covers any copy. After the switch, housekeeping lowers it to what the topic needs.
-	if err := j.target.CreateTopic(ctx, c.resource, backend.MaxRetention); err != nil {
+	if err := j.target.CreateTopic(ctx, c.resource, policy.MaxRetention); err != nil {
 		return err
 	}
 	c.first, err = firstToCopy(ctx, j.topic, c.log, time.Now())

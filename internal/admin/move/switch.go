@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -118,7 +118,7 @@ func (j *job) commit(ctx context.Context, meta *store.Topic) error {
 func (j *job) describeSwitch(meta *store.Topic) store.Switch {
 	finished := *j.move
 	finished.Source.Owned, finished.Source.Heads = meta.OwnWholes(), map[string]int64{}
-	change := store.Switch{Move: &finished, Retention: backend.MaxRetention}
+	change := store.Switch{Move: &finished, Retention: policy.MaxRetention}
 	used := map[string]bool{}
 	for _, p := range meta.Partitions {
 		c := j.copies[p.ID]

@@ -15,6 +15,7 @@ import (
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/broker/readback"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -109,7 +110,7 @@ func (s *scan) seek(ctx context.Context, id string) error {
 	if s.began = time.Now(); s.anchor >= s.log.Start().Offset {
 		return s.log.Rewind(ctx, id, s.anchor, ledger.Aim{})
 	}
-	return s.backend.Seek(ctx, id, s.began.Add(-backend.MaxRetention))
+	return s.backend.Seek(ctx, id, s.began.Add(-policy.MaxRetention))
 }
 
 // note stores the finds among deliveries and what may repeat them, and tells whether any message was from before service resumed.

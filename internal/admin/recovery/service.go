@@ -19,7 +19,6 @@ import (
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/broker/readback"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/session/relay"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -57,11 +56,17 @@ type Result struct {
 	Gone []int `json:"gone,omitempty"`
 }
 
+// Relay reaches a topic's owner.
+type Relay interface {
+	// PostAtOwner returns the outcome of a local call, or if that names another owner, of a POST there.
+	PostAtOwner(ctx context.Context, local error, path string, body, reply any) error
+}
+
 // Service recovers the topics that this replica owns.
 type Service struct {
 	owner        *owner.Owner
 	changes      *topics.Service
-	relay        *relay.Relay
+	relay        Relay
 	manual       bool
 	takingBack   keylock.Locks[struct{}]
 	probed       sync.Map
@@ -93,7 +98,7 @@ type job struct {
 }
 
 // Start recovers whenever a restore is noticed. If it is manual, which is for tests, it does so only when it is asked.
-func Start(o *owner.Owner, changes *topics.Service, anywhere *relay.Relay, manual bool) *Service {
+func Start(o *owner.Owner, changes *topics.Service, anywhere Relay, manual bool) *Service {
 	s := &Service{
 		owner: o, changes: changes, relay: anywhere, manual: manual,
 		slots: semaphore.NewWeighted(maxSlots), scans: semaphore.NewWeighted(MaxScans), jobs: map[Request]*job{},

@@ -191,7 +191,7 @@ func (s *Service) rewindIngest(ctx context.Context, reached backend.Backend, top
 		return err
 	}
 	from := progress.StoredUntil.Add(-ingestReplay)
-	if oldest := time.Now().Add(-backend.MaxRetention); from.Before(oldest) {
+	if oldest := time.Now().Add(-policy.MaxRetention); from.Before(oldest) {
 		from = oldest
 	}
 	return reached.Seek(ctx, subscription, from)

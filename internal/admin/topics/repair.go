@@ -11,6 +11,7 @@ import (
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/audit"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -127,7 +128,7 @@ func (s *Service) reread(ctx context.Context, topic *store.Topic) (*store.Topic,
 func (r *repair) restoreTopic(ctx context.Context, resource store.Resource) error {
 	if r.found[resource.ID] == audit.Gone {
 		// The retention is set next, since the topic may exist after all.
-		if err := originAgain(r.topic, resource).On(r.reached).CreateTopic(ctx, resource.ID, backend.MaxRetention); err != nil {
+		if err := originAgain(r.topic, resource).On(r.reached).CreateTopic(ctx, resource.ID, policy.MaxRetention); err != nil {
 			return err
 		}
 		if !r.hasOrphans(resource) {

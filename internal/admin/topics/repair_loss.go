@@ -13,6 +13,7 @@ import (
 	"github.com/pulsub/pulsub/internal/broker/readback"
 	"github.com/pulsub/pulsub/internal/control/audit"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -94,7 +95,7 @@ func (r *repair) firstHeld(ctx context.Context, log *ledger.Log, earliest, end i
 		Store: r.service.Store, Backend: r.reached, Placement: place, ExpectsOne: true,
 		Resource: store.Resource{ID: log.Resource, Partition: log.Index}, Name: r.topic.Name.Partition(log.Index).String(),
 		Seek: func(ctx context.Context, id string) error {
-			return r.reached.Seek(ctx, id, time.Now().Add(-backend.MaxRetention))
+			return r.reached.Seek(ctx, id, time.Now().Add(-policy.MaxRetention))
 		},
 		Note: func(_ context.Context, deliveries []backend.Delivery) (anyOld bool, err error) {
 			for i := range deliveries {

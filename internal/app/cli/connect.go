@@ -120,5 +120,5 @@ func (p *plan) googleConfig() (native.Config, error) {
 	if settings.Project == "" {
 		return settings, errors.New("a Google topic or subscription needs --project (-P) or --pubsub-endpoint; a Pulsar topic is --topic persistent://tenant/namespace/topic")
 	}
-	return settings, config.Connection(settings).Check()
+	return settings, config.CheckConnection(settings)
 }

@@ -10,8 +10,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/app/config"
 	"github.com/pulsub/pulsub/internal/app/importer"
+	"github.com/pulsub/pulsub/internal/base/weburl"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -68,9 +68,9 @@ func (i *Import) check() error {
 		}
 	}
 	switch {
-	case !config.IsWebURL(i.From):
+	case !weburl.IsValid(i.From):
 		return errors.New("--from must be the URL of Pulsar's admin API, such as http://pulsar.example.com:8080")
-	case !config.IsWebURL(i.To):
+	case !weburl.IsValid(i.To):
 		return errors.New("--to must be pulsub's URL, such as " + DefaultURL)
 	case strings.TrimSuffix(i.From, "/") == strings.TrimSuffix(i.To, "/"):
 		return errors.New("--from and --to are the same server")

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/pulsub/pulsub/internal/app/config"
 	"github.com/pulsub/pulsub/internal/base/certs"
-	"github.com/pulsub/pulsub/internal/control/auth"
+	"github.com/pulsub/pulsub/internal/base/keyfile"
+	"github.com/pulsub/pulsub/internal/base/weburl"
 	"github.com/pulsub/pulsub/internal/session/client"
 )
 
@@ -29,7 +29,7 @@ type Credentials struct{ Token, TokenFile string }
 // ServerURL is the flag's value, else PULSUB_URL, else the fallback.
 func ServerURL(flag, fallback string) (string, error) {
 	url := cmp.Or(flag, variable("PULSUB_URL"), fallback)
-	if !config.IsWebURL(url) {
+	if !weburl.IsValid(url) {
 		return "", usage(errors.New("--url and PULSUB_URL must look like " + DefaultURL))
 	}
 	return url, nil
@@ -75,7 +75,7 @@ func (c Credentials) Read() (string, error) {
 }
 
 func readToken(setting, path string) (string, error) {
-	text, err := auth.ReadFile(path)
+	text, err := keyfile.Read(path)
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", setting, err)
 	}
@@ -84,7 +84,7 @@ func readToken(setting, path string) (string, error) {
 
 // cleanToken takes a token as it is copied from a header, or from Pulsar's authParams.
 func cleanToken(setting string, text []byte) (string, error) {
-	token := strings.TrimPrefix(strings.TrimPrefix(string(auth.Trim(text)), "Bearer "), "token:")
+	token := strings.TrimPrefix(strings.TrimPrefix(string(keyfile.Trim(text)), "Bearer "), "token:")
 	if token == "" || strings.ContainsFunc(token, func(c rune) bool { return c <= ' ' || c > '~' }) {
 		return "", fmt.Errorf("%s must hold one token, on one line", setting)
 	}

@@ -8,27 +8,12 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/pulsub/pulsub/internal/base/weburl"
+	"github.com/pulsub/pulsub/internal/control/auth"
 )
 
-// DefaultRoleClaim is the claim that names a token's role, as in Pulsar.
-const DefaultRoleClaim = "sub"
-
-// Auth says how callers are told apart. With no key, everyone may do everything.
-type Auth struct {
-	SecretFile    string
-	PublicKeyFile string
-	JWKSURL       string
-
-	Audience, Issuer string
-	RoleClaim        string
-	SuperuserRoles   []string
-	AnonymousRole    string
-}
-
-// IsOn tells whether callers need a token.
-func (a *Auth) IsOn() bool { return a.SecretFile != "" || a.PublicKeyFile != "" || a.JWKSURL != "" }
-
-func (a *Auth) addFlags(flags *pflag.FlagSet) {
+func addAuthFlags(flags *pflag.FlagSet, a *auth.Settings) {
 	flags.StringVar(&a.SecretFile, "auth-secret-file", a.SecretFile, "`file` with the secret that tokens are signed with; turns authentication on")
 	flags.StringVar(&a.PublicKeyFile, "auth-public-key-file", a.PublicKeyFile, "`file` with the public key that checks tokens; turns authentication on")
 	flags.StringVar(&a.JWKSURL, "auth-jwks-url", a.JWKSURL, "`URL` of the key set that checks tokens; turns authentication on")
@@ -39,9 +24,9 @@ func (a *Auth) addFlags(flags *pflag.FlagSet) {
 	flags.Var((*wordList)(&a.SuperuserRoles), "superuser-roles", "`roles` that may do everything, with commas between them")
 }
 
-func (a *Auth) check() error {
+func checkAuth(a *auth.Settings) error {
 	switch {
-	case !a.IsOn() && (a.Audience+a.Issuer+a.AnonymousRole != "" || a.RoleClaim != DefaultRoleClaim || len(a.SuperuserRoles) > 0):
+	case !a.IsOn() && (a.Audience+a.Issuer+a.AnonymousRole != "" || a.RoleClaim != auth.DefaultRoleClaim || len(a.SuperuserRoles) > 0):
 		return errors.New("superuser-roles and the other auth- settings have no effect without auth-secret-file, auth-public-key-file or auth-jwks-url")
 	case a.RoleClaim == "":
 		return errors.New("auth-role-claim must name a claim, such as sub")
@@ -57,7 +42,7 @@ func (a *Auth) check() error {
 
 func isProtected(address string) bool {
 	parsed, err := url.Parse(address)
-	if err != nil || !IsWebURL(address) {
+	if err != nil || !weburl.IsValid(address) {
 		return false
 	}
 	ip, _ := netip.ParseAddr(parsed.Hostname()) // A name gives the zero address, which is not loopback.

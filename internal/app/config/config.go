@@ -14,8 +14,12 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pulsub/pulsub/internal/app/embedded/google/faults"
-	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/backend/native"
+	"github.com/pulsub/pulsub/internal/base/weburl"
+	"github.com/pulsub/pulsub/internal/control/auth"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
+	"github.com/pulsub/pulsub/internal/workers/pipe"
 )
 
 // Config is everything that an operator can set.
@@ -26,7 +30,7 @@ type Config struct {
 	LogLevel      string
 	LogFormat     string
 
-	Auth Auth
+	Auth auth.Settings
 	TLS  TLS
 	// AllowUnauthenticated lets Listen and LocalListen go beyond loopback with nothing to check callers.
 	AllowUnauthenticated         bool
@@ -42,8 +46,8 @@ type Config struct {
 	// Clusters are further clusters with a backend of their own. Only the file sets them.
 	Clusters map[string]Site
 	// Connections and Webhooks are what workers may choose among, by name. Only the file sets them.
-	Connections map[string]Connection
-	Webhooks    map[string]Webhook
+	Connections map[string]native.Config
+	Webhooks    map[string]pipe.Webhook
 
 	LocalListen      string
 	LocalUnthrottled bool
@@ -72,7 +76,7 @@ const (
 func Default() Config {
 	return Config{
 		Listen: "127.0.0.1:8080", ShutdownGrace: 20 * time.Second, LogLevel: "info", LogFormat: "text",
-		Auth:    Auth{RoleClaim: DefaultRoleClaim},
+		Auth:    auth.Settings{RoleClaim: auth.DefaultRoleClaim},
 		DataDir: defaultDataDir(), Cluster: "standalone",
 		Retention: 7 * 24 * time.Hour, MaxPartitions: 1024, MaxPendingMB: 64, MaxReadAheadMB: 512, MaxConnections: 20_000, CreateV1Parents: true,
 	}
@@ -114,7 +118,7 @@ func (c *Config) AddFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.AdvertiseURL, "advertise-url", c.AdvertiseURL, "`URL` at which other replicas reach this one (default: from --listen)")
 	flags.StringVar(&c.Cluster, "cluster", c.Cluster, "`name` of the default cluster")
 	c.Site.addFlags(flags)
-	c.Auth.addFlags(flags)
+	addAuthFlags(flags, &c.Auth)
 	c.addExposureFlags(flags)
 	flags.Var((*duration)(&c.Retention), "retention", "how long Google keeps acknowledged messages, from 1h to 31d")
 	flags.IntVar(&c.MaxPartitions, "max-partitions", c.MaxPartitions, "most partitions of a topic")
@@ -138,14 +142,14 @@ func (c *Config) UsesEmbeddedPubSub() bool {
 
 // Check refuses values that are out of range, and settings that would have no effect.
 func (c *Config) Check() error {
-	errs := []error{checkAddress("listen", c.Listen), c.Site.check(c.Cluster), c.Site.CheckLocation(), pulsar.CheckIdentifier("Cluster", c.Cluster), c.CheckLocal(), c.checkWorkers(), c.Auth.check(), c.checkExposure()}
+	errs := []error{checkAddress("listen", c.Listen), c.Site.check(c.Cluster), c.Site.CheckLocation(), pulsar.CheckIdentifier("Cluster", c.Cluster), c.CheckLocal(), c.checkWorkers(), checkAuth(&c.Auth), c.checkExposure()}
 	refuse := func(when bool, format string, args ...any) {
 		if when {
 			errs = append(errs, fmt.Errorf(format, args...))
 		}
 	}
-	refuse(c.AdvertiseURL != "" && !IsWebURL(c.AdvertiseURL), "advertise-url must look like http://host:8080, not %q", c.AdvertiseURL)
-	refuse(c.Retention < minRetention || c.Retention > backend.MaxRetention, "retention must be from 1h to 31d, Google's limit")
+	refuse(c.AdvertiseURL != "" && !weburl.IsValid(c.AdvertiseURL), "advertise-url must look like http://host:8080, not %q", c.AdvertiseURL)
+	refuse(c.Retention < minRetention || c.Retention > policy.MaxRetention, "retention must be from 1h to 31d, Google's limit")
 	refuse(c.MaxPartitions < 1 || c.MaxPartitions > maxPartitions, "max-partitions must be from 1 to %d, Google's limit on a project's topics", maxPartitions)
 	refuse(c.MaxPendingMB < minPendingMB || c.MaxPendingMB > 1<<20, "max-pending-mb must be at least %d, to hold the largest request", minPendingMB)
 	refuse(c.MaxReadAheadMB < 1 || c.MaxReadAheadMB > 1<<20, "max-read-ahead-mb must be from 1 to %d", 1<<20)

@@ -14,6 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsub/pulsub/internal/app/config"
+	"github.com/pulsub/pulsub/internal/backend/native"
+	"github.com/pulsub/pulsub/internal/workers/pipe"
 )
 
 type variables = map[string]string
@@ -99,17 +101,15 @@ func TestTheFileIsReadHoweverItWasSaved(t *testing.T) {
 	want := config.Default()
 	want.MaxPartitions, want.LocalUnthrottled, want.Retention = 10, true, 48*time.Hour
 	want.Clusters = map[string]config.Site{"europe": {Project: "shop-eu", Location: "europe-west1"}}
-	want.Connections = map[string]config.Connection{
+	want.Connections = map[string]native.Config{
 		"billing": {Project: "billing", Projects: []string{"audit"}, CredentialsFile: "/keys/é.json"},
 		"trial":   {Project: "local", Endpoint: "127.0.0.1:8085"},
 	}
-	want.Webhooks = map[string]config.Webhook{
+	want.Webhooks = map[string]pipe.Webhook{
 		"crm":  {URL: "https://crm.example/hook", Headers: map[string]string{"Authorization": "Bearer abc"}, Timeout: 30 * time.Second},
 		"slow": {URL: "http://slow.example", Timeout: 2 * time.Minute},
 	}
 	require.NoError(t, want.Check())
-	require.True(t, want.Connections["billing"].Allows("audit"))
-	require.False(t, want.Connections["billing"].Allows("shop-eu"))
 
 	windows := "\ufeff" + strings.ReplaceAll(fullFile, "\n", "\r\n")
 	wide, err := binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune(windows)))

@@ -4,10 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/url"
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/pulsub/pulsub/internal/base/weburl"
 )
 
 // TLS names the server's certificate. With neither file the API speaks plain text.
@@ -36,12 +37,12 @@ func (c *Config) checkExposure() error {
 			"set --auth-secret-file, --auth-public-key-file or --auth-jwks-url, or accept that with --allow-unauthenticated", c.Listen))
 	}
 	for _, host := range c.AllowedHosts {
-		if name := HostName(host); name != "*" && (name == "" || strings.Contains(strings.TrimPrefix(name, "*."), "*")) {
+		if name := weburl.HostName(host); name != "*" && (name == "" || strings.Contains(strings.TrimPrefix(name, "*."), "*")) {
 			errs = append(errs, fmt.Errorf("allowed-hosts must be names such as pulsub.example.com or *.example.com, or *, not %q", host))
 		}
 	}
 	for _, origin := range c.AllowedOrigins {
-		if Origin(origin) == "" {
+		if weburl.Origin(origin) == "" {
 			errs = append(errs, fmt.Errorf("allowed-origins must look like https://app.example.com, with no path or wildcard, not %q", origin))
 		}
 	}
@@ -60,26 +61,4 @@ func (c *Config) checkLocalExposure() error {
 func isBeyondLoopback(address string) bool {
 	resolved, err := net.ResolveTCPAddr("tcp", address)
 	return address != "" && err == nil && !resolved.IP.IsLoopback()
-}
-
-// HostName gives the name, in lower case, in a host, a host:port or a URL: "" if there is none.
-func HostName(text string) string {
-	if !strings.Contains(text, "://") {
-		text = "//" + text
-	}
-	parsed, err := url.Parse(text)
-	if err != nil {
-		return ""
-	}
-	return strings.TrimSuffix(strings.ToLower(parsed.Hostname()), ".")
-}
-
-// Origin spells a site's address as a browser does in the header Origin: "" if it is not one.
-func Origin(text string) string {
-	parsed, err := url.Parse(strings.ToLower(text))
-	if err != nil || !IsWebURL(parsed.String()) || strings.Trim(parsed.Path, "/") != "" || strings.Contains(parsed.Host, "*") {
-		return ""
-	}
-	usualPort := map[string]string{"http": ":80", "https": ":443"}[parsed.Scheme]
-	return parsed.Scheme + "://" + strings.TrimSuffix(parsed.Host, usualPort)
 }

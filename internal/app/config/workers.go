@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -13,32 +12,11 @@ import (
 	"go.yaml.in/yaml/v3"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/pulsub/pulsub/internal/backend/native"
 	"github.com/pulsub/pulsub/internal/backend/pubsub"
+	"github.com/pulsub/pulsub/internal/base/weburl"
+	"github.com/pulsub/pulsub/internal/workers/pipe"
 )
-
-// Connection is a way to Google's own topics and subscriptions, which a worker chooses by name.
-type Connection struct {
-	// Project is the default one. With an Endpoint it is "local" unless the file says otherwise.
-	Project string
-	// Projects are further ones that a worker may choose.
-	Projects        []string
-	Location        string
-	Endpoint        string
-	CredentialsFile string
-}
-
-// Allows tells whether a worker may use a project through the connection.
-func (c Connection) Allows(project string) bool {
-	return project == c.Project || slices.Contains(c.Projects, project)
-}
-
-// Webhook is an address that a worker delivers to, which it chooses by name. URL and Headers may hold secrets.
-type Webhook struct {
-	URL     string
-	Headers map[string]string
-	// Timeout bounds one call. The file's default is DefaultWebhookTimeout.
-	Timeout time.Duration
-}
 
 const (
 	// DefaultWebhookTimeout is the Timeout of a webhook for which the file sets none.
@@ -48,9 +26,9 @@ const (
 )
 
 func (c *Config) loadConnections(connections *yaml.Node) error {
-	c.Connections = map[string]Connection{}
+	c.Connections = map[string]native.Config{}
 	return eachKey(connections, func(name string, settings *yaml.Node) error {
-		var connection Connection
+		var connection native.Config
 		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 		flags.StringVar(&connection.Project, "project", "", "")
 		flags.StringVar(&connection.Location, "location", "", "")
@@ -75,15 +53,15 @@ func (c *Config) loadConnections(connections *yaml.Node) error {
 }
 
 func (c *Config) loadWebhooks(webhooks *yaml.Node) error {
-	c.Webhooks = map[string]Webhook{}
+	c.Webhooks = map[string]pipe.Webhook{}
 	return eachKey(webhooks, func(name string, settings *yaml.Node) error {
-		webhook := Webhook{Timeout: DefaultWebhookTimeout}
+		webhook := pipe.Webhook{Timeout: DefaultWebhookTimeout}
 		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 		flags.StringVar(&webhook.URL, "url", "", "")
 		flags.Var((*duration)(&webhook.Timeout), "timeout", "")
 		err := eachKey(settings, func(key string, value *yaml.Node) error {
 			if strings.EqualFold(key, "headers") {
-				return webhook.loadHeaders(value)
+				return loadHeaders(&webhook, value)
 			}
 			return setKey(flags, key, value)
 		})
@@ -93,7 +71,7 @@ func (c *Config) loadWebhooks(webhooks *yaml.Node) error {
 }
 
 // loadHeaders names only the line of a mistake: with a colon missing, the secret is part of the key.
-func (w *Webhook) loadHeaders(headers *yaml.Node) error {
+func loadHeaders(w *pipe.Webhook, headers *yaml.Node) error {
 	if headers.Kind != yaml.MappingNode && headers.Tag != "!!null" {
 		return errors.New("expected lines of the form Name: value")
 	}
@@ -115,20 +93,20 @@ func (w *Webhook) loadHeaders(headers *yaml.Node) error {
 func (c *Config) checkWorkers() error {
 	var errs []error
 	for name, connection := range c.Connections {
-		if err := connection.Check(); err != nil {
+		if err := CheckConnection(connection); err != nil {
 			errs = append(errs, fmt.Errorf("connections: %s: %w", name, err))
 		}
 	}
 	for name, webhook := range c.Webhooks {
-		if err := webhook.check(); err != nil {
+		if err := checkWebhook(webhook); err != nil {
 			errs = append(errs, fmt.Errorf("webhooks: %s: %w", name, err))
 		}
 	}
 	return errors.Join(errs...)
 }
 
-// Check refuses settings that cannot work together.
-func (c Connection) Check() error {
+// CheckConnection refuses settings that cannot work together.
+func CheckConnection(c native.Config) error {
 	if c.Project == "" {
 		return errors.New("it needs a project, or a pubsub-endpoint")
 	}
@@ -140,19 +118,13 @@ func (c Connection) Check() error {
 	return Site{Project: c.Project, Location: c.Location, Endpoint: c.Endpoint, CredentialsFile: c.CredentialsFile}.check("")
 }
 
-// check quotes nothing: a webhook's URL often is its secret.
-func (w Webhook) check() error {
-	if !IsWebURL(w.URL) {
+// checkWebhook quotes nothing: a webhook's URL often is its secret.
+func checkWebhook(w pipe.Webhook) error {
+	if !weburl.IsValid(w.URL) {
 		return errors.New("url must look like https://host/path or http://host/path")
 	}
 	if w.Timeout <= 0 || w.Timeout > maxWebhookTimeout {
 		return fmt.Errorf("timeout must be above 0 and at most %s", maxWebhookTimeout)
 	}
 	return nil
-}
-
-// IsWebURL tells whether text is an http or https URL with a host.
-func IsWebURL(text string) bool {
-	parsed, err := url.Parse(text)
-	return err == nil && parsed.Hostname() != "" && (parsed.Scheme == "http" || parsed.Scheme == "https")
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/app/config"
-	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
 )
 
@@ -49,7 +48,7 @@ func retentionOf(values policyValues) (minutes int64, set bool) {
 func (r *run) assessPolicies(name string, values policyValues) {
 	if minutes, _ := retentionOf(values); minutes < 0 {
 		r.note(longRetention, name, "no time limit")
-	} else if float64(minutes) > backend.MaxRetention.Minutes() {
+	} else if float64(minutes) > policy.MaxRetention.Minutes() {
 		r.note(longRetention, name, "%.1f days", float64(minutes)/day.Minutes())
 	}
 	if threshold, _ := strconv.ParseInt(string(values.named("compactionThreshold")), 10, 64); threshold > 0 {
@@ -146,8 +145,8 @@ func (t *topicMove) retention() time.Duration {
 	if set && minutes == 0 {
 		return 2 * policy.OffGrace
 	}
-	if minutes < 0 || float64(minutes) > backend.MaxRetention.Minutes() {
-		return backend.MaxRetention
+	if minutes < 0 || float64(minutes) > policy.MaxRetention.Minutes() {
+		return policy.MaxRetention
 	}
 	return max(time.Duration(minutes)*time.Minute, config.Default().Retention)
 }

@@ -12,9 +12,9 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/pulsub/pulsub/handlers"
-	"github.com/pulsub/pulsub/internal/app/config"
 	"github.com/pulsub/pulsub/internal/base/certs"
 	"github.com/pulsub/pulsub/internal/base/listener"
+	"github.com/pulsub/pulsub/internal/base/weburl"
 	"github.com/pulsub/pulsub/internal/control/peer"
 )
 
@@ -63,10 +63,10 @@ func (o Options) scheme() string {
 func (o Options) ownSites(listening net.Addr) handlers.Sites {
 	sites := handlers.Sites{Loopback: isLoopback(listening)}
 	for _, host := range append([]string{o.Listen, o.AdvertiseURL}, o.AllowedHosts...) {
-		sites.Hosts = append(sites.Hosts, config.HostName(host))
+		sites.Hosts = append(sites.Hosts, weburl.HostName(host))
 	}
 	for _, origin := range o.AllowedOrigins {
-		sites.Origins = append(sites.Origins, config.Origin(origin))
+		sites.Origins = append(sites.Origins, weburl.Origin(origin))
 	}
 	return sites
 }

@@ -19,6 +19,7 @@ import (
 	"github.com/pulsub/pulsub/internal/app/config"
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/backend/lite"
+	"github.com/pulsub/pulsub/internal/backend/native"
 	"github.com/pulsub/pulsub/internal/base/certs"
 	"github.com/pulsub/pulsub/internal/broker/dispatch"
 	"github.com/pulsub/pulsub/internal/broker/owner"
@@ -218,7 +219,7 @@ func (s *Server) startWorkers(o Options, home clusters.Site, anywhere *relay.Rel
 	if home.Endpoint == "" {
 		region = lite.Region(home.Location)
 	}
-	reach, err := workers.NewReach(anywhere, config.Connection{
+	reach, err := workers.NewReach(anywhere, native.Config{
 		Project: home.Project, Location: region, Endpoint: home.Endpoint, CredentialsFile: home.CredentialsFile,
 	}, o.Connections, o.Webhooks)
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/app/embedded/google/faults"
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/internal/testkit/backendtest"
 )
 
@@ -71,7 +72,7 @@ func TestResourcesOfOthersAreUsedButNeverMadeOrDeleted(t *testing.T) {
 	t.Parallel()
 	r, ctx := newRig(t), t.Context()
 	require.ErrorIs(t, r.CreateTopic(ctx, "orders/0", time.Hour), backend.ErrNotFound)
-	_, err := r.createTopic(ctx, "orders", 1, backend.Forever)
+	_, err := r.createTopic(ctx, "orders", 1, policy.Forever)
 	require.NoError(t, err)
 	require.ErrorIs(t, r.CreateSubscription(ctx, "orders/0", "billing/0"), backend.ErrNotFound)
 	require.NoError(t, r.admins.Use(func(client *api.AdminClient) error {

@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/translate"
 )
 
@@ -34,7 +35,7 @@ func descriptionOf(topic *pb.Topic) backend.Description {
 	partitions, retention := topic.GetPartitionConfig(), topic.GetRetentionConfig()
 	project, _, _, _ := translate.SplitLiteTopic(topic.GetName())
 	d := backend.Description{
-		Partitions: int(partitions.GetCount()), Retention: backend.Forever, ProjectNumber: project,
+		Partitions: int(partitions.GetCount()), Retention: policy.Forever, ProjectNumber: project,
 		Capacity: backend.Capacity{
 			PublishMiBPerSec:   int(partitions.GetCapacity().GetPublishMibPerSec()),
 			SubscribeMiBPerSec: int(partitions.GetCapacity().GetSubscribeMibPerSec()),
@@ -45,7 +46,7 @@ func descriptionOf(topic *pb.Topic) backend.Description {
 		d.Capacity.PublishMiBPerSec, d.Capacity.SubscribeMiBPerSec = scale*publishMiBPerScale, scale*subscribeMiBPerScale
 	}
 	if retention.GetPeriod() != nil {
-		d.Retention = min(retention.GetPeriod().AsDuration(), backend.Forever)
+		d.Retention = min(retention.GetPeriod().AsDuration(), policy.Forever)
 	}
 	return d
 }
@@ -57,7 +58,7 @@ func (b *Backend) SetRetention(ctx context.Context, topic string, retention time
 }
 
 func period(retention time.Duration) *durationpb.Duration {
-	if retention >= backend.Forever {
+	if retention >= policy.Forever {
 		return nil
 	}
 	return durationpb.New(retention)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/backend/remote"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/translate"
 )
 
@@ -86,7 +87,7 @@ func (b labelling) CreateSubscription(ctx context.Context, topic, subscription s
 		Labels:                   b.labels,
 		AckDeadlineSeconds:       ackDeadlineSeconds,
 		EnableMessageOrdering:    true,
-		MessageRetentionDuration: durationpb.New(backend.MaxRetention),
+		MessageRetentionDuration: durationpb.New(policy.MaxRetention),
 		// An empty policy means never. With none, Google deletes a subscription after 31 idle days.
 		ExpirationPolicy: &pubsubpb.ExpirationPolicy{},
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/translate"
 )
 
@@ -32,7 +33,7 @@ func checkIdempotence(f *fixture) {
 	for range 2 {
 		f.must(f.CreateTopic(f.ctx, topic, retention))
 		f.must(f.CreateSubscription(f.ctx, topic, subscription))
-		f.must(f.SetRetention(f.ctx, topic, backend.MaxRetention))
+		f.must(f.SetRetention(f.ctx, topic, policy.MaxRetention))
 	}
 	f.read(topic, subscription).collect(sent, acking)
 	for range 2 {

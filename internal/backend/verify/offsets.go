@@ -8,6 +8,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 )
 
 const mayListTopicSubscriptions = "pubsublite.topics.listSubscriptions"
@@ -139,10 +140,10 @@ func checkGrowth(f *fixture) {
 
 func checkCapacity(f *fixture) {
 	topic := f.newTopic()
-	want := backend.Description{Partitions: 1, Capacity: backend.DefaultCapacity, Retention: backend.Forever}
+	want := backend.Description{Partitions: 1, Capacity: backend.DefaultCapacity, Retention: policy.Forever}
 	want.Capacity.PublishMiBPerSec = 5
 	f.must(f.Offsets().SetCapacity(f.ctx, topic, backend.Capacity{PublishMiBPerSec: 5}))
-	f.must(f.SetRetention(f.ctx, topic, backend.Forever))
+	f.must(f.SetRetention(f.ctx, topic, policy.Forever))
 	f.awaitDescription(topic, want)
 
 	want.Capacity.SubscribeMiBPerSec, want.Capacity.StorageGiB = 9, 31

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/control/auth"
+	"github.com/pulsub/pulsub/internal/base/keyfile"
 )
 
 // lookEvery is how often, at most, a handshake looks at the files.
@@ -61,11 +61,11 @@ func (p *Pair) reload() {
 }
 
 func (p *Pair) read() error {
-	certPEM, err := auth.ReadFile(p.certFile)
+	certPEM, err := keyfile.Read(p.certFile)
 	if err != nil {
 		return fmt.Errorf("tls-cert-file: %w", err)
 	}
-	keyPEM, err := auth.ReadFile(p.keyFile)
+	keyPEM, err := keyfile.Read(p.keyFile)
 	if err != nil {
 		return fmt.Errorf("tls-key-file: %w", err)
 	}
@@ -73,7 +73,7 @@ func (p *Pair) read() error {
 	if !isFirst && bytes.Equal(certPEM, p.certPEM) && bytes.Equal(keyPEM, p.keyPEM) {
 		return nil
 	}
-	pair, err := parse(auth.Trim(certPEM), auth.Trim(keyPEM))
+	pair, err := parse(keyfile.Trim(certPEM), keyfile.Trim(keyPEM))
 	if err != nil {
 		return fmt.Errorf("tls-cert-file and tls-key-file must hold a certificate and its unencrypted key, in PEM: %w", err)
 	}

@@ -7,7 +7,7 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/pulsub/pulsub/internal/control/auth"
+	"github.com/pulsub/pulsub/internal/base/keyfile"
 )
 
 // maxBundle holds a system's whole list of authorities several times over.
@@ -17,7 +17,7 @@ var errNoCertificate = errors.New("the file must hold a certificate in PEM, whic
 
 // Trusting is for a client that trusts the authorities in a file, beside the system's.
 func Trusting(file string) (*tls.Config, error) {
-	text, err := auth.ReadUpTo(file, maxBundle)
+	text, err := keyfile.ReadUpTo(file, maxBundle)
 	if err != nil {
 		return nil, err
 	}
@@ -25,7 +25,7 @@ func Trusting(file string) (*tls.Config, error) {
 	if err != nil {
 		roots = x509.NewCertPool()
 	}
-	if !roots.AppendCertsFromPEM(auth.Trim(text)) {
+	if !roots.AppendCertsFromPEM(keyfile.Trim(text)) {
 		return nil, errNoCertificate
 	}
 	return &tls.Config{RootCAs: roots}, nil
@@ -33,11 +33,11 @@ func Trusting(file string) (*tls.Config, error) {
 
 // Expecting is for a client that wants the server with the certificate in a file, at whatever address.
 func Expecting(file string) (*tls.Config, error) {
-	text, err := auth.ReadFile(file)
+	text, err := keyfile.Read(file)
 	if err != nil {
 		return nil, err
 	}
-	block, rest := pem.Decode(auth.Trim(text))
+	block, rest := pem.Decode(keyfile.Trim(text))
 	for block != nil && block.Type != "CERTIFICATE" {
 		block, rest = pem.Decode(rest)
 	}

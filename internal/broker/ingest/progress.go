@@ -7,7 +7,7 @@ import (
 
 	"github.com/googleapis/gax-go/v2"
 
-	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -43,7 +43,7 @@ func (p *Pump) nextProgress(ctx context.Context, progress store.IngestProgress, 
 	progress.StoredUntil = p.activity.storedUntil(progress.StoredUntil, now, p.Patience)
 	wanted := Retention
 	if now.Sub(cmp.Or(progress.StoredUntil, started)) > farBehind {
-		wanted = backend.MaxRetention
+		wanted = policy.MaxRetention
 	} else if progress.StoredUntil.IsZero() {
 		wanted = max(wanted, progress.Retention) // An earlier owner may have waited for long.
 	}

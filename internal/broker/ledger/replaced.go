@@ -4,14 +4,14 @@ import (
 	"context"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 )
 
 // RestateRetention tells the backend the log's period again, since a topic that was made by hand has another, or none.
 func (l *Log) RestateRetention(ctx context.Context) error {
-	period, longest := l.Period(), backend.MaxRetention
+	period, longest := l.Period(), policy.MaxRetention
 	if l.index != nil {
-		if longest = backend.Forever; l.index.Adopted {
+		if longest = policy.Forever; l.index.Adopted {
 			return nil
 		}
 	}

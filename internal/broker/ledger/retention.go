@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -48,10 +48,10 @@ func (l *Log) Retain(ctx context.Context, now time.Time, period time.Duration) e
 		return nil
 	}
 	// After a restore the backend may have been set to keep more than the ledger knows, for messages that it lacks.
-	if awaits, err := l.env.Store.AwaitsRecovery(ctx, l.id); err != nil || (awaits && current == backend.MaxRetention) {
+	if awaits, err := l.env.Store.AwaitsRecovery(ctx, l.id); err != nil || (awaits && current == policy.MaxRetention) {
 		return err
 	} else if awaits {
-		period = backend.MaxRetention
+		period = policy.MaxRetention
 	}
 	record := func(r *store.Retention) { r.Period, r.Since = period, retainedSince(*r, now) }
 	// Whichever step fails, the ledger must not promise more than the backend keeps.
@@ -76,7 +76,7 @@ func RetainAll(ctx context.Context, logs []*Log, period time.Duration) error {
 		return err
 	}
 	if awaits && !logs[0].env.Numbered.Adopted {
-		period = backend.Forever // As in Retain. An adopted topic's would never be lowered again.
+		period = policy.Forever // As in Retain. An adopted topic's would never be lowered again.
 	}
 	err = logs[0].env.Backend.SetRetention(ctx, logs[0].Resource, period)
 	for _, l := range logs {

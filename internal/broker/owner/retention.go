@@ -6,7 +6,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/broker/dispatch"
 	"github.com/pulsub/pulsub/internal/broker/ledger"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
@@ -131,7 +130,7 @@ func (t *Topic) applyRetention(ctx context.Context, now time.Time) error {
 
 // expireAtLimit gives up what Google drops before the next visit.
 func (t *Topic) expireAtLimit(ctx context.Context, now time.Time, v *view, p *partition) error {
-	kept, err := p.log.FirstSince(ctx, now.Add(t.owner.housekeepingInterval()-backend.MaxRetention))
+	kept, err := p.log.FirstSince(ctx, now.Add(t.owner.housekeepingInterval()-policy.MaxRetention))
 	if err != nil {
 		return err
 	}

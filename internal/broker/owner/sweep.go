@@ -5,12 +5,12 @@ import (
 	"errors"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/broker/ledger"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 )
 
 // forgetAfter is past the life of any message at Pub/Sub.
-const forgetAfter = backend.MaxRetention + day
+const forgetAfter = policy.MaxRetention + day
 
 // sweep deletes the rows that go by their age, whether or not their topic has an owner.
 func (o *Owner) sweep(ctx context.Context, now time.Time) error {

@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/pulsub/pulsub/internal/app/config"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -15,14 +14,14 @@ var ErrNoToken = pulsar.Refuse(pulsar.Unauthorized, "Authentication required")
 // Authority is a replica's authentication and authorisation. It is safe for concurrent use.
 type Authority struct {
 	Rights
-	settings config.Auth
+	settings Settings
 	// verifier is nil without authentication.
 	verifier *verifier
 	watcher  watcher
 }
 
 // Start reads the keys that the settings name. With none, everyone may do everything.
-func Start(ctx context.Context, settings config.Auth, rights Rights, logger *slog.Logger) (a *Authority, err error) {
+func Start(ctx context.Context, settings Settings, rights Rights, logger *slog.Logger) (a *Authority, err error) {
 	a = &Authority{Rights: rights, settings: settings}
 	if settings.IsOn() {
 		if a.verifier, err = newVerifier(ctx, settings, logger); err != nil {

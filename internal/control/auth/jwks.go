@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sync/singleflight"
 	"golang.org/x/time/rate"
 
+	"github.com/pulsub/pulsub/internal/base/keyfile"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -143,7 +144,7 @@ func (j *jwks) fetch(ctx context.Context) ([]byte, error) {
 func parseJWKS(document []byte) (keys []jose.JSONWebKey, err error) {
 	var set struct{ Keys []json.RawMessage }
 	switch {
-	case json.Unmarshal(Trim(document), &set) != nil || set.Keys == nil:
+	case json.Unmarshal(keyfile.Trim(document), &set) != nil || set.Keys == nil:
 		return nil, errors.New(`the answer is not a key set, {"keys":[…]}: give the provider's jwks_uri`)
 	case len(set.Keys) > maxJWKSKeys:
 		return nil, fmt.Errorf("the set has more than the limit of %d keys", maxJWKSKeys)

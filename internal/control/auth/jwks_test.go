@@ -15,8 +15,6 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"github.com/golang-jwt/jwt/v5"
 	"github.com/stretchr/testify/require"
-
-	"github.com/pulsub/pulsub/internal/app/config"
 )
 
 // provider publishes a key set, and is down while it has none.
@@ -57,7 +55,7 @@ func TestPublishedKeysAreFollowed(t *testing.T) {
 	p := newProvider(t)
 	oldKey, oldToken := newKey("old")
 	p.publish(map[string]string{"kty": "unknown"}, jose.JSONWebKey{Key: secret}, oldKey)
-	v := verifierOf(t, config.Auth{JWKSURL: p.url})
+	v := verifierOf(t, Settings{JWKSURL: p.url})
 	requireRole(t, v, oldToken, "app")
 	requireRefused(t, v, must(Sign(secret, Claims{Role: "app"})), "no key")
 
@@ -77,7 +75,7 @@ func TestUnknownKeyIDsCauseFewFetches(t *testing.T) {
 	p := newProvider(t)
 	key, _ := newKey("known")
 	p.publish(key)
-	v := verifierOf(t, config.Auth{JWKSURL: p.url})
+	v := verifierOf(t, Settings{JWKSURL: p.url})
 	for i := range 50 {
 		_, token := newKey(strconv.Itoa(i))
 		requireRefused(t, v, token, "no key")
@@ -87,7 +85,7 @@ func TestUnknownKeyIDsCauseFewFetches(t *testing.T) {
 
 func TestAProviderThatIsDownAtTheStartIsAnOutage(t *testing.T) {
 	p := newProvider(t)
-	v := verifierOf(t, config.Auth{JWKSURL: p.url})
+	v := verifierOf(t, Settings{JWKSURL: p.url})
 	key, token := newKey("key")
 	_, err := v.verify(t.Context(), token)
 	require.ErrorIs(t, err, errNoKeySet)

@@ -10,45 +10,20 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"strings"
+
+	"github.com/pulsub/pulsub/internal/base/keyfile"
 )
 
 const (
 	// MinSecretBytes is what HS256 needs, by RFC 7518. Pulsar refuses less too.
 	MinSecretBytes = 32
 	minRSABits     = 2048
-	maxKeyFile     = 64 << 10
 )
-
-// ReadFile reads a key or a token. It takes Pulsar's file:// form of a path too.
-func ReadFile(path string) ([]byte, error) { return ReadUpTo(path, maxKeyFile) }
-
-// ReadUpTo is ReadFile with another limit on the size.
-func ReadUpTo(path string, limit int) ([]byte, error) {
-	if strings.HasPrefix(path, "data:") {
-		return nil, errors.New("this must be a file's name: put the data: text in a file, where other users cannot see it")
-	}
-	file, err := os.Open(strings.TrimPrefix(strings.TrimPrefix(path, "file://"), "file:"))
-	if err != nil {
-		// Without the name, which may be the secret itself, given by mistake.
-		return nil, fmt.Errorf("the file cannot be opened: %w", errors.Unwrap(err))
-	}
-	defer func() { _ = file.Close() }()
-	content, err := io.ReadAll(io.LimitReader(file, int64(limit)+1))
-	if len(content) > limit {
-		return nil, fmt.Errorf("the file is larger than the limit of %d bytes", limit)
-	}
-	return content, err
-}
-
-// Trim drops what an editor or a shell adds around a line of text.
-func Trim(text []byte) []byte { return bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))) }
 
 // fromBase64 is nil unless the text is base64, bare or as Pulsar's data: URL.
 func fromBase64(text []byte) []byte {
-	encoded := string(Trim(text))
+	encoded := string(keyfile.Trim(text))
 	if _, data, found := strings.Cut(encoded, ";base64,"); found && strings.HasPrefix(encoded, "data:") {
 		encoded = data
 	}
@@ -66,7 +41,7 @@ func ParseSecret(content []byte) (keys [][]byte, err error) {
 	if _, err := ParsePublicKeys(content); err == nil || bytes.Contains(content, []byte("-----BEGIN ")) {
 		return nil, errors.New("this is one of a pair of keys, not a secret: anyone who has a public key could sign with it")
 	}
-	for _, key := range [][]byte{fromBase64(content), content, Trim(content)} {
+	for _, key := range [][]byte{fromBase64(content), content, keyfile.Trim(content)} {
 		isRepeat := len(keys) > 0 && bytes.Equal(key, keys[len(keys)-1])
 		if len(key) >= MinSecretBytes && !isRepeat {
 			keys = append(keys, key)
@@ -80,7 +55,7 @@ func ParseSecret(content []byte) (keys [][]byte, err error) {
 
 // derIn gives the keys that a file may hold: its PEM blocks, its base64 decoded, or else itself.
 func derIn(content []byte) (all [][]byte) {
-	for block, rest := pem.Decode(Trim(content)); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode(keyfile.Trim(content)); block != nil; block, rest = pem.Decode(rest) {
 		if block.Type != "EC PARAMETERS" { // OpenSSL writes them before the key.
 			all = append(all, block.Bytes)
 		}

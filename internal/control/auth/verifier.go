@@ -11,7 +11,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
-	"github.com/pulsub/pulsub/internal/app/config"
+	"github.com/pulsub/pulsub/internal/base/keyfile"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
 )
@@ -40,7 +40,7 @@ type bearer struct {
 
 // verifier checks tokens, and remembers the valid ones by their hash.
 type verifier struct {
-	settings        config.Auth
+	settings        Settings
 	parser          *jwt.Parser
 	secrets, public []jwt.VerificationKey
 	// published is nil without a JWKS URL.
@@ -50,7 +50,7 @@ type verifier struct {
 	verified map[[sha256.Size]byte]bearer
 }
 
-func newVerifier(ctx context.Context, settings config.Auth, logger *slog.Logger) (v *verifier, err error) {
+func newVerifier(ctx context.Context, settings Settings, logger *slog.Logger) (v *verifier, err error) {
 	var options []jwt.ParserOption
 	if settings.Audience != "" {
 		options = append(options, jwt.WithAudience(settings.Audience))
@@ -75,7 +75,7 @@ func readKeys[K any](path string, parse func([]byte) ([]K, error)) (keys []jwt.V
 	if path == "" {
 		return nil, nil
 	}
-	content, err := ReadFile(path)
+	content, err := keyfile.Read(path)
 	if err != nil {
 		return nil, err
 	}

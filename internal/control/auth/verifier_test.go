@@ -22,7 +22,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/app/config"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -42,9 +41,9 @@ func fileOf(t testing.TB, content []byte) string {
 	return path
 }
 
-func verifierOf(t testing.TB, settings config.Auth) *verifier {
+func verifierOf(t testing.TB, settings Settings) *verifier {
 	if settings.RoleClaim == "" {
-		settings.RoleClaim = config.DefaultRoleClaim
+		settings.RoleClaim = DefaultRoleClaim
 	}
 	v, err := newVerifier(t.Context(), settings, slog.New(slog.NewTextHandler(t.Output(), nil)))
 	require.NoError(t, err)
@@ -79,7 +78,7 @@ func TestASecretIsReadAsPeopleSaveIt(t *testing.T) {
 		"wrapped": encoded[:20] + "\n" + encoded[20:], "for URLs": base64.RawURLEncoding.EncodeToString(secret), "from broker.conf": "data:;base64," + encoded,
 	} {
 		t.Run(name, func(t *testing.T) {
-			v := verifierOf(t, config.Auth{SecretFile: "file://" + fileOf(t, []byte(content))})
+			v := verifierOf(t, Settings{SecretFile: "file://" + fileOf(t, []byte(content))})
 			requireRole(t, v, must(Sign(secret, Claims{Role: "app"})), "app")
 			// Pulsar signs with a file's bytes, whatever they are.
 			requireRole(t, v, must(Sign([]byte(content), Claims{Role: "app"})), "app")
@@ -90,7 +89,7 @@ func TestASecretIsReadAsPeopleSaveIt(t *testing.T) {
 func TestKeysThatWouldBeUnsafeAreRefused(t *testing.T) {
 	pair := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	public := must(x509.MarshalPKIXPublicKey(pair.Public()))
-	for why, settings := range map[string]config.Auth{
+	for why, settings := range map[string]Settings{
 		"at least 32 bytes":       {SecretFile: fileOf(t, []byte("hunter2\n"))},
 		"not a secret":            {SecretFile: fileOf(t, public)},
 		"this is the private key": {PublicKeyFile: fileOf(t, must(x509.MarshalPKCS8PrivateKey(pair)))},
@@ -112,24 +111,24 @@ func TestPublicKeysCheckTheirOwnTokensAndNoSwappedOnes(t *testing.T) {
 	for _, public := range []any{rsaKey.Public(), ecKey.Public(), edKey.Public()} {
 		bundle = append(bundle, pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: must(x509.MarshalPKIXPublicKey(public))})...)
 	}
-	fromPEM := verifierOf(t, config.Auth{PublicKeyFile: fileOf(t, []byte("\ufeff"+strings.ReplaceAll(string(bundle), "\n", "\r\n")))})
+	fromPEM := verifierOf(t, Settings{PublicKeyFile: fileOf(t, []byte("\ufeff"+strings.ReplaceAll(string(bundle), "\n", "\r\n")))})
 	for _, private := range []any{rsaKey, ecKey, edKey} {
 		parsed := must(ParsePrivateKey(must(x509.MarshalPKCS8PrivateKey(private))))
 		requireRole(t, fromPEM, must(Sign(parsed, Claims{Role: "app"})), "app")
 	}
 
 	der := must(x509.MarshalPKIXPublicKey(rsaKey.Public()))
-	fromDER := verifierOf(t, config.Auth{PublicKeyFile: fileOf(t, der)})
+	fromDER := verifierOf(t, Settings{PublicKeyFile: fileOf(t, der)})
 	requireRole(t, fromDER, must(Sign(rsaKey, Claims{Role: "app"})), "app")
 	requireRefused(t, fromDER, must(Sign(ecKey, Claims{Role: "app"})), "signature")
 	requireRefused(t, fromDER, must(Sign(der, Claims{Role: "app"})), "no key for its algorithm")
-	both := verifierOf(t, config.Auth{PublicKeyFile: fileOf(t, der), SecretFile: fileOf(t, secret)})
+	both := verifierOf(t, Settings{PublicKeyFile: fileOf(t, der), SecretFile: fileOf(t, secret)})
 	requireRefused(t, both, must(Sign(der, Claims{Role: "app"})), "signature")
-	requireRefused(t, verifierOf(t, config.Auth{SecretFile: fileOf(t, secret)}), must(Sign(rsaKey, Claims{Role: "app"})), "no key for its algorithm")
+	requireRefused(t, verifierOf(t, Settings{SecretFile: fileOf(t, secret)}), must(Sign(rsaKey, Claims{Role: "app"})), "no key for its algorithm")
 }
 
 func TestBadTokensAreRefused(t *testing.T) {
-	v := verifierOf(t, config.Auth{SecretFile: fileOf(t, secret)})
+	v := verifierOf(t, Settings{SecretFile: fileOf(t, secret)})
 	hmac := func(claims jwt.MapClaims) string { return signed(jwt.SigningMethodHS256, secret, claims) }
 	own, other := strings.Split(hmac(jwt.MapClaims{"sub": "app"}), "."), strings.Split(hmac(jwt.MapClaims{"sub": "root"}), ".")
 	for token, why := range map[string]string{
@@ -150,7 +149,7 @@ func TestBadTokensAreRefused(t *testing.T) {
 }
 
 func TestTheAudienceIssuerAndRoleClaimCount(t *testing.T) {
-	v := verifierOf(t, config.Auth{SecretFile: fileOf(t, secret), Audience: "bus", Issuer: "idp", RoleClaim: "groups"})
+	v := verifierOf(t, Settings{SecretFile: fileOf(t, secret), Audience: "bus", Issuer: "idp", RoleClaim: "groups"})
 	requireRole(t, v, must(Sign(secret, Claims{Role: "app", RoleClaim: "groups", Audience: "bus", Issuer: "idp"})), "app")
 	requireRole(t, v, signed(jwt.SigningMethodHS512, secret, jwt.MapClaims{"groups": []string{"first", "root"}, "aud": []string{"web", "bus"}, "iss": "idp"}), "first")
 	requireRefused(t, v, must(Sign(secret, Claims{Role: "app", RoleClaim: "groups", Audience: "web", Issuer: "idp"})), "audience")
@@ -160,7 +159,7 @@ func TestTheAudienceIssuerAndRoleClaimCount(t *testing.T) {
 
 func TestARememberedTokenStillExpires(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		v := verifierOf(t, config.Auth{SecretFile: fileOf(t, secret)})
+		v := verifierOf(t, Settings{SecretFile: fileOf(t, secret)})
 		token := must(Sign(secret, Claims{Role: "app", Expires: time.Now().Add(time.Hour)}))
 		requireRole(t, v, token, "app")
 		time.Sleep(time.Hour)
@@ -169,7 +168,7 @@ func TestARememberedTokenStillExpires(t *testing.T) {
 }
 
 func TestOnlySoManyTokensAreRemembered(t *testing.T) {
-	v := verifierOf(t, config.Auth{SecretFile: fileOf(t, secret)})
+	v := verifierOf(t, Settings{SecretFile: fileOf(t, secret)})
 	for i := range maxVerified + 100 {
 		requireRole(t, v, must(Sign(secret, Claims{Role: strconv.Itoa(i)})), strconv.Itoa(i))
 	}
@@ -177,7 +176,7 @@ func TestOnlySoManyTokensAreRemembered(t *testing.T) {
 }
 
 func BenchmarkARememberedToken(b *testing.B) {
-	v, token := verifierOf(b, config.Auth{SecretFile: fileOf(b, secret)}), must(Sign(secret, Claims{Role: "app"}))
+	v, token := verifierOf(b, Settings{SecretFile: fileOf(b, secret)}), must(Sign(secret, Claims{Role: "app"}))
 	b.ReportAllocs()
 	for b.Loop() {
 		must(v.verify(b.Context(), token))
@@ -185,7 +184,7 @@ func BenchmarkARememberedToken(b *testing.B) {
 }
 
 func TestAServerWithNoAudienceRefusesTokensForOtherApplications(t *testing.T) {
-	v := verifierOf(t, config.Auth{SecretFile: fileOf(t, secret)})
+	v := verifierOf(t, Settings{SecretFile: fileOf(t, secret)})
 	requireRole(t, v, must(Sign(secret, Claims{Role: "app"})), "app")
 	for _, audience := range []any{"web", []string{"web", "shop"}, []int{1}} {
 		requireRefused(t, v, signed(jwt.SigningMethodHS256, secret, jwt.MapClaims{"sub": "app", "aud": audience}), "set --auth-audience")

@@ -9,6 +9,7 @@ import (
 	"github.com/pulsub/pulsub/internal/broker/ingest"
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/clusters"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/internal/workers"
 	"github.com/pulsub/pulsub/store"
 )
@@ -58,7 +59,7 @@ func criticalIf(grave bool) Severity {
 // UntilExpiry is how long Pub/Sub still keeps a message that was published at that time, in epoch milliseconds.
 // Lite drops messages by its topics' own settings, so there it does not apply.
 func UntilExpiry(placement store.Placement, published int64, now time.Time) (left time.Duration, applies bool) {
-	return time.UnixMilli(published).Add(backend.MaxRetention).Sub(now), published != 0 && !placement.IsLite()
+	return time.UnixMilli(published).Add(policy.MaxRetention).Sub(now), published != 0 && !placement.IsLite()
 }
 
 // PublishLimit is what one partition takes in a second, in bytes. A topic that is ordered per key has none.
@@ -73,7 +74,7 @@ func topicWarnings(all []*Topic, now time.Time) (warnings []Warning) {
 			warnings = append(warnings, Warning{
 				Kind: "backlogNearExpiry", Severity: criticalIf(left < 2*day), Topic: t.Name, Subscription: t.Lagging,
 				Message: fmt.Sprintf("The oldest unacknowledged message is %d days old, and Google drops it at 31. Consume or clear the backlog.",
-					(backend.MaxRetention-left)/day),
+					(policy.MaxRetention-left)/day),
 			})
 		}
 		if limit, applies := PublishLimit(t.Meta); applies && t.PeakIn >= nearLimit*limit {
@@ -122,7 +123,7 @@ func ingestWarnings(t *Topic, now time.Time) (warnings []Warning) {
 	}
 	if lag, _ := t.IngestLag(now); lag > ingestBehind {
 		warnings = append(warnings, Warning{
-			Kind: "ingestBehind", Severity: criticalIf(backend.MaxRetention-lag < expiryNotice), Topic: t.Name,
+			Kind: "ingestBehind", Severity: criticalIf(policy.MaxRetention-lag < expiryNotice), Topic: t.Name,
 			Message: fmt.Sprintf("The ingest is %s behind, and Google drops what waits at 31 days. The log of the topic's owner says what holds it up.", lag.Round(time.Minute)),
 		})
 	}

@@ -5,8 +5,6 @@ import (
 	"maps"
 	"strconv"
 	"time"
-
-	"github.com/pulsub/pulsub/internal/backend"
 )
 
 // MaxUnacked is how many messages a consumer may hold, whatever its policy says.
@@ -35,7 +33,7 @@ func (s Settings) Shown(bounds Bounds) Settings {
 }
 
 func (b Bounds) window() retention {
-	if b.Window >= backend.Forever {
+	if b.Window >= Forever {
 		return retention{Minutes: -1, Megabytes: -1}
 	}
 	return retention{Minutes: small(b.Window / time.Minute), Megabytes: -1} //nolint:gosec // A century's minutes fit.
@@ -55,7 +53,7 @@ func boundedRetention(value json.RawMessage, bounds Bounds) json.RawMessage {
 		r = bounds.window()
 	}
 	if bounds.Keeping == OnPubSub && r.tooLong() {
-		r.Minutes = small(backend.MaxRetention / time.Minute)
+		r.Minutes = small(MaxRetention / time.Minute)
 	}
 	return r.encode()
 }

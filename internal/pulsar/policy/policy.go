@@ -7,7 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -109,7 +108,7 @@ func (p *Policy) nearest(namespace, topic Settings, scope Scope) (json.RawMessag
 
 // Resolve adds up a namespace's and a topic's settings, for a topic on Pub/Sub. Either may be nil.
 func Resolve(namespace, topic Settings) *Effective {
-	return ResolveWithin(backend.MaxRetention, namespace, topic)
+	return ResolveWithin(MaxRetention, namespace, topic)
 }
 
 // ResolveWithin is Resolve for a backend that keeps a message for longest.

@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
 )
 
@@ -98,7 +97,7 @@ func TestRetentionNeverActsBeyondTheBackendsLimit(t *testing.T) {
 		require.Positive(t, kept.Bytes)
 		if minutes < 0 || minutes > 31*24*60 {
 			require.ErrorContains(t, err, "--clamp-retention")
-			require.Equal(t, backend.MaxRetention, kept.Time)
+			require.Equal(t, policy.MaxRetention, kept.Time)
 		} else {
 			require.NoError(t, err)
 			require.Equal(t, time.Duration(minutes)*time.Minute, kept.Time)

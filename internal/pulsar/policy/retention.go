@@ -6,8 +6,14 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+const (
+	// MaxRetention is the longest that Pub/Sub keeps a message, acknowledged or not.
+	MaxRetention = 31 * 24 * time.Hour
+	// Forever is the retention without a time limit, which only Lite takes.
+	Forever = 100 * 365 * 24 * time.Hour
 )
 
 const (
@@ -48,7 +54,7 @@ func (c Change) storedValue() json.RawMessage {
 }
 
 func (r retention) tooLong() bool {
-	return r.Minutes < 0 || times(int64(r.Minutes), time.Minute) > backend.MaxRetention
+	return r.Minutes < 0 || times(int64(r.Minutes), time.Minute) > MaxRetention
 }
 
 func parseRetention(in *input) (any, error) {
@@ -70,7 +76,7 @@ func parseRetention(in *input) (any, error) {
 		in.warn("The retention time acts as 31 days for those of the namespace's topics that are on Pub/Sub")
 	case !in.ClampRetention:
 		return nil, pulsar.Refuse(pulsar.Precondition, "Pub/Sub keeps no message beyond 31 days: give a retention time of at most %.0f minutes, "+
-			"or start pulsub with --clamp-retention to accept a longer one as 31 days", backend.MaxRetention.Minutes())
+			"or start pulsub with --clamp-retention to accept a longer one as 31 days", MaxRetention.Minutes())
 	default:
 		in.warn("The retention time acts as 31 days, which is the most that Pub/Sub keeps")
 	}
@@ -86,7 +92,7 @@ func statesBothLimits(body []byte) bool {
 func (e *Effective) setRetention(r storedRetention) {
 	e.Retention = Retention{Time: times(int64(r.Minutes), time.Minute), Bytes: times(int64(r.Megabytes), megabyte), Off: r.Off}
 	if r.Minutes < 0 {
-		e.Retention.Time = backend.Forever
+		e.Retention.Time = Forever
 	}
 }
 

@@ -3,8 +3,6 @@ package policy
 import (
 	"encoding/json"
 	"time"
-
-	"github.com/pulsub/pulsub/internal/backend"
 )
 
 // Sparing gives a topic on Pub/Sub the settings that switch off whichever of its namespace's policies would drop
@@ -20,7 +18,7 @@ func Sparing(namespace Settings, retained time.Duration) Settings {
 		}
 	}
 	if kept := inherited.Retention; kept.Bytes > 0 || (kept.ReadableFor() > 0 && kept.ReadableFor() < retained) {
-		minutes := min(max(kept.Time, retained), backend.MaxRetention).Minutes()
+		minutes := min(max(kept.Time, retained), MaxRetention).Minutes()
 		own[retentionName] = retention{Minutes: small(minutes), Megabytes: -1}.encode()
 	}
 	if p := Named("inactiveTopicPolicies"); inherited.Inactive.After > 0 {

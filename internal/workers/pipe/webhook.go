@@ -21,7 +21,7 @@ const (
 	maxReplyBytes = 64 << 10
 )
 
-// Webhook is a target from the server's configuration. It has the fields of config.Webhook.
+// Webhook is a target from the server's configuration.
 //
 // Each message is one POST, one at a time and in order. The body is the message's JSON, as in a batch:
 // see Message.MarshalJSON. Any 2xx status takes the message. Every other reply is a failure, a redirect too.

@@ -1,0 +1,9 @@
+// Package base is plumbing that knows nothing of messaging.
+//
+//   - batch shares one call among concurrent callers, and keylock locks by key.
+//   - listener limits connections, and certs loads TLS certificates.
+//   - keyfile and weburl read what operators give: files of keys, and web addresses.
+//   - version names the release.
+//
+// It imports no other group.
+package base

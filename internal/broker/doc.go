@@ -1,0 +1,12 @@
+// Package broker runs a topic at the one replica that owns it. This is where messages are stored and acknowledged.
+//
+//   - owner loads topics, routes a publish to a partition, and applies policies and cursor commands.
+//   - ledger stores a partition's messages at Google and gives them their positions.
+//   - journal commits the writes of all topics to Postgres together, fenced by their leases.
+//   - dispatch delivers a subscription's messages, and cursor records which are acknowledged.
+//   - rangeread and readback read without a subscription: by offset, and all that Google retains.
+//   - direct and ingest serve Google's own subscribers and publishers.
+//   - pace keeps to publish and dispatch rates.
+//
+// It may import control and all below it. It checks no rights, and calls no other replica.
+package broker

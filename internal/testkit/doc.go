@@ -1,0 +1,7 @@
+// Package testkit is what tests and benchmarks share. No product code imports it.
+//
+//   - pgtest gives a test a real Postgres, pulsubtest a server in its process, and proctest the real binary.
+//   - scenario replays conversations that were recorded with a real broker, and sockettest is a WebSocket client.
+//   - faulttest injects faults under load, and checks what was delivered.
+//   - backendtest, emulatortest and certstest run the backend suite, start Google's emulator and make certificates.
+package testkit
