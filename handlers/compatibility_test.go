@@ -15,7 +15,7 @@ import (
 
 func TestTheCompatibilityPageListsEveryRoute(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile("../docs/compatibility.md")
+	page, err := os.ReadFile("../docs/reference/compatibility.md")
 	require.NoError(t, err)
 	families := [][]string{
 		{"A", "/admin/v2", "TENANTS", "A/tenants", "NAME", "{tenant}/{namespace}", "TOPICS", "topics"},

@@ -191,7 +191,7 @@ const (
 	allConsumers       = durableConsumers + " nondurable reader"
 )
 
-// policyQuestions is the table of docs/policies.md. Each question is put to the producing or the consuming clients, or
+// policyQuestions is the table of docs/reference/policies.md. Each question is put to the producing or the consuming clients, or
 // to both, and yes names those for which the answer is yes.
 var policyQuestions = []struct {
 	name                 string

@@ -110,7 +110,7 @@ func (p *producerRequest[M]) readField(decoder *json.Decoder, key json.Token) er
 // warnOfUnknownKeys keeps a misspelt key from going unnoticed.
 func (p *producerRequest[M]) warnOfUnknownKeys(r *request) {
 	if p.hasUnknownKeys {
-		r.warn("Keys that the REST producer does not have were ignored: see docs/messages.md")
+		r.warn("Keys that the REST producer does not have were ignored: see docs/use/rest.md")
 	}
 }
 

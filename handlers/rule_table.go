@@ -5,7 +5,7 @@ import (
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
 )
 
-// ruleTable says who may call each route. It names them as docs/compatibility.md does, for both families at once:
+// ruleTable says who may call each route. It names them as docs/reference/compatibility.md does, for both families at once:
 // A is the admin prefix, N a namespace, T a topic and SUB a subscription. A route that is left out is refused to
 // all but superusers, and fails a test.
 func ruleTable() ruleSet {

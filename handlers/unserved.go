@@ -48,7 +48,7 @@ type unservedRoute struct {
 func unservedReason(r *request) error {
 	for _, route := range unserved {
 		if route.pattern.MatchString(r.gin.Request.URL.EscapedPath()) {
-			return pulsar.Refuse(pulsar.Unsupported, "%s; see docs/compatibility.md", route.reason)
+			return pulsar.Refuse(pulsar.Unsupported, "%s; see docs/reference/compatibility.md", route.reason)
 		}
 	}
 	return nil
@@ -58,7 +58,7 @@ func noRoute(r *request) error {
 	if err := unservedReason(r); err != nil {
 		return err
 	}
-	return pulsar.Refuse(pulsar.NotFound, "No such route: docs/compatibility.md lists them. A v1 name goes under /admin, a v2 name under /admin/v2")
+	return pulsar.Refuse(pulsar.NotFound, "No such route: docs/reference/compatibility.md lists them. A v1 name goes under /admin, a v2 name under /admin/v2")
 }
 
 func noMethod(r *request) error {

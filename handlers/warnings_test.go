@@ -164,7 +164,7 @@ func requireShippedNamesAreServed(t *testing.T, got scraped) {
 			require.True(t, known[label], "the label %s in %s", label, query)
 		}
 	}
-	manual, err := os.ReadFile("../docs/monitoring.md")
+	manual, err := os.ReadFile("../docs/operate/monitoring.md")
 	require.NoError(t, err)
 	for family := range got {
 		if strings.HasPrefix(family, "pulsub_") {

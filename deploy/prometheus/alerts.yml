@@ -1,4 +1,4 @@
-# Alerts for one pulsub installation whose replicas are scraped by the job "pulsub". See docs/monitoring.md.
+# Alerts for one pulsub installation whose replicas are scraped by the job "pulsub". See docs/operate/monitoring.md.
 groups:
   - name: pulsub-servers
     rules:

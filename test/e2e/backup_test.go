@@ -23,7 +23,7 @@ func backupShell(t *testing.T, variables ...string) func(containing string) stri
 	require.NoError(t, os.Symlink(proctest.Binary(t), filepath.Join(dir, "pulsub")))
 	return func(containing string) string {
 		t.Helper()
-		shell := exec.CommandContext(t.Context(), "bash", "-eu", "-c", shellBlock(t, "docs/backup.md", containing))
+		shell := exec.CommandContext(t.Context(), "bash", "-eu", "-c", shellBlock(t, "docs/operate/backup.md", containing))
 		shell.Dir, shell.Env = dir, proctest.Environ(append(variables, "PATH="+dir+":"+os.Getenv("PATH"))...)
 		output, err := shell.CombinedOutput()
 		require.NoError(t, err, "%s", output)

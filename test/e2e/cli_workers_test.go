@@ -46,7 +46,7 @@ func TestCLIAppliesNothingOfAFileWithABadSpec(t *testing.T) {
 
 func TestCLIManualsCommandsRun(t *testing.T) {
 	s := newUserShell(t)
-	page, err := os.ReadFile("../../docs/cli.md")
+	page, err := os.ReadFile("../../docs/use/cli.md")
 	require.NoError(t, err)
 	var script strings.Builder
 	for _, block := range regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllSubmatch(page, -1) {

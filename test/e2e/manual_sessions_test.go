@@ -62,10 +62,10 @@ func TestTheSecurityPageRuns(t *testing.T) {
 	require.NoError(t, err)
 	certFile, keyFile := authority.Issue("localhost", time.Hour)
 	overTLS := strings.NewReplacer("--listen :8443", "--listen "+tlsAddress, "pulsub.example.com:8443", "localhost:"+port).
-		Replace(shellBlock(t, "docs/security.md", "--tls-cert-file"))
+		Replace(shellBlock(t, "docs/operate/security.md", "--tls-cert-file"))
 	serve, produce, _ := strings.Cut(overTLS, "\n")
 
-	output := runSession(t, onAddress(address, shellBlock(t, "docs/security.md", "create-secret"))+`
+	output := runSession(t, onAddress(address, shellBlock(t, "docs/operate/security.md", "create-secret"))+`
 		kill $!; wait $!
 		cp "$CERT" "$KEY" "$CA" .
 		`+serve+` &
@@ -82,7 +82,7 @@ func TestTheOperationsPageStartsReplicasThatShareTheirTopics(t *testing.T) {
 	t.Parallel()
 	first, second := proctest.FreeAddress(t), proctest.FreeAddress(t)
 	start := strings.NewReplacer("127.0.0.1:8081", first, "127.0.0.1:8082", second, "pulsub local", "pulsub local --local-listen "+proctest.FreeAddress(t)).
-		Replace(shellBlock(t, "docs/operations.md", "pulsub local"))
+		Replace(shellBlock(t, "docs/operate/replicas.md", "pulsub local"))
 
 	output := runSession(t, start+`
 		for url in $FIRST $SECOND; do until pulsub ready --url $url 2> /dev/null; do sleep 0.1; done; done
@@ -96,7 +96,7 @@ func TestTheOperationsPageStartsReplicasThatShareTheirTopics(t *testing.T) {
 func TestThePageOnGooglesClientsRuns(t *testing.T) {
 	t.Parallel()
 	address := proctest.FreeAddress(t)
-	session := strings.ReplaceAll(shellBlock(t, "docs/google-clients.md", "curl"), "127.0.0.1:8085", proctest.FreeAddress(t))
+	session := strings.ReplaceAll(shellBlock(t, "docs/use/google-clients.md", "curl"), "127.0.0.1:8085", proctest.FreeAddress(t))
 
 	output := runSession(t, onAddress(address, session), "PULSUB_LISTEN="+address, "PULSUB_DATABASE_URL="+pgtest.URL(t))
 
@@ -118,8 +118,8 @@ func TestTheMonitoringAndPolicyPagesRun(t *testing.T) {
 		const setTTL = `pulsar-admin() { curl -X POST localhost:8080/admin/v2/namespaces/$3/messageTTL -d $5; }` + "\n"
 		return s.run(strictCurl + onAddress(strings.TrimPrefix(s.URL, "http://"), setTTL+shellBlock(t, page, containing)))
 	}
-	require.Contains(t, run("docs/monitoring.md", "sort=backlog"), `"name":"persistent://public/default/orders"`)
-	require.Contains(t, run("docs/monitoring.md", "history"), `"points":`)
-	require.Equal(t, "600", strings.TrimSpace(run("docs/policies.md", "curl")))
+	require.Contains(t, run("docs/operate/monitoring.md", "sort=backlog"), `"name":"persistent://public/default/orders"`)
+	require.Contains(t, run("docs/operate/monitoring.md", "history"), `"points":`)
+	require.Equal(t, "600", strings.TrimSpace(run("docs/reference/policies.md", "curl")))
 	require.Equal(t, "2", s.Expect(http.StatusOK, http.MethodGet, s.topic+"/maxProducers", nil).Body)
 }

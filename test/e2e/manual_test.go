@@ -43,7 +43,7 @@ func TestTheConfigurationPageListsEveryFlag(t *testing.T) {
 	t.Parallel()
 	help, err := exec.CommandContext(t.Context(), proctest.Binary(t), "serve", "--help").Output()
 	require.NoError(t, err)
-	page, err := os.ReadFile("../../docs/configuration.md")
+	page, err := os.ReadFile("../../docs/reference/configuration.md")
 	require.NoError(t, err)
 
 	names := func(pattern string, text []byte) (found []string) {

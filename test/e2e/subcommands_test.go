@@ -60,7 +60,7 @@ func TestTheCompatibilityPageListsEverySubcommand(t *testing.T) {
 			}
 		}
 	}
-	page, err := os.ReadFile("../../docs/compatibility.md")
+	page, err := os.ReadFile("../../docs/reference/compatibility.md")
 	require.NoError(t, err)
 	isListed := strings.Contains(string(page), "| --- |\n"+rows.String()+"\n")
 	require.True(t, isListed, "The page's table of subcommands should have these rows:\n%s", &rows)

@@ -167,7 +167,7 @@ func TestKillingTransactionalWorkersLosesNothing(t *testing.T) {
 func TestTheWorkersPageSessionRuns(t *testing.T) {
 	t.Parallel()
 	server := proctest.Start(t)
-	session := strings.ReplaceAll(shellBlock(t, "docs/workers.md", "curl"), "http://127.0.0.1:8080", server.URL)
+	session := strings.ReplaceAll(shellBlock(t, "docs/use/workers.md", "curl"), "http://127.0.0.1:8080", server.URL)
 
 	output, err := exec.CommandContext(t.Context(), "bash", "-eu", "-c", session).CombinedOutput()
 

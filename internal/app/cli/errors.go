@@ -7,7 +7,7 @@ import (
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
-// Exit codes. Scripts depend on them, and docs/cli.md lists them.
+// Exit codes. Scripts depend on them, and docs/use/cli.md lists them.
 const (
 	ExitFailure = 1
 	// ExitUsage is a mistake in the flags or in a worker's spec. Nothing was done.

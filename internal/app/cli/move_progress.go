@@ -62,7 +62,7 @@ func (m *Move) follow(ctx context.Context, candidates []*candidate) error {
 		}
 	}
 	if m.Namespace != "" && len(all) > 0 {
-		fmt.Fprintf(m.Stdout, "New topics in %s are still made on its own cluster: see docs/lite.md\n", m.Namespace)
+		fmt.Fprintf(m.Stdout, "New topics in %s are still made on its own cluster: see docs/operate/lite.md\n", m.Namespace)
 	}
 	return errors.Join(errs...)
 }

@@ -114,7 +114,7 @@ func (c *Config) loadFile(flags *pflag.FlagSet, path string) error {
 	})
 }
 
-var errUnknownKey = errors.New("no such setting; docs/configuration.md lists them")
+var errUnknownKey = errors.New("no such setting; docs/reference/configuration.md lists them")
 
 func (c *Config) loadClusters(clusters *yaml.Node) error {
 	c.Clusters = map[string]Site{}

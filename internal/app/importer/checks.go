@@ -18,7 +18,7 @@ const (
 
 var levels = []Level{Blocker, Failure, Conflict, Warning, Skipped}
 
-// check is one kind of finding. Scripts depend on its name, and docs/migration.md lists it.
+// check is one kind of finding. Scripts depend on its name, and docs/migrate/from-pulsar.md lists it.
 type check struct {
 	name   string
 	level  Level

@@ -10,7 +10,7 @@ import (
 )
 
 func TestTheManualListsEveryCheckWithItsLevel(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/migration.md")
+	manual, err := os.ReadFile("../../../docs/migrate/from-pulsar.md")
 	require.NoError(t, err)
 	source, err := os.ReadFile("checks.go")
 	require.NoError(t, err)

@@ -1,6 +1,6 @@
 package owner
 
-// This file says which clients and cursors count for a topic's policies. docs/policies.md has it as a table.
+// This file says which clients and cursors count for a topic's policies. docs/reference/policies.md has it as a table.
 
 import (
 	"context"

@@ -1,5 +1,5 @@
 // Package framing is the binary format of range reads and of the Spark sink's publishes, which
-// docs/ranges.md describes. It does no I/O.
+// docs/reference/ranges.md describes. It does no I/O.
 package framing
 
 import (

@@ -119,7 +119,7 @@ func TestWhatClientsSendForNothingSetsNothing(t *testing.T) {
 }
 
 func TestTheManualListsEveryPolicyWhereItBelongs(t *testing.T) {
-	page, err := os.ReadFile("../../../docs/policies.md")
+	page, err := os.ReadFile("../../../docs/reference/policies.md")
 	require.NoError(t, err)
 	var listed, want []string
 	section := ""

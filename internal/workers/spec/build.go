@@ -126,5 +126,5 @@ func (b *builder) describe(key string, value int) string {
 func refuse(format string, args ...any) error { return pulsar.Refuse(pulsar.Invalid, format, args...) }
 
 func unknownKey(key string) error {
-	return refuse("%.60q is not a setting of a worker; docs/workers.md lists them", key)
+	return refuse("%.60q is not a setting of a worker; docs/use/workers.md lists them", key)
 }

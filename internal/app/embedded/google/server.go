@@ -1,5 +1,5 @@
 // Package google hosts pulsub's embedded Google services: a durable Pub/Sub with its backlog metrics, and
-// Pub/Sub Lite, stored in Postgres and served over gRPC in plain text. docs/embedded.md lists their rules and limits.
+// Pub/Sub Lite, stored in Postgres and served over gRPC in plain text. docs/reference/embedded.md lists their rules and limits.
 package google
 
 import (

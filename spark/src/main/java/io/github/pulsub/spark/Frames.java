@@ -1,6 +1,6 @@
 package io.github.pulsub.spark;
 
-/** The constants of the binary format, which docs/ranges.md describes. */
+/** The constants of the binary format, which docs/reference/ranges.md describes. */
 final class Frames {
   static final String CONTENT_TYPE = "application/vnd.pulsub.frames";
 
