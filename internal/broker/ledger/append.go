@@ -307,3 +307,10 @@ func (l *Log) dropQueued(err error, drop func(*Append) bool) {
 		return true
 	})
 }
+
+// Pending counts the messages that have been queued, and are neither stored nor failed yet.
+func (l *Log) Pending() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.writer.pending
+}

@@ -3,7 +3,6 @@ package ledger
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -64,27 +63,6 @@ func (l *Log) Retain(ctx context.Context, now time.Time, period time.Duration) e
 		return err
 	}
 	return l.changeRetention(record)
-}
-
-// RetainAll is Retain for all the indexes of a topic, which has one period at the backend.
-func RetainAll(ctx context.Context, logs []*Log, period time.Duration) error {
-	if !slices.ContainsFunc(logs, func(l *Log) bool { return l.Period() != period }) {
-		return nil
-	}
-	awaits, err := logs[0].env.Store.AwaitsRecovery(ctx, logs[0].id)
-	if err != nil {
-		return err
-	}
-	if awaits && !logs[0].env.Numbered.Adopted {
-		period = policy.Forever // As in Retain. An adopted topic's would never be lowered again.
-	}
-	err = logs[0].env.Backend.SetRetention(ctx, logs[0].Resource, period)
-	for _, l := range logs {
-		if err == nil {
-			err = l.changeRetention(func(r *store.Retention) { r.Period = period })
-		}
-	}
-	return err
 }
 
 // Trim forgets the messages before a point.
@@ -156,4 +134,22 @@ func (l *Log) changeRetentionWith(writes store.Writes, change func(*store.Retent
 		l.ledgers = l.ledgers[l.ledgerAt(retention.Start.Offset):]
 	})
 	return nil
+}
+
+// RestateRetention tells the backend the log's period again, since a topic that was made by hand has another, or none.
+func (l *Log) RestateRetention(ctx context.Context) error {
+	period, longest := l.Period(), policy.MaxRetention
+	if l.index != nil {
+		if longest = policy.Forever; l.index.Adopted {
+			return nil
+		}
+	}
+	awaits, err := l.env.Store.AwaitsRecovery(ctx, l.id)
+	if err != nil {
+		return err
+	}
+	if awaits {
+		period = longest // As in Retain.
+	}
+	return l.env.Backend.SetRetention(ctx, l.Resource, period)
 }

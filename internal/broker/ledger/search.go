@@ -97,3 +97,16 @@ func (l *Log) first(ctx context.Context, reached func(store.Point, int64) bool, 
 	}
 	return first, nil
 }
+
+// FirstTakenSince is FirstSince by the backend's clock.
+func (l *Log) FirstTakenSince(ctx context.Context, since time.Time) (store.Point, error) {
+	offset, isCopy, err := l.env.Store.FirstCopiedSince(ctx, l.id, since)
+	if err != nil {
+		return store.Point{}, err
+	}
+	if !isCopy {
+		return l.FirstSince(ctx, since)
+	}
+	point, _, err := l.At(ctx, max(offset, l.Start().Offset))
+	return point, err
+}

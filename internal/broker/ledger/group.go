@@ -34,29 +34,6 @@ type part struct {
 	bytes     int
 }
 
-// store publishes a batch, and has it committed.
-func (l *Log) store(ctx context.Context, b *batch) error {
-	if l.index != nil {
-		return l.storeNumbered(ctx, b)
-	}
-	ledger, err := l.openLedger()
-	if err != nil {
-		return err
-	}
-	unique, err := l.number(ctx, b, pulsar.Position{Ledger: ledger.ID, Entry: l.writer.tail.End.Offset - ledger.First.Offset})
-	if err != nil {
-		return err
-	}
-	if len(b.entries) > 0 {
-		if err := l.env.Backend.Publish(ctx, l.Resource, b.entries); err != nil {
-			return err
-		}
-		b.sequences = unique.published()
-	}
-	l.commit(b)
-	return nil
-}
-
 // number makes a batch's entries, from a position on.
 func (l *Log) number(ctx context.Context, b *batch, position pulsar.Position) (*deduplicator, error) {
 	// Times never fall within a partition, whatever the clocks do, so that they can be searched.
@@ -98,25 +75,6 @@ func (l *Log) laneOf(message *pulsar.Message, position pulsar.Position) int {
 		return 1 + pulsar.Murmur3Hash.Hash("lane "+message.Key)%lanes
 	}
 	return 1 + int(position.Entry/lanes%lanes)
-}
-
-// openLedger returns the ledger to write to. A new one is committed first, so that its id is spent for good.
-func (l *Log) openLedger() (store.Ledger, error) {
-	l.mu.Lock()
-	last, open, end := l.ledgers[len(l.ledgers)-1], l.open, l.tail.End
-	l.mu.Unlock()
-	if err := l.env.Journal.Err(); open || err != nil {
-		return last, err
-	}
-	next := store.Ledger{PartitionID: l.id, ID: NewID(last.ID), First: end, OpenedAt: time.Now()}
-	if err := l.env.Journal.Commit(store.Writes{Ledgers: []store.Ledger{next}}); err != nil {
-		return last, err
-	}
-	l.update(func() {
-		l.addRuns([]store.Ledger{next})
-		l.open = true
-	})
-	return next, nil
 }
 
 // commit does not wait: the next batch goes to the backend while this one goes to Postgres.

@@ -2,9 +2,11 @@ package ledger
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -135,4 +137,39 @@ func (l *Log) emptyAt(point store.Point, runs []store.Ledger) error {
 			l.index.head = 0
 		}
 	})
+}
+
+// RestartIfOlder starts an index again for a topic that is known to have been replaced after a time, unless it has
+// done so since. The head alone does not show that once others have published as much to the new topic.
+func (l *Log) RestartIfOlder(ctx context.Context, than time.Time) error {
+	x := l.index
+	if err := x.writing.take(ctx); err != nil {
+		return err
+	}
+	defer x.writing.release()
+	if x.next.Load() == 0 || time.UnixMicro(x.ledgerID).After(than) {
+		return nil
+	}
+	return l.restart()
+}
+
+// RetainAll is Retain for all the indexes of a topic, which has one period at the backend.
+func RetainAll(ctx context.Context, logs []*Log, period time.Duration) error {
+	if !slices.ContainsFunc(logs, func(l *Log) bool { return l.Period() != period }) {
+		return nil
+	}
+	awaits, err := logs[0].env.Store.AwaitsRecovery(ctx, logs[0].id)
+	if err != nil {
+		return err
+	}
+	if awaits && !logs[0].env.Numbered.Adopted {
+		period = policy.Forever // As in Retain. An adopted topic's would never be lowered again.
+	}
+	err = logs[0].env.Backend.SetRetention(ctx, logs[0].Resource, period)
+	for _, l := range logs {
+		if err == nil {
+			err = l.changeRetention(func(r *store.Retention) { r.Period = period })
+		}
+	}
+	return err
 }

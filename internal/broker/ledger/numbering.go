@@ -49,13 +49,3 @@ func (l *Log) Rewind(ctx context.Context, subscription string, offset int64, aim
 	}
 	return err
 }
-
-func (l *Log) commitCursor(ctx context.Context, subscription string, offset int64, aim Aim) error {
-	err := l.index.backend.Commit(ctx, subscription, l.PositionAt(max(offset, l.Start().Offset)).Entry)
-	if err != nil && !aim.Direct {
-		// pulsub says itself where its streams start. The cursor is there for the backend's metrics.
-		l.index.Logger.Debug("committing a cursor to the backend failed", "resource", subscription, "error", err)
-		return nil
-	}
-	return err
-}
