@@ -13,9 +13,14 @@ import (
 	"github.com/pulsub/pulsub/store"
 )
 
+// Store makes the writes of many topics durable at once, and returns the leases that were still held.
+type Store interface {
+	Commit(ctx context.Context, writes map[store.Lease]*store.Writes) (held map[store.Lease]bool, err error)
+}
+
 // Journal commits for any number of Writers.
 type Journal struct {
-	store  *store.Store
+	store  Store
 	runner *batch.Runner[group]
 }
 
@@ -28,7 +33,7 @@ type share struct {
 }
 
 // New makes an idle journal.
-func New(s *store.Store) *Journal {
+func New(s Store) *Journal {
 	j := &Journal{store: s}
 	j.runner = batch.NewRunner(j.commit)
 	return j

@@ -25,7 +25,7 @@ import (
 
 // Env is what the partitions and subscriptions of one owned topic share.
 type Env struct {
-	Store   *store.Store
+	Store   Store
 	Journal *journal.Writer
 	Backend backend.Backend
 	// Changed is called whenever a figure in the statistics moves.

@@ -46,7 +46,7 @@ func (t *Topic) followIngest(backing store.Backing) {
 		pump := t.pumpOf(source)
 		if pump == nil {
 			pump = ingest.Start(ingest.Config{
-				Backend: t.env.Backend, Store: t.env.Store, TopicID: t.Lease.TopicID, Ingest: source, Rejects: &t.rejects,
+				Backend: t.env.Backend, Store: t.owner.Store, TopicID: t.Lease.TopicID, Ingest: source, Rejects: &t.rejects,
 				Check: t.checkIngested, Publish: t.storeIngested, Patience: t.env.Timing.IngestPatience, Logger: t.env.Logger,
 				AwaitsRepair: func() bool { return t.view.Load().meta.IsMissing(source.Subscription) },
 			})

@@ -152,7 +152,7 @@ func (at reading) claim(ctx context.Context, by Claimant, takeOver bool) error {
 	if time.Since(at.topic.loadedAt) < reclaimWindow {
 		claim.Grace = outageGrace
 	}
-	holder, err := at.topic.env.Store.ClaimPut(ctx, claim)
+	holder, err := at.topic.owner.Store.ClaimPut(ctx, claim)
 	switch {
 	case err != nil || holder == claim.Claimant:
 		return err

@@ -72,7 +72,7 @@ func (p *Producer) LastSequenceID(ctx context.Context) (int64, error) {
 		highest = max(highest, pending)
 	}
 	partitions, _ := ids(v.meta)
-	stored, err := p.topic.env.Store.SequenceHighest(ctx, slices.Collect(maps.Keys(partitions)), p.client.Name)
+	stored, err := p.topic.owner.Store.SequenceHighest(ctx, slices.Collect(maps.Keys(partitions)), p.client.Name)
 	return max(highest, stored), err
 }
 

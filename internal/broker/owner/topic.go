@@ -206,11 +206,11 @@ func ids(meta *store.Topic) (partitions, subscriptions map[int64]bool) {
 func (t *Topic) loadAdded(ctx context.Context, old, next *store.Topic) (map[int64]*store.PartitionState, map[int64]*store.CursorState, error) {
 	oldPartitions, oldSubscriptions := ids(old)
 	nextPartitions, nextSubscriptions := ids(next)
-	partitions, err := loadNew(ctx, oldPartitions, nextPartitions, t.env.Store.PartitionStates)
+	partitions, err := loadNew(ctx, oldPartitions, nextPartitions, t.owner.Store.PartitionStates)
 	if err != nil {
 		return nil, nil, err
 	}
-	cursors, err := loadNew(ctx, oldSubscriptions, nextSubscriptions, t.env.Store.CursorStates)
+	cursors, err := loadNew(ctx, oldSubscriptions, nextSubscriptions, t.owner.Store.CursorStates)
 	return partitions, cursors, err
 }
 
@@ -311,7 +311,7 @@ func (t *Topic) release() {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), releaseTimeout)
 	defer cancel()
-	if err := t.env.Store.LeaseRelease(ctx, t.Lease); err != nil {
+	if err := t.owner.Store.LeaseRelease(ctx, t.Lease); err != nil {
 		t.env.Logger.Debug("releasing the lease failed; requests keep coming to this replica", "error", err)
 	}
 }
