@@ -110,7 +110,8 @@ func (p *producerRequest[M]) readField(decoder *json.Decoder, key json.Token) er
 // warnOfUnknownKeys keeps a misspelt key from going unnoticed.
 func (p *producerRequest[M]) warnOfUnknownKeys(r *request) {
 	if p.hasUnknownKeys {
-		r.warn("Keys that the REST producer does not have were ignored: see docs/use/rest.md")
+		r.warn("Unknown keys were ignored: correct or remove them. A message takes keys such as payload, payloadBase64, key and properties, " +
+			"and GET /pulsub/v1/openapi.json has them all (docs/use/rest.md)")
 	}
 }
 

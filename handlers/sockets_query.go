@@ -133,7 +133,8 @@ func (a *API) openSocket(q *socketQuery, allowed func(auth.Caller) error, connec
 	}
 	q.idle("this server runs without authentication", "token")
 	if len(q.unread) > 0 {
-		q.warnings = append(q.warnings, "A query parameter is unknown, and has no effect: docs/use/websocket.md lists them")
+		q.warnings = append(q.warnings, "A query parameter is unknown, and has no effect: remove it, "+
+			"or spell it as Pulsar's WebSocket API does, in the same letter case (docs/use/websocket.md)")
 	}
 	for _, warning := range q.warnings {
 		q.request.warn(warning)

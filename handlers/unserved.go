@@ -18,25 +18,25 @@ var unserved = func() []unservedRoute {
 	words := func(list string) string { return "/(" + strings.Join(strings.Fields(list), "|") + ")(/|$)" }
 	route := func(pattern, reason string) unservedRoute { return unservedRoute{regexp.MustCompile(pattern), reason} }
 	return []unservedRoute{
-		route(admin+`/non-persistent/|^/(topics|ws(/v2)?/[a-z]+|lookup/v2/[a-z]+)/non-persistent/`, "Non-persistent topics are not supported: every topic is persistent"),
-		route(admin+words("schemas"), "Schemas are not supported"),
-		route(admin+words("transactions"), "Transactions are not supported"),
-		route(admin+words("functions sources sinks packages worker worker-stats"), "Functions and connectors are not supported"),
-		route(admin+words("bookies broker-stats resource-quotas resourcegroups"), "Bookies, load reports and resource quotas mean nothing on Google"),
+		route(admin+`/non-persistent/|^/(topics|ws(/v2)?/[a-z]+|lookup/v2/[a-z]+)/non-persistent/`, "Non-persistent topics are not supported: use a persistent:// name"),
+		route(admin+words("schemas"), "Schemas are not supported: encode and decode payloads in the client"),
+		route(admin+words("transactions"), "Transactions are not supported: publish and acknowledge without one, and turn deduplication on for retries"),
+		route(admin+words("functions sources sinks packages worker worker-stats"), "Functions and connectors are not supported: run the code as a client, or forward messages with `pulsub workers`"),
+		route(admin+words("bookies broker-stats resource-quotas resourcegroups"), "Bookies, load reports and resource quotas mean nothing on Google: read /metrics for the load, and limit it with policies"),
 		route(admin+`/brokers/configuration/`, "No setting changes while the server runs: use a policy, or restart it with other flags"),
 		route(admin+`/brokers/shutdown$`, "A replica is not stopped through the API: send it SIGTERM"),
-		route(admin+`/brokers/`, "Replicas own no bundles and have no ZooKeeper"),
-		route(admin+`/clusters/[^/]+/`, "Failure domains, isolation policies and cluster migration mean nothing on Google"),
-		route(topic+words("compaction offload"), "Compaction and offloading are not supported"),
-		route(topic+`/subscription/[^/]+`+words("replicatedSubscriptionStatus"), "Subscriptions are not replicated between clusters"),
-		route(topic+words("trim"), "There are no ledgers to trim by hand: retention is applied by itself"),
+		route(admin+`/brokers/`, "Replicas own no bundles and have no ZooKeeper: look a topic up to find its owner"),
+		route(admin+`/clusters/[^/]+/`, "Failure domains, isolation policies and cluster migration mean nothing on Google: choose a region with the server's --location"),
+		route(topic+words("compaction offload"), "Compaction and offloading are not supported: keep the latest values, and messages older than 31 days, in a store of your own"),
+		route(topic+`/subscription/[^/]+`+words("replicatedSubscriptionStatus"), "Subscriptions are not replicated between clusters: consume from the topic's own cluster"),
+		route(topic+words("trim"), "There are no ledgers to trim by hand: set a retention policy, which is applied by itself"),
 		route(topic+words("backlog internal-info"), "There is no BookKeeper metadata to read: ask for stats or internalStats"),
 		route(topic+`/[^/]+/dispatchRate$`, "A dispatch rate for one subscription is not supported: set the topic's subscriptionDispatchRate"),
 		route(namespace+words("resourcegroup"), "Resource groups are not supported: set publishRate and dispatchRate"),
 		route(namespace+`/0x[0-9a-fA-F]+_0x`, "Topics are in no bundles: act on the whole namespace"),
-		route(namespace+words("migration scanOffloadedLedgers"), "Migration and offloading are not supported"),
+		route(namespace+words("migration scanOffloadedLedgers"), "Migration and offloading are not supported: to take topics off Lite, run `pulsub move`"),
 		route(admin+`/namespaces/(grant|revoke)PermissionsOnTopics$`, "Grants on several topics at once are not supported: grant on each"),
-		route(admin+`/namespaces/[^/]+/antiAffinity/`, "Anti-affinity groups are stored only, and cannot be listed"),
+		route(admin+`/namespaces/[^/]+/antiAffinity/`, "Anti-affinity groups are stored only, and cannot be listed: read each namespace's antiAffinity"),
 	}
 }()
 
@@ -48,7 +48,7 @@ type unservedRoute struct {
 func unservedReason(r *request) error {
 	for _, route := range unserved {
 		if route.pattern.MatchString(r.gin.Request.URL.EscapedPath()) {
-			return pulsar.Refuse(pulsar.Unsupported, "%s; see docs/reference/compatibility.md", route.reason)
+			return pulsar.Refuse(pulsar.Unsupported, "%s (docs/reference/compatibility.md)", route.reason)
 		}
 	}
 	return nil
@@ -58,7 +58,8 @@ func noRoute(r *request) error {
 	if err := unservedReason(r); err != nil {
 		return err
 	}
-	return pulsar.Refuse(pulsar.NotFound, "No such route: docs/reference/compatibility.md lists them. A v1 name goes under /admin, a v2 name under /admin/v2")
+	return pulsar.Refuse(pulsar.NotFound, "No such route: check the path. A v1 name goes under /admin, a v2 name under /admin/v2, "+
+		"and GET /pulsub/v1/openapi.json lists pulsub's own routes (docs/reference/compatibility.md)")
 }
 
 func noMethod(r *request) error {

@@ -122,7 +122,7 @@ func TestTheFileIsReadHoweverItWasSaved(t *testing.T) {
 func TestAMistakeIsNamedAndNoSecretIsRepeated(t *testing.T) {
 	const webhook = "webhooks:\n  crm:\n    url: https://crm.example/SECRET\n"
 	for file, reason := range map[string]string{
-		"listen: :1\n\nlisen: :2":                             "line 3: lisen: no such setting",
+		"listen: :1\n\nlisen: :2":                             "line 3: lisen: no such setting: correct or remove it. The keys are named like the flags",
 		"data-dir: a\ndata_dir: b":                            "line 2: data_dir: it is set twice",
 		"max-partitions: many":                                `line 1: max-partitions: expected a whole number, not "many"`,
 		"clusters:\n\teurope: {}":                             "line 2 is indented with a tab",
@@ -132,7 +132,7 @@ func TestAMistakeIsNamedAndNoSecretIsRepeated(t *testing.T) {
 		"cluster: a\n---\ncluster: b":                         "a second YAML document",
 		"project: shop\nlocal-unthrottled: true":              "which does not run with a project",
 		"clusters:\n  standalone: {}":                         "is the default cluster",
-		"connections:\n  a:\n    projekt: b":                  "line 3: projekt: no such setting",
+		"connections:\n  a:\n    projekt: b":                  "line 3: projekt: no such setting: correct or remove it. The keys here include credentials-file, location, project",
 		"connections:\n  a: {location: b}":                    "connections: a: it needs a project",
 		"connections:\n  a: {project: b, projects: c}":        "projects: expected a list",
 		"connections:\n  a: {project: b, projects: [c/d]}":    `"c/d" is not a Google project id`,

@@ -114,7 +114,8 @@ func (c *Config) loadFile(flags *pflag.FlagSet, path string) error {
 	})
 }
 
-var errUnknownKey = errors.New("no such setting; docs/reference/configuration.md lists them")
+var errUnknownKey = errors.New("no such setting: correct or remove it. " +
+	"The keys are named like the flags in `pulsub serve --help` (docs/reference/configuration.md)")
 
 func (c *Config) loadClusters(clusters *yaml.Node) error {
 	c.Clusters = map[string]Site{}
@@ -218,7 +219,9 @@ func setKey(flags *pflag.FlagSet, key string, value *yaml.Node) error {
 	if flag := lookup(flags, key); flag != nil {
 		return setScalar(flag, value)
 	}
-	return errUnknownKey
+	var keys []string
+	flags.VisitAll(func(flag *pflag.Flag) { keys = append(keys, flag.Name) })
+	return fmt.Errorf("no such setting: correct or remove it. The keys here include %s (docs/reference/configuration.md)", strings.Join(keys, ", "))
 }
 
 func setScalar(flag *pflag.Flag, value *yaml.Node) error {

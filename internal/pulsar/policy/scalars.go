@@ -19,7 +19,7 @@ import (
 func (in *input) decode(into any) error {
 	err := json.Unmarshal(in.body, into)
 	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return pulsar.Refuse(pulsar.Invalid, "%s has a JSON %s where it needs another type: see docs/reference/policies.md",
+		return pulsar.Refuse(pulsar.Invalid, "%s has a JSON %s where it needs another type: send the JSON that Pulsar takes, or set it with pulsar-admin (docs/reference/policies.md)",
 			strings.TrimSuffix(in.name()+"."+mistyped.Field, "."), mistyped.Value)
 	}
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/workers/adapter"
@@ -126,5 +127,9 @@ func (b *builder) describe(key string, value int) string {
 func refuse(format string, args ...any) error { return pulsar.Refuse(pulsar.Invalid, format, args...) }
 
 func unknownKey(key string) error {
-	return refuse("%.60q is not a setting of a worker; docs/use/workers.md lists them", key)
+	keys := []string{"kind", "command"}
+	for _, field := range new(Spec).fields() {
+		keys = append(keys, field.key)
+	}
+	return refuse("%.60q is not a setting of a worker: remove it, or use one of %s (docs/use/workers.md)", key, strings.Join(keys, ", "))
 }

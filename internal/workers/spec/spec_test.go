@@ -76,7 +76,7 @@ func TestARefusalNamesTheKey(t *testing.T) {
 		`{"kind":"consume"}`:     "subscription (-S) is missing",
 		strings.Repeat(" ", 1e6): "larger than the limit",
 
-		publish + `"topik":null}`:                                      `"topik" is not a setting`,
+		publish + `"topik":null}`:                                      `"topik" is not a setting of a worker: remove it, or use one of kind, command, topic,`,
 		publish + `"credentialsFile":"key.json"}`:                      `"credentialsFile" is not a setting`,
 		publish + `"topic":"one","topic":"two"}`:                       "topic is set twice",
 		publish + `"topic":7}`:                                         "topic must be a string",

@@ -11,7 +11,7 @@ import { loss, openAction } from "./action.js";
 import { identifierField } from "./namespaces.js";
 
 /** @param {unknown} spec */
-const specField = (spec) => field("Spec", textarea("spec", stringify(spec, 2), { rows: 9, required: true }), "JSON. docs/use/workers.md lists its keys.");
+const specField = (spec) => field("Spec", textarea("spec", stringify(spec, 2), { rows: 9, required: true }), "JSON with a kind, publish or consume, and that kind's keys. /pulsub/v1/openapi.json lists them.");
 
 /** @param {HostedWorker} worker as the user saw it */
 const unchanged = (worker) => ({ "If-Match": worker.status.etag });
