@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/gin-gonic/gin"
 	"golang.org/x/sync/semaphore"
@@ -18,8 +19,10 @@ import (
 	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/auth"
+	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/internal/control/directory"
 	"github.com/pulsub/pulsub/internal/control/peer"
+	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/internal/observe/health"
 	"github.com/pulsub/pulsub/internal/observe/history"
 	"github.com/pulsub/pulsub/internal/observe/metrics"
@@ -32,12 +35,15 @@ import (
 // Config is what the routes call.
 type Config struct {
 	Auth      *auth.Authority
+	Catalog   *catalog.Catalog
+	Replica   *replica.Replica
 	Peers     *peer.Network
 	Directory *directory.Directory
 	Topics    *topics.Service
 	Owner     *owner.Owner
 	Relay     *relay.Relay
 	Workers   *workers.Supervisor
+	Reach     *workers.Reach
 	Moves     *move.Service
 	Recovery  *recovery.Service
 	Health    *health.Checker
@@ -50,7 +56,10 @@ type Config struct {
 	// MaxWaiting bounds the requests that may wait for messages.
 	MaxWaiting int
 	Sites      Sites
-	// ClampRetention and AllowForcedDeletes are the server's flags of those names.
+	// These are the server's flags of the same names.
+	Cluster                            string
+	MaxPartitions                      int
+	Retention                          time.Duration
 	ClampRetention, AllowForcedDeletes bool
 	Logger                             *slog.Logger
 }

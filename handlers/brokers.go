@@ -19,8 +19,8 @@ func brokerVersion(r *request) error {
 // runtimeConfiguration gives those of Pulsar's settings that hold here. pulsar-admin reads it to list clusters.
 func (a *API) runtimeConfiguration(r *request) error {
 	return r.json(map[string]string{
-		"clusterName":                         a.Topics.Backends.Default(),
-		"maxNumPartitionsPerPartitionedTopic": strconv.Itoa(a.Topics.MaxPartitions),
+		"clusterName":                         a.Cluster,
+		"maxNumPartitionsPerPartitionedTopic": strconv.Itoa(a.MaxPartitions),
 		"allowAutoTopicCreation":              "true",
 		"allowAutoTopicCreationType":          "non-partitioned",
 		"authenticationEnabled":               strconv.FormatBool(a.Auth.IsOn()),

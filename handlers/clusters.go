@@ -61,7 +61,7 @@ func (a *API) listClusters(r *request) error { return r.names(a.Directory.Cluste
 // describe gives this server's own address for a cluster that nobody has described.
 func (a *API) describe(cluster *store.Cluster) (data clusterData, err error) {
 	if cluster.Data == nil {
-		return clusterData{ServiceURL: &a.Owner.URL}, nil
+		return clusterData{ServiceURL: new(a.Replica.URL())}, nil
 	}
 	err = json.Unmarshal(cluster.Data, &data)
 	return data, err

@@ -8,8 +8,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/pulsub/pulsub/internal/broker/dispatch"
-	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/stats"
 )
@@ -80,7 +78,7 @@ func (r *request) batchSize(unset float64) (int, error) {
 	return int(most), err
 }
 
-func (r *request) receiveRequest() (dispatch.Request, error) {
+func (r *request) receiveRequest() (pulsar.ReceiveRequest, error) {
 	most, maxErr := r.batchSize(defaultBatch)
 	wait, waitErr := r.seconds("wait", 0, 0)
 	deadline, deadlineErr := r.seconds("deadline", defaultDeadline, minDeadline)
@@ -89,15 +87,15 @@ func (r *request) receiveRequest() (dispatch.Request, error) {
 	if len(name) > pulsar.MaxNameLength {
 		nameErr = pulsar.Refuse(pulsar.Invalid, "The parameter consumerName is longer than the limit of %d bytes", pulsar.MaxNameLength)
 	}
-	return dispatch.Request{Client: r.client(name), Max: most, Wait: wait, Deadline: deadline}, errors.Join(maxErr, waitErr, deadlineErr, nameErr)
+	return pulsar.ReceiveRequest{Client: r.client(name), Max: most, Wait: wait, Deadline: deadline}, errors.Join(maxErr, waitErr, deadlineErr, nameErr)
 }
 
 func (r *request) seconds(name string, unset, least time.Duration) (time.Duration, error) {
-	seconds, err := r.number(name, unset.Seconds(), least.Seconds(), owner.MaxDeadline.Seconds())
+	seconds, err := r.number(name, unset.Seconds(), least.Seconds(), pulsar.MaxDeadline.Seconds())
 	return time.Duration(seconds * float64(time.Second)), err
 }
 
-func renderDelivery(d dispatch.Delivery) receivedMessage {
+func renderDelivery(d pulsar.Delivery) receivedMessage {
 	rendered := receivedMessage{
 		MessageID: d.ID().String(), Properties: d.Properties, PublishTime: stats.Time(d.PublishTime),
 		ProducerName: d.Producer, SequenceID: d.SequenceID, RedeliveryCount: d.Redeliveries, KeyAndAttributes: d.KeyAndAttributes(),
@@ -129,12 +127,12 @@ func (r *request) claimBody() (receipt string, ids []string, err error) {
 	return *given.Receipt, given.MessageIDs, nil
 }
 
-func (r *request) claim() (dispatch.Claim, error) {
+func (r *request) claim() (pulsar.Selection, error) {
 	receipt, ids, err := r.claimBody()
 	if err != nil {
-		return dispatch.Claim{}, err
+		return pulsar.Selection{}, err
 	}
-	claim := dispatch.Claim{Receipt: receipt}
+	claim := pulsar.Selection{Receipt: receipt}
 	if ids != nil {
 		claim.IDs = make([]pulsar.MessageID, len(ids))
 	}
@@ -147,7 +145,7 @@ func (r *request) claim() (dispatch.Claim, error) {
 }
 
 // settle serves commit and rollback.
-func settle(act func(context.Context, pulsar.Topic, string, dispatch.Claim) error) func(*request, pulsar.Topic, string) error {
+func settle(act func(context.Context, pulsar.Topic, string, pulsar.Selection) error) func(*request, pulsar.Topic, string) error {
 	return func(r *request, topic pulsar.Topic, subscription string) error {
 		claim, err := r.claim()
 		if err != nil {

@@ -18,8 +18,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsub/pulsub/internal/app/server"
-	"github.com/pulsub/pulsub/internal/broker/dispatch"
-	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/session/client"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
@@ -102,7 +100,7 @@ var waysIn = map[string]func(o *oddMessages, way string, want *shown){
 		remote := client.New(o.URL)
 		defer remote.Close()
 		topic, _ := pulsar.ParseTopic(inDefault + "orders")
-		_, err := remote.Publish(o.t.Context(), &owner.Publication{Topic: topic, Messages: []*pulsar.Message{o.message(way)}})
+		_, err := remote.Publish(o.t.Context(), &pulsar.Publication{Topic: topic, Messages: []*pulsar.Message{o.message(way)}})
 		require.NoError(o.t, err)
 	},
 	"spark": func(o *oddMessages, way string, want *shown) {
@@ -214,7 +212,7 @@ var waysOut = map[string]func(o *oddMessages) []shown{
 		defer remote.Close()
 		topic, _ := pulsar.ParseTopic(inDefault + "orders")
 		return o.gather(func() (some []shown) {
-			batch, err := remote.Receive(o.t.Context(), topic, "command-line-and-replicas", dispatch.Request{Max: 100, Wait: time.Second, Deadline: time.Minute})
+			batch, err := remote.Receive(o.t.Context(), topic, "command-line-and-replicas", pulsar.ReceiveRequest{Max: 100, Wait: time.Second, Deadline: time.Minute})
 			require.NoError(o.t, err)
 			for _, delivery := range batch.Deliveries {
 				some = append(some, shownOf(delivery.Entry))

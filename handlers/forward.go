@@ -2,6 +2,7 @@ package handlers
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"io"
 	"log/slog"
@@ -9,8 +10,9 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
-	"time"
+	"strings"
 
+	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -20,26 +22,38 @@ const (
 	clientHeader = "X-Pulsub-Client"
 	// movedHeader tells the forwarding replica that nothing was done, and that it should look the owner up again.
 	movedHeader = "X-Pulsub-Moved"
-
-	forwardAttempts = 10
-	forwardPause    = 100 * time.Millisecond
 )
 
-// errOwnerGone says that a request did not reach the topic's owner, so that it is safe to repeat.
-var errOwnerGone = pulsar.Refuse(pulsar.Unavailable, "The replica that owns the topic cannot be reached: retry, or check its --advertise-url")
-
-// forward has the topic's owner answer. It gives up when that replica stops being alive.
-func (a *API) forward(r *request, ownerURL string) (err error) {
-	if r.gin.GetHeader(clientHeader) != "" {
+// atOwner runs a handler, and passes the request on if that names another replica.
+func (a *API) atOwner(r *request, handle func(*request) error) error {
+	local := func() error { return handle(r) }
+	if r.gin.GetHeader(clientHeader) == "" {
+		return a.Replica.AtOwner(r.ctx, local, func(ctx context.Context, url string) error { return a.forward(ctx, r, url) })
+	}
+	err := replica.Here(local)
+	if replica.IsElsewhere(err) {
 		r.gin.Header(movedHeader, "true")
 		return pulsar.Refuse(pulsar.Unavailable, "The topic has moved to another replica: retry")
 	}
+	return err
+}
+
+// Drain ends the receives that wait at other replicas, so that the server can finish its requests.
+func (a *API) Drain() { a.endWaiting() }
+
+// forward has the topic's owner answer.
+func (a *API) forward(ctx context.Context, r *request, ownerURL string) (err error) {
 	target, err := url.Parse(ownerURL)
 	if err != nil {
 		return err
 	}
-	ctx, stop := a.Owner.WhileAlive(r.ctx, ownerURL)
-	defer stop()
+	// These may wait for minutes.
+	if route := r.gin.FullPath(); strings.HasSuffix(route, "/receive") || strings.HasSuffix(route, "/presence") {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(a.waiting, cancel)()
+	}
 	proxy := httputil.ReverseProxy{
 		Transport: a.Peers, ErrorLog: slog.NewLogLogger(a.Logger.Handler(), slog.LevelDebug),
 		Rewrite: func(forwarded *httputil.ProxyRequest) {
@@ -54,7 +68,7 @@ func (a *API) forward(r *request, ownerURL string) (err error) {
 		},
 		ModifyResponse: func(reply *http.Response) error {
 			if reply.Header.Get(movedHeader) != "" {
-				return errOwnerGone
+				return replica.ErrNotReached
 			}
 			return nil
 		},
@@ -62,13 +76,13 @@ func (a *API) forward(r *request, ownerURL string) (err error) {
 	}
 	r.gin.Set(passedOn, true)
 	proxy.ServeHTTP(r.gin.Writer, r.gin.Request.WithContext(ctx))
-	r.gin.Set(passedOn, !errors.Is(err, errOwnerGone))
+	r.gin.Set(passedOn, !errors.Is(err, replica.ErrNotReached))
 	return err
 }
 
 func forwardingError(cause error) error {
-	if failed, ok := errors.AsType[*net.OpError](cause); (ok && failed.Op == "dial") || errors.Is(cause, errOwnerGone) {
-		return errOwnerGone
+	if failed, ok := errors.AsType[*net.OpError](cause); (ok && failed.Op == "dial") || errors.Is(cause, replica.ErrNotReached) {
+		return replica.ErrNotReached
 	}
 	return pulsar.Refuse(pulsar.Unavailable, "The replica that owns the topic did not answer, and may or may not have done what was asked: %v", cause)
 }

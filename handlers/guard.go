@@ -115,7 +115,7 @@ func (a *API) authorize(c *gin.Context, caller auth.Caller, rule rule) error {
 		return nil
 	}
 	ctx := c.Request.Context()
-	if err := a.Auth.Catalog.Sync(ctx); err != nil {
+	if err := a.Catalog.Sync(ctx); err != nil {
 		return err
 	}
 	if rule.sharesSync(c.Request.Method) {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/directory"
+	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -41,7 +41,7 @@ func (a *API) listBrokers(r *request) error {
 			return err
 		}
 	}
-	replicas, err := a.Owner.Store.LiveReplicaURLs(r.ctx)
+	replicas, err := a.Replica.LiveURLs(r.ctx)
 	for i, replica := range replicas {
 		replicas[i] = brokerID(replica)
 	}
@@ -57,8 +57,8 @@ func brokerID(replica string) string {
 
 // leaderBroker names the first live replica, so that all give the same answer. None leads the others.
 func (a *API) leaderBroker(r *request) error {
-	replicas, err := a.Owner.Store.LiveReplicaURLs(r.ctx)
-	first := append(replicas, a.Owner.URL)[0]
+	replicas, err := a.Replica.LiveURLs(r.ctx)
+	first := append(replicas, a.Replica.URL())[0]
 	return r.json(map[string]string{"serviceUrl": first, "brokerId": brokerID(first)}, err)
 }
 
@@ -68,8 +68,8 @@ func (a *API) lookup(r *request, name pulsar.Topic) error {
 	if err == nil && target.Topic != nil {
 		_, err = a.Owner.IfLoaded(r.ctx, target.Topic)
 	}
-	at := a.Owner.URL
-	if elsewhere, ok := errors.AsType[*owner.ElsewhereError](err); ok {
+	at := a.Replica.URL()
+	if elsewhere, ok := errors.AsType[*replica.ElsewhereError](err); ok {
 		at = elsewhere.URL
 	} else if err != nil {
 		return err

@@ -53,7 +53,7 @@ func (a *API) getNamespace(r *request, name pulsar.Namespace) error {
 		return err
 	}
 	p := namespace.Policies
-	object := policy.Render(p.Settings.Shown(policy.Bounds{Window: a.Topics.Retention}), a.Directory.ClusterOf(name))
+	object := policy.Render(p.Settings.Shown(policy.Bounds{Window: a.Retention}), a.Directory.ClusterOf(name))
 	maps.Copy(object, map[string]any{
 		"replication_clusters": orEmpty(p.ReplicationClusters), "bundles": bundlesOf(p), "properties": orNone(p.Properties),
 		"auth_policies":             authPolicies{Namespace: orNone(p.Grants), Topics: listing.Grants(), Subscriptions: orNone(p.SubscriptionRoles)},

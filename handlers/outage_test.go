@@ -30,7 +30,7 @@ func requireUnavailable(t *testing.T, srv *pulsubtest.Server, cause string, requ
 // awaitLostSession keeps a heartbeat from finding its connection dead only after the outage, amid the recovery.
 func awaitLostSession(t *testing.T, srv *pulsubtest.Server) {
 	t.Helper()
-	pulsubtest.Eventually(t, "the session is lost", func() bool { _, err := srv.Owner.ReplicaID(); return err != nil })
+	pulsubtest.Eventually(t, "the session is lost", func() bool { _, err := srv.Self.ID(); return err != nil })
 }
 
 // requireRecovery expects the subscription s of orders to owe "before" alone, whatever was tried in the outage.

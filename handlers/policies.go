@@ -61,7 +61,7 @@ func (a *API) getNamespacePolicy(p *policy.Policy) func(*request, pulsar.Namespa
 		if err != nil {
 			return err
 		}
-		bounds := policy.Bounds{Window: a.Topics.Retention}
+		bounds := policy.Bounds{Window: a.Retention}
 		value := p.Read(namespace.Policies.Settings.Shown(bounds), nil, policy.OnNamespace, applied)
 		if !applied {
 			return r.policy(p, value)
@@ -208,7 +208,7 @@ func (a *API) policyChange(r *request, which policyOf, scope policy.Scope, keepi
 }
 
 func (a *API) policyLimits(keeping policy.Keeping) policy.Limits {
-	return policy.Limits{MaxPartitions: a.Topics.MaxPartitions, ClampRetention: a.ClampRetention, Keeping: keeping}
+	return policy.Limits{MaxPartitions: a.MaxPartitions, ClampRetention: a.ClampRetention, Keeping: keeping}
 }
 
 // doneWith answers 204 with warnings, unless err is set.

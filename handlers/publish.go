@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -44,8 +43,8 @@ func (a *API) publish(r *request, topic pulsar.Topic) error {
 	if err != nil {
 		return err
 	}
-	notOutage := func(result owner.Result) bool {
-		return result.Err == nil || statusOf(result.Err) < http.StatusInternalServerError
+	notOutage := func(result pulsar.SendResult) bool {
+		return result.Err == nil || pulsar.StatusOf(result.Err) < http.StatusInternalServerError
 	}
 	if len(results) > 0 && !slices.ContainsFunc(results, notOutage) {
 		return results[0].Err
@@ -61,8 +60,8 @@ func (a *API) publish(r *request, topic pulsar.Topic) error {
 	return r.json(reply, nil)
 }
 
-func (r *request) publication(topic pulsar.Topic) (*owner.Publication, error) {
-	publication := &owner.Publication{Topic: topic}
+func (r *request) publication(topic pulsar.Topic) (*pulsar.Publication, error) {
+	publication := &pulsar.Publication{Topic: topic}
 	if segment, named := r.gin.Params.Get("partition"); named {
 		index, err := strconv.ParseUint(segment, 10, 31)
 		if err != nil {

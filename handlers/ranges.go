@@ -122,7 +122,7 @@ func (a *API) publishFramed(r *request) error {
 	if err != nil {
 		return err
 	}
-	publication := &owner.Publication{Topic: topic, Client: r.producer(r.gin.Query("producerName"), framedProducer)}
+	publication := &pulsar.Publication{Topic: topic, Client: r.producer(r.gin.Query("producerName"), framedProducer)}
 	if publication.Hashing, err = pulsar.ParseHashingScheme(r.gin.Query("hashingScheme")); err != nil {
 		return err
 	}

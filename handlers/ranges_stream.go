@@ -11,6 +11,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/front/framing"
+	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
 const (
@@ -56,7 +57,7 @@ func (a rangeRoutes) stream(r *request, source owner.Source) error {
 	closing, err := out.copy(r.ctx, stream)
 	stopHeartbeats()
 	if err != nil {
-		out.write(framing.AppendFailure(nil, statusOf(err), err.Error()))
+		out.write(framing.AppendFailure(nil, pulsar.StatusOf(err), err.Error()))
 	} else {
 		out.write(framing.AppendEmpty(nil, closing))
 	}

@@ -16,35 +16,9 @@ import (
 	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/session/relay"
 )
 
 const jsonType = "application/json"
-
-var statuses = map[pulsar.Kind]int{
-	pulsar.Invalid:       http.StatusBadRequest,
-	pulsar.Unauthorized:  http.StatusUnauthorized,
-	pulsar.Forbidden:     http.StatusForbidden,
-	pulsar.NotFound:      http.StatusNotFound,
-	pulsar.NotAllowed:    http.StatusMethodNotAllowed,
-	pulsar.NotAcceptable: http.StatusNotAcceptable,
-	pulsar.Conflict:      http.StatusConflict,
-	pulsar.Precondition:  http.StatusPreconditionFailed,
-	pulsar.TooLarge:      http.StatusRequestEntityTooLarge,
-	pulsar.Unprocessable: http.StatusUnprocessableEntity,
-	pulsar.Unsupported:   http.StatusNotImplemented,
-	pulsar.Unavailable:   http.StatusServiceUnavailable,
-}
-
-func statusOf(err error) int {
-	if refusal, ok := errors.AsType[*pulsar.Error](err); ok {
-		return statuses[refusal.Kind]
-	}
-	if relay.Retryable(err) {
-		return http.StatusServiceUnavailable
-	}
-	return http.StatusInternalServerError
-}
 
 // serve turns a handler's error into Pulsar's error body, or passes the request on to the topic's owner.
 func (a *API) serve(handle func(*request) error) gin.HandlerFunc {
@@ -94,7 +68,7 @@ func (r *request) fail(err error) {
 	if !r.bodyRead {
 		limitBodyTime(r.gin.Writer, r.gin.Request, refusedBodyTimeout)
 	}
-	status := statusOf(err)
+	status := pulsar.StatusOf(err)
 	if status == http.StatusServiceUnavailable {
 		r.gin.Header("Retry-After", "1")
 	}

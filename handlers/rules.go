@@ -21,7 +21,7 @@ var (
 	// createsTopic tells a tenant's admin why a v1 topic is refused.
 	createsTopic = needsTopic(auth.Administer, func(a *API, r *request, topic pulsar.Topic) error {
 		if a.Auth.Administers(r.caller(), topic.Namespace.Tenant) {
-			return pulsar.ClusterNotAllowed(a.Auth.ClusterOf(topic.Namespace), topic.Namespace.Tenant)
+			return pulsar.ClusterNotAllowed(a.Directory.ClusterOf(topic.Namespace), topic.Namespace.Tenant)
 		}
 		return pulsar.NamespaceOperationDenied("CREATE_TOPIC", topic.Namespace)
 	})

@@ -38,7 +38,7 @@ func (a *API) addSocketRoutes() {
 	a.sockets.places, a.sockets.largeFrames = semaphore.NewWeighted(MaxSockets), ws.NewLargeFrames()
 	a.sockets.serving, a.sockets.stop = context.WithCancel(context.Background())
 	a.sockets.Service = &ws.Service{
-		Owner: a.Owner, Topics: a.Topics, Relay: a.Relay, Pending: a.pending, MaxPendingBytes: a.MaxPendingBytes,
+		Owner: a.Owner, Catalog: a.Catalog, Replica: a.Replica, Topics: a.Topics, Relay: a.Relay, Pending: a.pending, MaxPendingBytes: a.MaxPendingBytes,
 		Peers: a.Peers.Client(), Logger: a.Logger,
 	}
 	routes := a.engine.Group("/ws", a.admitSocket)

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/broker/dispatch"
-	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/auth"
 	ws "github.com/pulsub/pulsub/internal/front/sockets"
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -32,7 +31,7 @@ const (
 func (a *API) producerSocket(r *request, topic pulsar.Topic) error {
 	q := r.socketQuery()
 	spec := ws.ProducerSpec{
-		Route:           owner.Publication{Topic: topic},
+		Route:           pulsar.Publication{Topic: topic},
 		FirstSequenceID: q.integer("initialSequenceId", -1, -1, math.MaxInt64/2) + 1,
 		SendTimeout:     q.millis("sendTimeoutMillis", defaultSendTimeoutMillis),
 		MaxPending:      q.queueSize("maxPendingMessages", ws.MaxQueue),

@@ -23,7 +23,7 @@ func (a *API) whoami(r *request) error {
 	if !caller.Expires.IsZero() {
 		shown.ExpiresAt = caller.Expires.UTC().Format(time.RFC3339)
 	}
-	err := a.Auth.Catalog.Sync(r.ctx)
+	err := a.Catalog.Sync(r.ctx)
 	shown.Tenants = orEmpty(a.Auth.Administered(caller))
 	return r.json(shown, err)
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/pulsub/pulsub/internal/broker/owner"
+	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/workers"
 	"github.com/pulsub/pulsub/internal/workers/spec"
@@ -44,7 +44,7 @@ func (a *API) onWorker(handle func(*request, workers.Name) error) gin.HandlerFun
 		err := handle(r, name)
 		// The replica that passed the request on can take the worker itself, once it hears that it has moved.
 		if errors.Is(err, workers.ErrLeaving) && r.gin.GetHeader(clientHeader) != "" {
-			return &owner.ElsewhereError{}
+			return &replica.ElsewhereError{}
 		}
 		return err
 	})
@@ -124,10 +124,10 @@ func command(act func(context.Context, workers.Name, workers.Conditions) error) 
 	}
 }
 
-func (a *API) listConnections(r *request) error { return r.json(a.Workers.Reach.Connections(), nil) }
+func (a *API) listConnections(r *request) error { return r.json(a.Reach.Connections(), nil) }
 
 func (a *API) discoverTopics(r *request) error {
-	connection, err := a.Workers.Reach.Connection(r.param("name"))
+	connection, err := a.Reach.Connection(r.param("name"))
 	if err != nil {
 		return err
 	}
@@ -142,7 +142,7 @@ type discoveredSubscription struct {
 
 // discoverSubscriptions leaves out push subscriptions, which no worker can read.
 func (a *API) discoverSubscriptions(r *request) error {
-	connection, err := a.Workers.Reach.Connection(r.param("name"))
+	connection, err := a.Reach.Connection(r.param("name"))
 	if err != nil {
 		return err
 	}

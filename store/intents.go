@@ -15,7 +15,7 @@ var (
 	// ErrIntentBusy says that another live replica is changing the topic.
 	ErrIntentBusy = errors.New("another change of the topic is in progress")
 	// ErrIntentLost says that a change was taken over, and can no longer commit.
-	ErrIntentLost = errors.New("the change was taken over")
+	ErrIntentLost = pulsar.Outage("the change was taken over")
 	// ErrTopicChanged says that the topic is not at the revision for which a change was planned.
 	ErrTopicChanged = errors.New("the topic has changed")
 )

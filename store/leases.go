@@ -2,46 +2,46 @@ package store
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
 // ErrFenced says that a replica or a lease has been replaced, and may write no more.
-var ErrFenced = errors.New("the lease was lost")
+var ErrFenced = pulsar.Outage("the lease was lost")
 
-// Session is one life of a replica. It ends with its connection, or when a heartbeat comes too late.
-type Session struct {
+// Registration is one life of a replica. It ends with its connection, or when a heartbeat comes too late.
+type Registration struct {
 	ID   int64
 	conn *pgx.Conn
 	ttl  time.Duration
 }
 
-// SessionOpen registers a replica that the others can reach at url.
-func (s *Store) SessionOpen(ctx context.Context, url string, ttl time.Duration) (*Session, error) {
-	session := &Session{ID: newToken(), ttl: ttl}
+// ReplicaRegister registers a replica that the others can reach at url.
+func (s *Store) ReplicaRegister(ctx context.Context, url string, ttl time.Duration) (*Registration, error) {
+	registration := &Registration{ID: newToken(), ttl: ttl}
 	err := call(ctx, "register the replica", func(ctx context.Context) (err error) {
-		if session.conn, err = pgx.ConnectConfig(ctx, s.pool.Config().ConnConfig); err != nil {
+		if registration.conn, err = pgx.ConnectConfig(ctx, s.pool.Config().ConnConfig); err != nil {
 			return err
 		}
 		batch := &pgx.Batch{}
-		// A heartbeat need not survive a crash of Postgres, which ends the session anyway.
+		// A heartbeat need not survive a crash of Postgres, which ends the registration anyway.
 		batch.Queue(`SET synchronous_commit = off`)
-		batch.Queue(`SELECT pg_advisory_lock($1)`, session.ID)
+		batch.Queue(`SELECT pg_advisory_lock($1)`, registration.ID)
 		batch.Queue(`DELETE FROM replicas WHERE id IN (SELECT id FROM replicas WHERE expires_at < now() FOR UPDATE SKIP LOCKED)`)
-		batch.Queue(`INSERT INTO replicas VALUES ($1, $2, clock_timestamp() + $3::interval)`, session.ID, url, ttl)
-		if err = session.conn.SendBatch(ctx, batch).Close(); err != nil {
-			_ = session.conn.Close(ctx)
+		batch.Queue(`INSERT INTO replicas VALUES ($1, $2, clock_timestamp() + $3::interval)`, registration.ID, url, ttl)
+		if err = registration.conn.SendBatch(ctx, batch).Close(); err != nil {
+			_ = registration.conn.Close(ctx)
 		}
 		return err
 	})
-	return session, err
+	return registration, err
 }
 
 // Heartbeat keeps the session alive for another ttl, shows the others its load, and lists them. After an error the
 // session is over.
-func (s *Session) Heartbeat(ctx context.Context, load *int) (peers []Peer, err error) {
+func (s *Registration) Heartbeat(ctx context.Context, load *int) (peers []Peer, err error) {
 	var renewed []int64
 	batch := &pgx.Batch{}
 	queue(batch, &renewed, pgx.RowTo[int64], `
@@ -55,7 +55,7 @@ func (s *Session) Heartbeat(ctx context.Context, load *int) (peers []Peer, err e
 }
 
 // Close frees all of the session's leases and intents at once.
-func (s *Session) Close(ctx context.Context) {
+func (s *Registration) Close(ctx context.Context) {
 	// If this fails, the lost lock says the same.
 	_, _ = s.conn.Exec(ctx, `WITH gone AS (DELETE FROM replicas WHERE id = $1) UPDATE continuity SET stopped_at = now()`, s.ID)
 	_ = s.conn.Close(ctx)

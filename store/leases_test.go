@@ -14,7 +14,7 @@ import (
 func TestAReplacedLeaseCommitsNothing(t *testing.T) {
 	t.Parallel()
 	s, ctx := withTopic(t, 1), t.Context()
-	old, next := openSession(t, s, "http://old"), openSession(t, s, "http://next")
+	old, next := register(t, s, "http://old"), register(t, s, "http://next")
 	replaced, acquired, err := s.LeaseAcquire(ctx, firstID, old.ID)
 	require.True(t, acquired, err)
 	_, acquired, err = s.LeaseAcquire(ctx, firstID, next.ID)
@@ -64,7 +64,7 @@ func TestAWriteNoticesAMessageThatWasCommittedAfterItsPlan(t *testing.T) {
 	}
 	require.NoError(t, expecting(0))
 
-	lease, acquired, err := s.LeaseAcquire(ctx, firstID, openSession(t, s, "http://owner").ID)
+	lease, acquired, err := s.LeaseAcquire(ctx, firstID, register(t, s, "http://owner").ID)
 	require.True(t, acquired, err)
 	_, err = s.Commit(ctx, map[Lease]*Writes{lease: {Segments: []Segment{{PartitionID: firstID, End: Point{Offset: 2}}}}})
 	require.NoError(t, err)
@@ -76,7 +76,7 @@ func TestAWriteNoticesAMessageThatWasCommittedAfterItsPlan(t *testing.T) {
 func TestALeaseIsFreeOnceItsOwnersConnectionEnds(t *testing.T) {
 	t.Parallel()
 	s, ctx := withTopic(t, 1), t.Context()
-	killed, next := openSession(t, s, "http://killed"), openSession(t, s, "http://next")
+	killed, next := register(t, s, "http://killed"), register(t, s, "http://next")
 	_, acquired, err := s.LeaseAcquire(ctx, firstID, killed.ID)
 	require.True(t, acquired, err)
 	holder, _, err := s.LeaseHolder(ctx, firstID, next.ID)

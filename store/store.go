@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
+	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
 const (
@@ -37,7 +38,7 @@ const sessionSettings = `
 	SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'`
 
 // ErrUnavailable marks a failure to reach Postgres. A write that fails so may have been committed.
-var ErrUnavailable = errors.New("the database is unavailable")
+var ErrUnavailable = pulsar.Outage("the database is unavailable")
 
 // Store is a pool of connections to a migrated database.
 type Store struct {

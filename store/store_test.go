@@ -28,9 +28,9 @@ func runSQL(t *testing.T, s *Store, sql string) {
 	require.NoError(t, err)
 }
 
-func openSession(t *testing.T, s *Store, url string) *Session {
+func register(t *testing.T, s *Store, url string) *Registration {
 	t.Helper()
-	session, err := s.SessionOpen(t.Context(), url, time.Hour)
+	session, err := s.ReplicaRegister(t.Context(), url, time.Hour)
 	require.NoError(t, err)
 	t.Cleanup(func() { session.Close(context.Background()) })
 	return session

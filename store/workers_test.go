@@ -12,7 +12,7 @@ import (
 func TestAReplacedWorkerLeaseWritesNothing(t *testing.T) {
 	t.Parallel()
 	s, ctx, name := openStore(t, pgtest.URL(t)), t.Context(), WorkerName{Tenant: "public", Name: "w"}
-	old, next := openSession(t, s, "http://old"), openSession(t, s, "http://next")
+	old, next := register(t, s, "http://old"), register(t, s, "http://next")
 	require.NoError(t, s.CatalogWrite(ctx, func(_ context.Context, tx *Tx) error {
 		tx.WorkerInsert(name, []byte(`{}`), "", old.ID)
 		return nil

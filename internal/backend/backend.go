@@ -9,7 +9,6 @@ package backend
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -18,11 +17,11 @@ import (
 // Every error of a Backend wraps one of these, or is its context's error.
 var (
 	// ErrUnavailable is a fault that may pass: an outage, a timeout, a quota. The call may have taken effect.
-	ErrUnavailable = errors.New("the message service is unavailable")
+	ErrUnavailable = pulsar.Outage("the message service is unavailable")
 	// ErrNotFound says that the topic or subscription does not exist.
-	ErrNotFound = errors.New("the resource does not exist")
+	ErrNotFound = pulsar.Outage("the resource does not exist")
 	// ErrRefused needs an operator: a missing permission, or a request that the service will not take.
-	ErrRefused = errors.New("the message service refused the call")
+	ErrRefused = pulsar.Outage("the message service refused the call")
 )
 
 // Backend is one project of one service. Topics and subscriptions are named by the ids that package

@@ -1,16 +1,20 @@
 package pulsar
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"net/http"
 )
 
 // Kind is the class of a refusal. Pulsar's clients choose their exception by it.
 type Kind int
 
-// Each kind stands for one HTTP status, which package handlers picks.
+// The kinds. The catalogue says how each protocol tells them.
 const (
-	Invalid Kind = iota + 1
+	// Internal is the kind of an error that is neither a refusal nor an outage.
+	Internal Kind = iota
+	Invalid
 	Unauthorized
 	Forbidden
 	NotFound
@@ -21,9 +25,95 @@ const (
 	TooLarge
 	Unprocessable
 	Unsupported
-	// Unavailable is the only kind that a retry can help.
 	Unavailable
 )
+
+// The codes with which a WebSocket is closed: those of RFC 6455, and one of pulsub's own.
+const (
+	closeInvalid  = 1007
+	closeRefused  = 1008
+	closeInternal = 1011
+	closeTryLater = 1013
+	closeDeleted  = 4404
+)
+
+// catalogue is the only table of errors. Where kinds share a close code, a client reads it as the first of them.
+var catalogue = []struct {
+	kind              Kind
+	status, closeCode int
+	retryable         bool
+}{
+	{Unavailable, http.StatusServiceUnavailable, closeTryLater, true},
+	{Internal, http.StatusInternalServerError, closeInternal, false},
+	{Invalid, http.StatusBadRequest, closeInvalid, false},
+	{NotFound, http.StatusNotFound, closeDeleted, false},
+	{Precondition, http.StatusPreconditionFailed, closeRefused, false},
+	{Unauthorized, http.StatusUnauthorized, closeRefused, false},
+	{Forbidden, http.StatusForbidden, closeRefused, false},
+	{NotAllowed, http.StatusMethodNotAllowed, closeRefused, false},
+	{NotAcceptable, http.StatusNotAcceptable, closeRefused, false},
+	{Conflict, http.StatusConflict, closeRefused, false},
+	{TooLarge, http.StatusRequestEntityTooLarge, closeRefused, false},
+	{Unprocessable, http.StatusUnprocessableEntity, closeRefused, false},
+	{Unsupported, http.StatusNotImplemented, closeRefused, false},
+}
+
+func rowOf(err error) (row int) {
+	for kind := KindOf(err); catalogue[row].kind != kind; {
+		row++
+	}
+	return row
+}
+
+// StatusOf is the HTTP status of an error.
+func StatusOf(err error) int { return catalogue[rowOf(err)].status }
+
+// CloseCodeOf is the code that closes a WebSocket for an error.
+func CloseCodeOf(err error) int { return catalogue[rowOf(err)].closeCode }
+
+// Retryable tells whether the same call may work later.
+func Retryable(err error) bool { return catalogue[rowOf(err)].retryable }
+
+// KindOfStatus undoes StatusOf. A failure at a proxy before the server may pass.
+func KindOfStatus(status int) Kind {
+	for _, row := range catalogue {
+		if row.status == status {
+			return row.kind
+		}
+	}
+	if status >= http.StatusInternalServerError || status == http.StatusTooManyRequests {
+		return Unavailable
+	}
+	return Invalid
+}
+
+// KindOfCloseCode undoes CloseCodeOf. It is false for a code that stands for no error.
+func KindOfCloseCode(code int) (Kind, bool) {
+	for _, row := range catalogue {
+		if row.closeCode == code {
+			return row.kind, true
+		}
+	}
+	return Internal, false
+}
+
+// KindOf classes any error. That of nil is Internal, so compare it only with other kinds.
+func KindOf(err error) Kind {
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		return refusal.Kind
+	}
+	if _, ok := errors.AsType[*outageError](err); ok || errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+		return Unavailable
+	}
+	return Internal
+}
+
+// Outage makes the error for a failure of something that pulsub depends on. It is Unavailable, but no refusal: nobody asked amiss.
+func Outage(text string) error { return &outageError{text} }
+
+type outageError struct{ text string }
+
+func (e *outageError) Error() string { return e.text }
 
 // Error is a refusal whose reason is meant for the caller.
 type Error struct {

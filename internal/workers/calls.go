@@ -18,7 +18,7 @@ var (
 )
 
 // Publish feeds a publish worker, and gives a result per physical message. Like the other calls it fails
-// with an owner.ElsewhereError if another replica runs the worker.
+// with an replica.ElsewhereError if another replica runs the worker.
 func (s *Supervisor) Publish(ctx context.Context, name Name, inputs []pipe.Input) (results []pipe.Result, err error) {
 	var turnedAway bool
 	publish := func(r *run, started engine) (err error) {
@@ -45,7 +45,7 @@ func (s *Supervisor) Receive(ctx context.Context, name Name, most int, wait time
 	err = s.onConsumer(ctx, name, func(r *run, consumer *pipe.Consumer) (err error) {
 		started, _, _ := r.state()
 		caller := auth.From(ctx)
-		watched, stop := s.Auth.Watch(ctx, caller, func() error { return s.mayRun(caller, started.spec) })
+		watched, stop := s.config.Auth.Watch(ctx, caller, func() error { return s.mayRun(caller, started.spec) })
 		defer stop()
 		if batch, err = consumer.ReceiveWithin(watched, most, wait); err != nil && watched.Err() != nil {
 			return context.Cause(watched)
@@ -130,7 +130,7 @@ func (s *Supervisor) running(ctx context.Context, name Name) (*run, error) {
 // clientNamed is how a worker shows in a topic's statistics.
 func (s *Supervisor) clientNamed(name Name) pulsar.Client {
 	who := pulsar.Client{Name: name.Name, Tenant: name.Tenant, Version: "pulsub-worker"}
-	if own, err := url.Parse(s.Owner.URL); err == nil {
+	if own, err := url.Parse(s.config.Replica.URL()); err == nil {
 		who.Address = "/" + own.Hostname()
 	}
 	return who

@@ -12,7 +12,7 @@ type Standing struct {
 
 // Census reads every tenant's workers. The status of those on other replicas is at most a second old.
 func (s *Supervisor) Census(ctx context.Context) ([]Standing, error) {
-	rows, err := s.Store.WorkerStandings(ctx)
+	rows, err := s.config.Store.WorkerStandings(ctx)
 	all := make([]Standing, len(rows))
 	for i, row := range rows {
 		if live := s.liveRow(row.WorkerName); live != nil {

@@ -13,14 +13,14 @@ import (
 )
 
 // Put stores a worker and starts it, and returns once the start has been tried. A worker that already
-// runs with that spec and author is left alone. Like every command it fails with an owner.ElsewhereError if another
+// runs with that spec and author is left alone. Like every command it fails with an replica.ElsewhereError if another
 // replica has the worker. Once it has created the worker, it sets conditions to those under which that replica may go on.
 func (s *Supervisor) Put(ctx context.Context, name Name, wanted *spec.Spec, conditions *Conditions) error {
 	author := auth.From(ctx)
 	if err := s.mayAuthor(author, name, wanted); err != nil {
 		return err
 	}
-	if err := s.Reach.check(wanted); err != nil {
+	if err := s.config.Reach.check(wanted); err != nil {
 		return err
 	}
 	document, err := json.Marshal(wanted)
@@ -50,7 +50,7 @@ func (s *Supervisor) Put(ctx context.Context, name Name, wanted *spec.Spec, cond
 
 // insert runs as a write of the catalog, so that the tenant cannot be deleted, nor the name taken, meanwhile.
 func (s *Supervisor) insert(ctx context.Context, name Name, document json.RawMessage) (inserted bool, err error) {
-	replica, err := s.Owner.ReplicaID()
+	replica, err := s.config.Replica.ID()
 	if err != nil {
 		return false, err
 	}
@@ -60,8 +60,8 @@ func (s *Supervisor) insert(ctx context.Context, name Name, document json.RawMes
 	if replica, err = s.leastBusy(ctx, replica); err != nil {
 		return false, err
 	}
-	err = s.Owner.Catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
-		if s.Owner.Catalog.Tenant(name.Tenant) == nil {
+	err = s.config.Catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
+		if s.config.Catalog.Tenant(name.Tenant) == nil {
 			return pulsar.ErrTenantNotFound
 		}
 		exists, err := tx.WorkerExists(ctx, name)
@@ -118,7 +118,7 @@ func (s *Supervisor) Delete(ctx context.Context, name Name, conditions Condition
 	if err != nil {
 		return err
 	}
-	if err := s.Store.WorkerDelete(s.writes, worker.lease); err != nil {
+	if err := s.config.Store.WorkerDelete(s.writes, worker.lease); err != nil {
 		return err
 	}
 	s.forget(name)
@@ -154,12 +154,12 @@ func (s *Supervisor) apply(ctx context.Context, name Name, conditions Conditions
 	}
 	// With the worker halted, a caller that hangs up no longer calls the command off.
 	if edit(&worker.row); !worker.row.Runs() {
-		if err = s.Store.WorkerRelease(s.writes, worker.lease, &worker.row); err == nil {
+		if err = s.config.Store.WorkerRelease(s.writes, worker.lease, &worker.row); err == nil {
 			s.forget(name)
 		}
 		return nil, err
 	}
-	if worker.lease, err = s.Store.WorkerUpdate(s.writes, worker.lease, &worker.row); err != nil {
+	if worker.lease, err = s.config.Store.WorkerUpdate(s.writes, worker.lease, &worker.row); err != nil {
 		return nil, err
 	}
 	return s.launch(worker)

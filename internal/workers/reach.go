@@ -130,7 +130,7 @@ func (r *Reach) env(s *spec.Spec) (pipe.Env, error) {
 // check refuses as Invalid what can be known of a spec without a call.
 func (r *Reach) check(s *spec.Spec) error {
 	_, err := r.env(s)
-	if err == nil || relay.Retryable(err) {
+	if err == nil || pulsar.Retryable(err) {
 		return err
 	}
 	return pulsar.Refuse(pulsar.Invalid, "%v", err)

@@ -41,7 +41,7 @@ func (s *Supervisor) mayRun(caller auth.Caller, wanted *spec.Spec) error {
 
 // mayAuthor is mayRun, and what the worker may create.
 func (s *Supervisor) mayAuthor(caller auth.Caller, name Name, wanted *spec.Spec) error {
-	if !s.Auth.Administers(caller, name.Tenant) {
+	if !s.config.Auth.Administers(caller, name.Tenant) {
 		return pulsar.ErrNotTenantAdmin
 	}
 	err := s.mayRun(caller, wanted)
@@ -59,7 +59,7 @@ func (s *Supervisor) mayUse(caller auth.Caller, name, operation string, access a
 		return errServersOwn
 	}
 	topic, err := pulsar.ParseTopic(name)
-	if err == nil && !s.Auth.OnTopic(caller, topic, access) {
+	if err == nil && !s.config.Auth.OnTopic(caller, topic, access) {
 		err = pulsar.TopicOperationDenied(pulsar.Unauthorized, operation, topic)
 	}
 	return err
@@ -67,7 +67,7 @@ func (s *Supervisor) mayUse(caller auth.Caller, name, operation string, access a
 
 // authorOf gives the rights that a worker has. One that was put without authentication has those of its tenant's admins.
 func (s *Supervisor) authorOf(row *store.Worker) auth.Caller {
-	author := s.Auth.As(row.Author)
+	author := s.config.Auth.As(row.Author)
 	if row.Author == "" {
 		author.AdminOf = row.Tenant
 	}
@@ -85,14 +85,14 @@ func (r *run) watchAuthor(wanted *spec.Spec) (stop func(), err error) {
 		return err
 	}
 	if !author.Superuser {
-		if err := s.Owner.Catalog.Sync(r.ctx); err != nil {
+		if err := s.config.Catalog.Sync(r.ctx); err != nil {
 			return nil, err
 		}
 	}
 	if err := check(); err != nil {
 		return nil, err
 	}
-	_, stop = s.Auth.Watch(r.ctx, author, func() error {
+	_, stop = s.config.Auth.Watch(r.ctx, author, func() error {
 		err := check()
 		if err != nil {
 			r.fail(err)
@@ -124,7 +124,7 @@ func (r *run) mayOverride(ctx context.Context, inputs []pipe.Input) error {
 		}
 		// The guard has not looked at the catalog for a superuser.
 		if caller.Superuser && len(checked) == 1 {
-			if err := s.Owner.Catalog.Sync(ctx); err != nil {
+			if err := s.config.Catalog.Sync(ctx); err != nil {
 				return err
 			}
 		}
@@ -143,7 +143,7 @@ func (r *run) mayOverride(ctx context.Context, inputs []pipe.Input) error {
 // worker's work themselves. Others do not learn whether it exists.
 func (s *Supervisor) Admit(ctx context.Context, name Name) error {
 	caller := auth.From(ctx)
-	if s.Auth.Administers(caller, name.Tenant) {
+	if s.config.Auth.Administers(caller, name.Tenant) {
 		return nil
 	}
 	wanted, err := s.specOf(ctx, name)
@@ -160,11 +160,11 @@ func (s *Supervisor) specOf(ctx context.Context, name Name) (*spec.Spec, error) 
 			return started.spec, nil
 		}
 	}
-	replica, err := s.Owner.ReplicaID()
+	replica, err := s.config.Replica.ID()
 	if err != nil {
 		return nil, err
 	}
-	row, err := s.Store.WorkerGet(ctx, name, replica)
+	row, err := s.config.Store.WorkerGet(ctx, name, replica)
 	if err != nil || row == nil {
 		return nil, err
 	}

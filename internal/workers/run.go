@@ -12,7 +12,6 @@ import (
 	"github.com/pulsub/pulsub/internal/control/auth"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
-	"github.com/pulsub/pulsub/internal/session/relay"
 	"github.com/pulsub/pulsub/internal/workers/pipe"
 	"github.com/pulsub/pulsub/internal/workers/spec"
 	"github.com/pulsub/pulsub/store"
@@ -60,7 +59,7 @@ type engine struct {
 
 func (s *Supervisor) newRun(worker held) *run {
 	r := &run{
-		held: worker, supervisor: s, logger: s.Logger.With("worker", worker.row.String()),
+		held: worker, supervisor: s, logger: s.config.Logger.With("worker", worker.row.String()),
 		counters: pipe.NewCounters(reportOf(&worker.row).counts()), stored: worker.row.Report,
 		tried: make(chan struct{}), done: make(chan struct{}), launchedAt: time.Now(),
 	}
@@ -79,7 +78,7 @@ func (r *run) live() {
 		if err == nil || r.ctx.Err() != nil {
 			return
 		}
-		if !relay.Retryable(err) {
+		if !pulsar.Retryable(err) {
 			r.fail(err)
 			return
 		}
@@ -116,7 +115,7 @@ func (r *run) work() error {
 		return err
 	}
 	defer stopWatching()
-	env, err := r.supervisor.Reach.env(wanted)
+	env, err := r.supervisor.config.Reach.env(wanted)
 	if err != nil {
 		return err
 	}
@@ -129,8 +128,8 @@ func (r *run) work() error {
 }
 
 func (s *Supervisor) policiesOf(name pulsar.Topic) *policy.Effective {
-	if topic := s.Owner.Catalog.Target(name).Topic; topic != nil {
-		return s.Owner.Catalog.Policies(topic)
+	if topic := s.config.Catalog.Target(name).Topic; topic != nil {
+		return s.config.Catalog.Policies(topic)
 	}
 	return nil
 }
@@ -190,7 +189,7 @@ func (r *run) attend(who pulsar.Client, wanted *spec.Spec) (leave func(), err er
 		if err != nil || !spec.IsPulsar(place[0]) {
 			continue
 		}
-		leaveOne, err := r.supervisor.Reach.relay.Attend(r.ctx, topic, place[1], who)
+		leaveOne, err := r.supervisor.config.Reach.relay.Attend(r.ctx, topic, place[1], who)
 		// Many workers may share a topic for failures, and must not wait for one that they may never write to.
 		if leaves = append(leaves, leaveOne); err != nil && (place[0] == wanted.Topic || place[0] == wanted.TargetTopic) {
 			leave()

@@ -12,7 +12,7 @@ import (
 
 func TestAPanicFailsOnlyItsWorker(t *testing.T) {
 	// Without a Reach, the start dereferences nil.
-	s := &Supervisor{Config: Config{Auth: &auth.Authority{}, Logger: slog.New(slog.DiscardHandler)}, life: t.Context()}
+	s := &Supervisor{config: Config{Auth: &auth.Authority{}, Logger: slog.New(slog.DiscardHandler)}, life: t.Context()}
 	r := s.newRun(held{row: store.Worker{Wanted: true, Spec: []byte(`{"kind":"publish"}`), Report: []byte(`{"counters":{"published":7}}`)}})
 
 	r.live()

@@ -63,7 +63,7 @@ func (r report) counts() pipe.Counts {
 	return r.Counters
 }
 
-// Get reads a worker with its current status. It fails with an owner.ElsewhereError if another replica runs it.
+// Get reads a worker with its current status. It fails with an replica.ElsewhereError if another replica runs it.
 func (s *Supervisor) Get(ctx context.Context, name Name) (Worker, error) {
 	if row := s.liveRow(name); row != nil {
 		return describe(row), nil
@@ -77,30 +77,30 @@ func (s *Supervisor) Get(ctx context.Context, name Name) (Worker, error) {
 
 // List reads a tenant's workers. The status of those on other replicas is at most a second old.
 func (s *Supervisor) List(ctx context.Context, tenant string) ([]Worker, error) {
-	replica, err := s.Owner.ReplicaID()
+	replica, err := s.config.Replica.ID()
 	if err != nil {
 		return nil, err
 	}
-	if err := s.Owner.Catalog.Sync(ctx); err != nil {
+	if err := s.config.Catalog.Sync(ctx); err != nil {
 		return nil, err
 	}
-	if s.Owner.Catalog.Tenant(tenant) == nil {
+	if s.config.Catalog.Tenant(tenant) == nil {
 		return nil, pulsar.ErrTenantNotFound
 	}
-	rows, err := s.Store.WorkerList(ctx, tenant, replica)
+	rows, err := s.config.Store.WorkerList(ctx, tenant, replica)
 	return s.describeAll(rows), err
 }
 
 // ListAll is List for all the tenants that are wanted, which it asks once the catalog is up to date.
 func (s *Supervisor) ListAll(ctx context.Context, isWanted func(tenant string) bool) ([]Worker, error) {
-	replica, err := s.Owner.ReplicaID()
+	replica, err := s.config.Replica.ID()
 	if err != nil {
 		return nil, err
 	}
-	if err := s.Owner.Catalog.Sync(ctx); err != nil {
+	if err := s.config.Catalog.Sync(ctx); err != nil {
 		return nil, err
 	}
-	rows, err := s.Store.WorkerListAll(ctx, replica)
+	rows, err := s.config.Store.WorkerListAll(ctx, replica)
 	rows = slices.DeleteFunc(rows, func(row *store.Worker) bool { return !isWanted(row.Tenant) })
 	all := s.describeAll(rows)
 	for i, row := range rows {
@@ -124,13 +124,13 @@ func (s *Supervisor) describeAll(rows []*store.Worker) []Worker {
 // liveRow gives the worker as this replica runs it, or nil. A run that has ended still counts until its
 // last state is stored.
 func (s *Supervisor) liveRow(name Name) *store.Worker {
-	replica, err := s.Owner.ReplicaID()
+	replica, err := s.config.Replica.ID()
 	r := s.local(name)
 	if err != nil || r == nil || r.replica != replica {
 		return nil
 	}
 	row := r.snapshot()
-	row.Holder = s.Owner.URL
+	row.Holder = s.config.Replica.URL()
 	return row
 }
 

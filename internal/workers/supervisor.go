@@ -18,8 +18,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pulsub/pulsub/internal/base/keylock"
-	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/auth"
+	"github.com/pulsub/pulsub/internal/control/catalog"
+	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
@@ -33,10 +34,10 @@ const (
 	sweepWidth = 4
 	// reportEvery keeps the stored counters under a second old.
 	reportEvery = 500 * time.Millisecond
-	// watchEvery is how long a worker may outlive its replica's session.
+	// watchEvery is how long a worker may outlive its replica's registration.
 	watchEvery = 100 * time.Millisecond
-	// claimAttempts bounds the races for one lease that a request may lose.
-	claimAttempts = 4
+	// acquireAttempts bounds the races for one lease that a request may lose.
+	acquireAttempts = 4
 )
 
 var (
@@ -52,19 +53,20 @@ type Name = store.WorkerName
 
 // Config is what a Supervisor needs.
 type Config struct {
-	Store  *store.Store
-	Owner  *owner.Owner
-	Reach  *Reach
-	Auth   *auth.Authority
-	Logger *slog.Logger
+	Store   *store.Store
+	Catalog *catalog.Catalog
+	Replica *replica.Replica
+	Reach   *Reach
+	Auth    *auth.Authority
+	Logger  *slog.Logger
 }
 
 // Supervisor is this replica's share of the workers.
 type Supervisor struct {
-	Config
+	config Config
 	// changing is held while a worker's lease is taken, used for a command, or released.
 	changing    keylock.Locks[Name]
-	whereabouts *owner.Whereabouts[Name]
+	whereabouts *replica.Whereabouts[Name]
 	// life ends the loops and the runs. writes outlasts it, so that they can release their leases.
 	life, writes       context.Context
 	endLife, endWrites context.CancelFunc
@@ -76,18 +78,18 @@ type Supervisor struct {
 
 // Start begins to run the workers that no other replica has.
 func Start(config Config) *Supervisor {
-	s := &Supervisor{Config: config, runs: map[Name]*run{}, whereabouts: owner.NewWhereabouts[Name](config.Owner)}
+	s := &Supervisor{config: config, runs: map[Name]*run{}, whereabouts: replica.NewWhereabouts[Name](config.Replica)}
 	s.writes, s.endWrites = context.WithCancel(context.Background())
 	s.life, s.endLife = context.WithCancel(s.writes)
 	s.every(sweepEvery, s.sweep)
-	s.every(owner.BalanceEvery, s.balance)
+	s.every(config.Replica.Timing().BalanceEvery(), s.balance)
 	s.every(reportEvery, s.storeReports)
-	s.every(watchEvery, s.watchSession)
+	s.every(watchEvery, s.watchRegistration)
 	return s
 }
 
 // Close stops the workers, ends the calls that wait on them, and frees their leases for other replicas.
-// Those that are not free when ctx ends are freed by the end of the session.
+// Those that are not free when ctx ends are freed by the end of the replica's registration.
 func (s *Supervisor) Close(ctx context.Context) {
 	defer s.endWrites()
 	defer context.AfterFunc(ctx, s.endWrites)()
@@ -102,7 +104,7 @@ func (s *Supervisor) every(period time.Duration, job func(context.Context) error
 	s.goroutines.Go(func() {
 		for alive := true; alive; alive = sleep(s.life, period) {
 			if err := job(s.life); err != nil {
-				s.Logger.Debug("tending the workers failed", "error", err)
+				s.config.Logger.Debug("tending the workers failed", "error", err)
 			}
 		}
 	})
@@ -120,21 +122,21 @@ func (s *Supervisor) locals() []*run {
 	return slices.Collect(maps.Values(s.runs))
 }
 
-// current gives the worker's run if it has not ended, and belongs to this replica's present session.
+// current gives the worker's run if it has not ended, and belongs to this replica's present registration.
 func (s *Supervisor) current(name Name) *run {
-	replica, err := s.Owner.ReplicaID()
+	replica, err := s.config.Replica.ID()
 	if r := s.local(name); err == nil && r != nil && r.replica == replica && r.ctx.Err() == nil {
 		return r
 	}
 	return nil
 }
 
-// find reads a worker that no other replica has, or fails with an owner.ElsewhereError.
+// find reads a worker that no other replica has, or fails with an replica.ElsewhereError.
 func (s *Supervisor) find(ctx context.Context, name Name) (row *store.Worker, replica int64, err error) {
-	if replica, err = s.Owner.ReplicaID(); err != nil {
+	if replica, err = s.config.Replica.ID(); err != nil {
 		return nil, 0, err
 	}
-	switch row, err = s.Store.WorkerGet(ctx, name, replica); {
+	switch row, err = s.config.Store.WorkerGet(ctx, name, replica); {
 	case err != nil:
 		return nil, 0, err
 	case row == nil:
@@ -159,7 +161,7 @@ func (s *Supervisor) acquire(ctx context.Context, name Name, check func(*store.W
 			return held{}, err
 		}
 	}
-	for range claimAttempts {
+	for range acquireAttempts {
 		row, replica, err := s.find(ctx, name)
 		if err != nil {
 			return held{}, err
@@ -170,7 +172,7 @@ func (s *Supervisor) acquire(ctx context.Context, name Name, check func(*store.W
 		if err := check(row); err != nil {
 			return held{}, err
 		}
-		row, lease, err := s.Store.WorkerAcquire(ctx, name, replica)
+		row, lease, err := s.config.Store.WorkerAcquire(ctx, name, replica)
 		if err != nil {
 			return held{}, err
 		}
@@ -179,7 +181,7 @@ func (s *Supervisor) acquire(ctx context.Context, name Name, check func(*store.W
 		}
 		// Another replica may have changed it between the check and the lease.
 		if err := check(row); err != nil {
-			return held{}, errors.Join(err, s.Store.WorkerRelease(ctx, lease, row))
+			return held{}, errors.Join(err, s.config.Store.WorkerRelease(ctx, lease, row))
 		}
 		return held{row: *row, lease: lease, replica: replica}, nil
 	}
@@ -224,7 +226,7 @@ func (s *Supervisor) retire(ctx context.Context, r *run) error {
 		return nil
 	}
 	last := r.stop()
-	if err := s.Store.WorkerRelease(ctx, last.lease, &last.row); err != nil && !errors.Is(err, store.ErrFenced) {
+	if err := s.config.Store.WorkerRelease(ctx, last.lease, &last.row); err != nil && !errors.Is(err, store.ErrFenced) {
 		return err
 	}
 	s.forget(last.row.WorkerName)
@@ -240,11 +242,11 @@ func (s *Supervisor) forget(name Name) {
 
 // sweep frees the leases that an outage left with ended runs, and takes the workers that nobody runs.
 func (s *Supervisor) sweep(ctx context.Context) error {
-	replica, err := s.Owner.ReplicaID()
+	replica, err := s.config.Replica.ID()
 	if err != nil {
 		return err
 	}
-	names, err := s.Store.WorkersAvailable(ctx, replica)
+	names, err := s.config.Store.WorkersAvailable(ctx, replica)
 	if err != nil {
 		return err
 	}
@@ -290,7 +292,7 @@ func (s *Supervisor) storeReports(ctx context.Context) error {
 	if len(changed) == 0 {
 		return nil
 	}
-	written, err := s.Store.WorkersReport(ctx, reports)
+	written, err := s.config.Store.WorkersReport(ctx, reports)
 	if err != nil {
 		return err
 	}
@@ -302,10 +304,10 @@ func (s *Supervisor) storeReports(ctx context.Context) error {
 	return nil
 }
 
-// watchSession does no I/O, so it acts in time while Postgres hangs.
-func (s *Supervisor) watchSession(context.Context) error {
+// watchRegistration does no I/O, so it acts in time while Postgres hangs.
+func (s *Supervisor) watchRegistration(context.Context) error {
 	for _, r := range s.locals() {
-		if replica, err := s.Owner.ReplicaID(); err != nil || r.replica != replica {
+		if replica, err := s.config.Replica.ID(); err != nil || r.replica != replica {
 			r.cancel()
 		}
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/broker/owner"
+	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/internal/testkit/proctest"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
@@ -114,7 +114,7 @@ func TestFaultsAJoiningReplicaGetsItsShareAndNoPublishFails(t *testing.T) {
 		pulsubtest.Eventually(t, "one more has moved", func() bool { return look() >= want })
 	}
 	// By then the last to move could move again.
-	for quiet := time.Now().Add(owner.Stay + owner.BalanceEvery); time.Now().Before(quiet); {
+	for quiet := time.Now().Add(replica.DefaultTiming.Stay + replica.DefaultTiming.BalanceEvery()); time.Now().Before(quiet); {
 		look()
 	}
 	require.Equal(t, share, look())

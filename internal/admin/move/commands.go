@@ -45,7 +45,7 @@ func statusOf(m *store.Move) *Status {
 
 // Begin starts a move, unless its Plan is refused.
 func (s *Service) Begin(ctx context.Context, name pulsar.Topic, cluster string) (*Status, error) {
-	latest, err := s.store.Moves(ctx, name.String(), math.MaxInt64, 1)
+	latest, err := s.config.Store.Moves(ctx, name.String(), math.MaxInt64, 1)
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ func (s *Service) Begin(ctx context.Context, name pulsar.Topic, cluster string) 
 		Source:   store.MoveSource{Placement: meta.Placement},
 		Progress: store.MoveProgress{RemainingMessages: plan.Messages, RemainingBytes: plan.Bytes},
 	}
-	if m, err = s.store.MoveInsert(ctx, m); m == nil {
+	if m, err = s.config.Store.MoveInsert(ctx, m); m == nil {
 		return nil, cmp.Or(err, pulsar.Refuse(pulsar.Conflict, "The topic has just been deleted, or another move of it has begun"))
 	}
 	s.lookNow()
@@ -73,7 +73,7 @@ func (s *Service) Begin(ctx context.Context, name pulsar.Topic, cluster string) 
 
 // List gives the latest moves below an id, of one topic or for "" of all.
 func (s *Service) List(ctx context.Context, topic string, below int64, limit int) ([]*Status, error) {
-	moves, err := s.store.Moves(ctx, topic, below, limit)
+	moves, err := s.config.Store.Moves(ctx, topic, below, limit)
 	all := make([]*Status, len(moves))
 	for i, m := range moves {
 		all[i] = statusOf(m)
@@ -82,7 +82,7 @@ func (s *Service) List(ctx context.Context, topic string, below int64, limit int
 }
 
 func (s *Service) find(ctx context.Context, id int64) (*store.Move, error) {
-	m, err := s.store.MoveByID(ctx, id)
+	m, err := s.config.Store.MoveByID(ctx, id)
 	if m == nil {
 		return nil, cmp.Or(err, pulsar.Refuse(pulsar.NotFound, "There is no move %d", id))
 	}
@@ -100,7 +100,7 @@ func (s *Service) Get(ctx context.Context, id int64) (*Status, error) {
 
 // Cancel leaves the topic on Lite, and has the reconciler remove the copy.
 func (s *Service) Cancel(ctx context.Context, id int64) error {
-	if err := s.store.MoveAbandon(ctx, id, store.MoveCancelled, ""); err != nil {
+	if err := s.config.Store.MoveAbandon(ctx, id, store.MoveCancelled, ""); err != nil {
 		return err
 	}
 	m, err := s.find(ctx, id)
@@ -128,15 +128,15 @@ func (s *Service) DeleteSource(ctx context.Context, id int64, force bool) (topic
 			return topics.Outcome{}, err
 		}
 	}
-	tombstone, err := s.store.MoveDropSource(ctx, m)
+	tombstone, err := s.config.Store.MoveDropSource(ctx, m)
 	if err != nil {
 		return topics.Outcome{}, err
 	}
-	return s.topics.Bury(ctx, tombstone), nil
+	return s.config.Topics.Bury(ctx, tombstone), nil
 }
 
 func (s *Service) checkLeftBehind(ctx context.Context, source store.MoveSource) error {
-	lite, err := s.owner.Backends.At(source.Placement)
+	lite, err := s.config.Backends.At(source.Placement)
 	if err != nil {
 		return err
 	}

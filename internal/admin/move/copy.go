@@ -73,7 +73,7 @@ func (j *job) copyPartition(ctx context.Context, c *partitionCopy, until time.Ti
 		mark.EndOffset += int64(len(entries))
 	}
 	if mark.EndOffset > from {
-		if err := j.store.CopyMarkInsert(ctx, j.move.ID, j.topic.Lease, mark); err != nil {
+		if err := j.config.Store.CopyMarkInsert(ctx, j.move.ID, j.topic.Lease, mark); err != nil {
 			return err
 		}
 	}

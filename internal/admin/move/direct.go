@@ -19,7 +19,7 @@ var skipWindow = backend.Window{Messages: 1000, Bytes: 4 << 20, Lease: 10 * time
 func (j *job) placeDirect(ctx context.Context, s pending) error {
 	c := s.copy
 	oldest, next := max(c.first.Offset, c.log.Start().Offset), min(s.mark, c.next)
-	copiedAt, err := j.store.CopiedAt(ctx, c.id, max(next-1, oldest))
+	copiedAt, err := j.config.Store.CopiedAt(ctx, c.id, max(next-1, oldest))
 	if err != nil || copiedAt.IsZero() {
 		return err
 	}
@@ -29,7 +29,7 @@ func (j *job) placeDirect(ctx context.Context, s pending) error {
 	limited, cancel := context.WithTimeout(ctx, skipPatience)
 	defer cancel()
 	if err := j.ackThrough(limited, s, c.log.PositionAt(next-1)); err != nil && ctx.Err() == nil {
-		j.logger.Warn("a direct subscription's readers will get some messages again after the move",
+		j.config.Logger.Warn("a direct subscription's readers will get some messages again after the move",
 			"topic", j.move.Topic, "subscription", s.Name, "error", err)
 	}
 	return ctx.Err()

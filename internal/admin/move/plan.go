@@ -60,7 +60,7 @@ func refuse(format string, args ...any) error {
 
 // Plan changes nothing. It fails if the move would be refused.
 func (s *Service) Plan(ctx context.Context, name pulsar.Topic, cluster string) (*Plan, error) {
-	found, err := s.owner.Catalog.Resolve(ctx, name)
+	found, err := s.config.Catalog.Resolve(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func (s *Service) Plan(ctx context.Context, name pulsar.Topic, cluster string) (
 	if err := s.checkPlaces(plan); err != nil {
 		return nil, err
 	}
-	topic, err := s.owner.Load(ctx, meta)
+	topic, err := s.config.Owner.Load(ctx, meta)
 	if err != nil {
 		return nil, err
 	}
@@ -103,10 +103,10 @@ func (s *Service) checkPlaces(plan *Plan) error {
 	if !meta.Placement.IsLite() {
 		return ErrNotOnLite
 	}
-	if s.owner.Catalog.Cluster(plan.Cluster) == nil {
+	if s.config.Catalog.Cluster(plan.Cluster) == nil {
 		return pulsar.Refuse(pulsar.NotFound, "Cluster %q does not exist", plan.Cluster)
 	}
-	if plan.target = s.owner.Backends.Place(plan.Cluster); plan.target.IsLite() {
+	if plan.target = s.config.Backends.Place(plan.Cluster); plan.target.IsLite() {
 		return refuse("Cluster %s is on Lite too: name a cluster on Pub/Sub", plan.Cluster)
 	}
 	plan.target.SHA256Routing = meta.Placement.SHA256Routing
@@ -114,7 +114,7 @@ func (s *Service) checkPlaces(plan *Plan) error {
 		return refuse("Some of the topic's resources are missing at Lite: repair it first, with createMissedPartitions")
 	}
 	var topics, subscriptions int
-	for _, other := range s.owner.Catalog.Topics() {
+	for _, other := range s.config.Catalog.Topics() {
 		if at := other.Placement; other.ID == meta.ID || at.Kind == plan.target.Kind && at.Project == plan.target.Project {
 			for _, p := range other.Partitions {
 				topics, subscriptions = topics+1, subscriptions+len(p.Subscriptions)

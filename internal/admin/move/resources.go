@@ -22,12 +22,12 @@ const parallelCalls = 64
 
 func (j *job) topicResource(meta *store.Topic, p *store.Partition) store.Resource {
 	name, incarnation := meta.Name.Partition(p.Index).String(), j.move.Incarnation+strconv.FormatInt(p.ID, 10)
-	return store.Resource{ID: translate.TopicID(j.store.Installation(), name, incarnation), Partition: p.Index}
+	return store.Resource{ID: translate.TopicID(j.config.Store.Installation(), name, incarnation), Partition: p.Index}
 }
 
 func (j *job) subscriptionResource(meta *store.Topic, p *store.Partition, s *store.Subscription) store.Resource {
 	name, incarnation := meta.Name.Partition(p.Index).String(), j.move.Incarnation+strconv.FormatInt(s.ID, 10)
-	return store.Resource{ID: translate.SubscriptionID(j.store.Installation(), name, s.Name, incarnation), Partition: p.Index, Subscription: s.Name}
+	return store.Resource{ID: translate.SubscriptionID(j.config.Store.Installation(), name, s.Name, incarnation), Partition: p.Index, Subscription: s.Name}
 }
 
 // announce records resources before they are made, so that a cancel removes them.
@@ -41,7 +41,7 @@ func (j *job) announce(ctx context.Context, resources []store.Resource) error {
 		return nil
 	}
 	target := store.Resources{Placement: j.move.Target.Placement, List: slices.Concat(j.move.Target.List, resources)}
-	err := j.store.MoveSetTarget(ctx, j.move.ID, j.topic.Lease, target)
+	err := j.config.Store.MoveSetTarget(ctx, j.move.ID, j.topic.Lease, target)
 	if err == nil {
 		j.move.Target = target
 	}
@@ -69,7 +69,7 @@ func (j *job) makeTopics(ctx context.Context) error {
 		if err := j.announce(ctx, resources); err != nil {
 			return err
 		}
-		copied, err := j.store.CopiedRanges(ctx, meta.ID)
+		copied, err := j.config.Store.CopiedRanges(ctx, meta.ID)
 		if err == nil {
 			err = inParallel(ctx, parallelCalls, added, func(ctx context.Context, c *partitionCopy) error { return j.beginCopy(ctx, c, copied) })
 		}
@@ -171,7 +171,7 @@ func (j *job) makeSubscription(ctx context.Context, s pending) error {
 	if policy.Direct.IsOn(s.Properties) {
 		return j.placeDirect(ctx, s)
 	}
-	copiedAt, err := j.store.CopiedAt(ctx, s.copy.id, s.mark)
+	copiedAt, err := j.config.Store.CopiedAt(ctx, s.copy.id, s.mark)
 	if err != nil || copiedAt.IsZero() {
 		return err
 	}

@@ -37,12 +37,12 @@ type job struct {
 
 // run tells whether the move has ended.
 func (s *Service) run(ctx context.Context, id int64, topic *owner.Topic) (ended bool) {
-	m, err := s.store.MoveByID(ctx, id)
+	m, err := s.config.Store.MoveByID(ctx, id)
 	if err != nil || m == nil || m.EndedAt != nil {
 		return false
 	}
 	j := &job{Service: s, move: m, topic: topic, copies: map[int64]*partitionCopy{}, sought: map[int64]int64{}}
-	logger := s.logger.With("topic", m.Topic, "move", id)
+	logger := s.config.Logger.With("topic", m.Topic, "move", id)
 	for retry := firstRetry; ; {
 		done, err := j.step(ctx)
 		hopeless, givenUp := errors.AsType[hopelessError](err)
@@ -52,7 +52,7 @@ func (s *Service) run(ctx context.Context, id int64, topic *owner.Topic) (ended 
 			return true
 		case givenUp:
 			logger.Error("the move has failed, and the topic stays on Lite", "error", err)
-			return s.store.MoveAbandon(ctx, id, store.MoveFailed, hopeless.Error()) == nil
+			return s.config.Store.MoveAbandon(ctx, id, store.MoveFailed, hopeless.Error()) == nil
 		case ctx.Err() != nil || errors.Is(err, store.ErrMoveEnded) || !topic.IsLoaded():
 			return false
 		case err == nil:
@@ -77,7 +77,7 @@ func (j *job) step(ctx context.Context) (done bool, err error) {
 	if !j.topic.IsLoaded() {
 		return false, ledger.ErrClosed
 	}
-	if j.target, err = j.owner.Backends.At(j.move.Target.Placement); err != nil {
+	if j.target, err = j.config.Backends.At(j.move.Target.Placement); err != nil {
 		return false, err
 	}
 	if j.move.State == store.MoveQueued {
@@ -112,7 +112,7 @@ func (j *job) step(ctx context.Context) (done bool, err error) {
 func (j *job) report(ctx context.Context, state store.MoveState, reason string) error {
 	j.move.State, j.move.Reason = state, reason
 	j.measure(ctx)
-	return j.store.MoveReport(ctx, j.move, j.topic.Lease)
+	return j.config.Store.MoveReport(ctx, j.move, j.topic.Lease)
 }
 
 // measure leaves the last figures if it cannot have new ones.

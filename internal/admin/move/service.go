@@ -18,6 +18,9 @@ import (
 
 	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/broker/owner"
+	"github.com/pulsub/pulsub/internal/control/catalog"
+	"github.com/pulsub/pulsub/internal/control/clusters"
+	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -30,12 +33,20 @@ const (
 	maxCopying = 128
 )
 
+// Config is what a Service needs.
+type Config struct {
+	Store    *store.Store
+	Catalog  *catalog.Catalog
+	Backends *clusters.Backends
+	Replica  *replica.Replica
+	Logger   *slog.Logger
+	Owner    *owner.Owner
+	Topics   *topics.Service
+}
+
 // Service runs the moves of the topics that this replica owns.
 type Service struct {
-	owner   *owner.Owner
-	topics  *topics.Service
-	store   *store.Store
-	logger  *slog.Logger
+	config  Config
 	copying *semaphore.Weighted
 	wake    chan struct{}
 	stop    context.CancelFunc
@@ -46,9 +57,9 @@ type Service struct {
 }
 
 // Start resumes the moves that are in progress.
-func Start(o *owner.Owner, changes *topics.Service) *Service {
+func Start(config Config) *Service {
 	s := &Service{
-		owner: o, topics: changes, store: o.Store, logger: o.Logger, copying: semaphore.NewWeighted(maxCopying),
+		config: config, copying: semaphore.NewWeighted(maxCopying),
 		wake: make(chan struct{}, 1), running: map[int64]context.CancelFunc{},
 	}
 	var ctx context.Context
@@ -84,26 +95,26 @@ func (s *Service) supervise(ctx context.Context) {
 			err = s.startDue(ctx)
 		}
 		if err != nil {
-			s.logger.Debug("looking after the moves failed; it is tried again", "error", err)
+			s.config.Logger.Debug("looking after the moves failed; it is tried again", "error", err)
 		}
 	}
 }
 
 func (s *Service) startDue(ctx context.Context) error {
-	due, err := s.store.MovesInProgress(ctx)
+	due, err := s.config.Store.MovesInProgress(ctx)
 	if len(due) == 0 {
 		return err
 	}
-	if err := s.owner.Catalog.Sync(ctx); err != nil {
+	if err := s.config.Catalog.Sync(ctx); err != nil {
 		return err
 	}
 	var errs []error
 	for _, m := range due {
 		if m.TopicID == 0 {
-			errs = append(errs, s.store.MoveAbandon(ctx, m.ID, store.MoveCancelled, "The topic was deleted"))
-		} else if meta := s.owner.Catalog.TopicByID(m.TopicID); meta != nil && s.hasRoomFor(m.ID) {
+			errs = append(errs, s.config.Store.MoveAbandon(ctx, m.ID, store.MoveCancelled, "The topic was deleted"))
+		} else if meta := s.config.Catalog.TopicByID(m.TopicID); meta != nil && s.hasRoomFor(m.ID) {
 			// Whichever replica can load the topic moves it.
-			if topic, err := s.owner.Load(ctx, meta); err == nil {
+			if topic, err := s.config.Owner.Load(ctx, meta); err == nil {
 				s.launch(ctx, m.ID, topic)
 			}
 		}

@@ -51,9 +51,9 @@ func (j *job) trySwitch(ctx context.Context) error {
 	if err := j.report(ctx, store.MoveSwitching, ""); err != nil {
 		return err
 	}
-	return j.topics.Exclusively(ctx, j.topic.Meta().Name, func() error {
+	return j.config.Topics.Exclusively(ctx, j.topic.Meta().Name, func() error {
 		var meta *store.Topic
-		return j.owner.Reload(ctx, j.topic,
+		return j.config.Owner.Reload(ctx, j.topic,
 			func() error {
 				meta = j.topic.Meta()
 				return j.copyRest(ctx, meta)
@@ -98,13 +98,13 @@ func (j *job) commit(ctx context.Context, meta *store.Topic) error {
 	if !j.isLevel() {
 		return errNotLevel
 	}
-	replica, err := j.owner.ReplicaID()
+	replica, err := j.config.Replica.ID()
 	if err != nil {
 		return err
 	}
-	return j.owner.Catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
+	return j.config.Catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
 		// A change of policies or properties is no obstacle.
-		current := j.owner.Catalog.TopicByID(meta.ID)
+		current := j.config.Catalog.TopicByID(meta.ID)
 		if current == nil || !slices.Equal(current.Resources(), meta.Resources()) {
 			return store.ErrTopicChanged
 		}

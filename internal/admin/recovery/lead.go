@@ -54,8 +54,8 @@ func (p *pacing) postpone(longest time.Duration) {
 func (s *Service) lead(ctx context.Context) {
 	var pace pacing
 	for ctx.Err() == nil {
-		latest, err := s.owner.Store.LatestBreak(ctx)
-		if err != nil || !hasWork(latest) || s.owner.Catalog.Sync(ctx) != nil || !pace.isDue(latest, s.owner.Catalog.Version()) || !s.leads(ctx) {
+		latest, err := s.config.Store.LatestBreak(ctx)
+		if err != nil || !hasWork(latest) || s.config.Catalog.Sync(ctx) != nil || !pace.isDue(latest, s.config.Catalog.Version()) || !s.leads(ctx) {
 			select {
 			case <-ctx.Done():
 			case <-time.After(lookEvery):
@@ -63,7 +63,7 @@ func (s *Service) lead(ctx context.Context) {
 			continue
 		}
 		if err = s.step(ctx, latest); err != nil && ctx.Err() == nil {
-			s.owner.Logger.Warn("recovering from a restore, or looking for one, failed; it is tried again", "error", err)
+			s.config.Logger.Warn("recovering from a restore, or looking for one, failed; it is tried again", "error", err)
 		}
 		if err != nil || latest.AwaitsSurvey() {
 			pace.postpone(faultPause)
@@ -82,11 +82,11 @@ func isSameStage(a, b store.Break) bool {
 }
 
 func (s *Service) leads(ctx context.Context) bool {
-	replica, err := s.owner.ReplicaID()
+	replica, err := s.config.Replica.ID()
 	if err != nil {
 		return false
 	}
-	leads, _ := s.owner.Store.RecoveryLead(ctx, replica) // The owner reports a database that is out of reach.
+	leads, _ := s.config.Store.RecoveryLead(ctx, replica) // The owner reports a database that is out of reach.
 	return leads
 }
 
@@ -94,10 +94,10 @@ func (s *Service) step(ctx context.Context, latest store.Break) (err error) {
 	switch {
 	case latest.Suspected:
 		return s.judge(ctx, latest)
-	case s.manual:
-		return s.owner.Store.SurveyFinish(ctx, latest, nil)
+	case s.config.Manual:
+		return s.config.Store.SurveyFinish(ctx, latest, nil)
 	case latest.AwaitsSurvey():
-		s.owner.Logger.Warn("the database has been restored from a backup, or has failed over; recovering what it lacks from Google")
+		s.config.Logger.Warn("the database has been restored from a backup, or has failed over; recovering what it lacks from Google")
 	}
 	if latest.AwaitsSurvey() || latest.LeftResources > 0 {
 		_, err = s.TakeBack(ctx, allNamespaces)
@@ -107,13 +107,13 @@ func (s *Service) step(ctx context.Context, latest store.Break) (err error) {
 }
 
 func (s *Service) recoverAll(ctx context.Context) error {
-	names, err := s.owner.Store.TopicsToRecover(ctx)
+	names, err := s.config.Store.TopicsToRecover(ctx)
 	if len(names) == 0 {
 		return err
 	}
 	var group errgroup.Group
 	var failed atomic.Int64
-	group.SetLimit(MaxScans * (1 + len(s.owner.Peers())))
+	group.SetLimit(MaxScans * (1 + len(s.config.Replica.Peers())))
 	for _, name := range names {
 		group.Go(func() error {
 			err := s.recoverAnywhere(ctx, Request{Topic: name})
@@ -127,14 +127,14 @@ func (s *Service) recoverAll(ctx context.Context) error {
 	if err := group.Wait(); err != nil {
 		return fmt.Errorf("%d of %d topics are not recovered, such as %w", failed.Load(), len(names), err)
 	}
-	s.owner.Logger.Info("recovered the topics' messages; pulsub recover tells the outcome", "topics", len(names))
+	s.config.Logger.Info("recovered the topics' messages; pulsub recover tells the outcome", "topics", len(names))
 	return nil
 }
 
 func (s *Service) recoverAnywhere(ctx context.Context, request Request) error {
 	for ctx.Err() == nil {
 		result, err := s.Recover(ctx, request)
-		if err = s.relay.PostAtOwner(ctx, err, Path, request, &result); err != nil || result.Done {
+		if err = s.config.Relay.PostAtOwner(ctx, err, Path, request, &result); err != nil || result.Done {
 			return err
 		}
 	}

@@ -91,12 +91,12 @@ func likeliestFirst(ctx context.Context, probes []probe, run func(context.Contex
 }
 
 func (s *Service) read(ctx context.Context, p probe) error {
-	reached, err := s.owner.Backends.At(p.placement)
+	reached, err := s.config.Backends.At(p.placement)
 	if err != nil {
 		return err
 	}
 	return s.readBack(ctx, &readback.Reader{
-		Store: s.owner.Store, Backend: reached, Placement: p.placement, Resource: p.resource, Name: p.name,
+		Store: s.config.Store, Backend: reached, Placement: p.placement, Resource: p.resource, Name: p.name,
 		Seek: func(ctx context.Context, id string) error { return reached.Seek(ctx, id, p.since) },
 		Note: p.noter(time.Now()),
 	})
@@ -127,7 +127,7 @@ func (p probe) noter(began time.Time) func(context.Context, []backend.Delivery) 
 // judge finds out whether a break that looked like a restart was a restore. It was if Google holds a resource or a
 // message from the time in which, by the database, no replica ran.
 func (s *Service) judge(ctx context.Context, latest store.Break) error {
-	db, silent := s.owner.Store, time.UnixMicro(latest.SilentSince)
+	db, silent := s.config.Store, time.UnixMicro(latest.SilentSince)
 	if !latest.Surveyed {
 		found, err := s.inspect(ctx, latest, allNamespaces)
 		if err != nil {
@@ -161,8 +161,8 @@ func (s *Service) judge(ctx context.Context, latest store.Break) error {
 func (s *Service) probesOfSilence(ctx context.Context, latest store.Break) (probes []probe, err error) {
 	silent := time.UnixMicro(latest.SilentSince)
 	since := silent.Add(-silenceMargin)
-	intents, err := s.owner.Store.IntentsBefore(ctx, time.UnixMicro(latest.ResumedAt))
-	if err := cmp.Or(err, s.owner.Catalog.Sync(ctx)); err != nil {
+	intents, err := s.config.Store.IntentsBefore(ctx, time.UnixMicro(latest.ResumedAt))
+	if err := cmp.Or(err, s.config.Catalog.Sync(ctx)); err != nil {
 		return nil, err
 	}
 	for _, intent := range intents {
@@ -173,15 +173,15 @@ func (s *Service) probesOfSilence(ctx context.Context, latest store.Break) (prob
 			}
 		}
 	}
-	for _, topic := range s.owner.Catalog.Topics() {
+	for _, topic := range s.config.Catalog.Topics() {
 		if topic.Placement.IsLite() {
 			continue // Its index catches up by itself.
 		}
-		logs, err := s.changes.StoredLogs(ctx, topic)
+		logs, err := s.config.Topics.StoredLogs(ctx, topic)
 		if err != nil {
 			return nil, err
 		}
-		lacks, err := s.owner.Store.Lacks(ctx, partitionIDs(topic))
+		lacks, err := s.config.Store.Lacks(ctx, partitionIDs(topic))
 		if err != nil {
 			return nil, err
 		}

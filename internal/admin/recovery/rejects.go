@@ -21,7 +21,7 @@ const rejectMargin = time.Hour
 func (j *job) recoverRejects(ctx context.Context, topic *owner.Topic, reached backend.Backend, latest store.Break) error {
 	meta, began := topic.Meta(), time.Now()
 	source := meta.Backing.Ingest
-	progress, err := j.owner.Store.IngestProgressGet(ctx, meta.ID, source.Subscription)
+	progress, err := j.config.Store.IngestProgressGet(ctx, meta.ID, source.Subscription)
 	if err != nil {
 		return err
 	}
@@ -35,7 +35,7 @@ func (j *job) recoverRejects(ctx context.Context, topic *owner.Topic, reached ba
 		from = oldest
 	}
 	err = j.readBack(ctx, &readback.Reader{
-		Store: j.owner.Store, Backend: reached, Placement: meta.Placement, Name: meta.Name.String(), IsWanted: topic.IsLoaded,
+		Store: j.config.Store, Backend: reached, Placement: meta.Placement, Name: meta.Name.String(), IsWanted: topic.IsLoaded,
 		Resource: store.Resource{ID: source.Topic, Partition: store.IngestPartition},
 		Seek:     func(ctx context.Context, id string) error { return reached.Seek(ctx, id, from.Add(-rejectMargin)) },
 		Note: func(ctx context.Context, deliveries []backend.Delivery) (bool, error) {

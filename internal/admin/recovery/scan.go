@@ -93,7 +93,7 @@ func (s *scan) run(ctx context.Context) (err error) {
 		}
 	}
 	err = s.readBack(ctx, &readback.Reader{
-		Store: s.owner.Store, Backend: s.backend, Placement: s.meta.Placement,
+		Store: s.config.Store, Backend: s.backend, Placement: s.meta.Placement,
 		Resource: store.Resource{ID: s.partition.Resource, Partition: s.partition.Index}, Name: s.meta.Name.Partition(s.partition.Index).String(),
 		Seek: s.seek, ExpectsOne: s.anchor >= s.log.Start().Offset, Note: s.note, IsWanted: s.topic.IsLoaded,
 	})

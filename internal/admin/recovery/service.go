@@ -8,6 +8,7 @@ package recovery
 
 import (
 	"context"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +19,9 @@ import (
 	"github.com/pulsub/pulsub/internal/base/keylock"
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/broker/readback"
+	"github.com/pulsub/pulsub/internal/control/catalog"
+	"github.com/pulsub/pulsub/internal/control/clusters"
+	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
@@ -62,12 +66,23 @@ type Relay interface {
 	PostAtOwner(ctx context.Context, local error, path string, body, reply any) error
 }
 
+// Config is what a Service needs.
+type Config struct {
+	Store    *store.Store
+	Catalog  *catalog.Catalog
+	Backends *clusters.Backends
+	Replica  *replica.Replica
+	Logger   *slog.Logger
+	Owner    *owner.Owner
+	Topics   *topics.Service
+	Relay    Relay
+	// Manual leaves a restore to pulsub recover.
+	Manual bool
+}
+
 // Service recovers the topics that this replica owns.
 type Service struct {
-	owner        *owner.Owner
-	changes      *topics.Service
-	relay        Relay
-	manual       bool
+	config       Config
 	takingBack   keylock.Locks[struct{}]
 	probed       sync.Map
 	slots, scans *semaphore.Weighted
@@ -98,10 +113,10 @@ type job struct {
 }
 
 // Start recovers whenever a restore is noticed. If it is manual, which is for tests, it does so only when it is asked.
-func Start(o *owner.Owner, changes *topics.Service, anywhere Relay, manual bool) *Service {
+func Start(config Config) *Service {
 	s := &Service{
-		owner: o, changes: changes, relay: anywhere, manual: manual,
-		slots: semaphore.NewWeighted(maxSlots), scans: semaphore.NewWeighted(MaxScans), jobs: map[Request]*job{},
+		config: config,
+		slots:  semaphore.NewWeighted(maxSlots), scans: semaphore.NewWeighted(MaxScans), jobs: map[Request]*job{},
 	}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.tasks.Go(func() { s.lead(s.ctx) })

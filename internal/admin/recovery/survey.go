@@ -74,7 +74,7 @@ func (s *Service) Survey(ctx context.Context, namespace pulsar.Namespace) (Surve
 }
 
 func (s *Service) planned(ctx context.Context, namespace pulsar.Namespace) (*inspection, error) {
-	latest, err := s.owner.Store.LatestBreak(ctx)
+	latest, err := s.config.Store.LatestBreak(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -82,14 +82,14 @@ func (s *Service) planned(ctx context.Context, namespace pulsar.Namespace) (*ins
 	if err != nil {
 		return nil, err
 	}
-	if namespace != allNamespaces && len(in.strays) == 0 && s.owner.Catalog.Namespace(namespace) == nil {
+	if namespace != allNamespaces && len(in.strays) == 0 && s.config.Catalog.Namespace(namespace) == nil {
 		return nil, pulsar.Refuse(pulsar.NotFound, "Namespace %s does not exist", namespace)
 	}
 	return in, s.plan(ctx, in)
 }
 
 func (s *Service) inspect(ctx context.Context, latest store.Break, namespace pulsar.Namespace) (*inspection, error) {
-	if err := s.owner.Catalog.Sync(ctx); err != nil {
+	if err := s.config.Catalog.Sync(ctx); err != nil {
 		return nil, err
 	}
 	in := &inspection{
@@ -101,7 +101,7 @@ func (s *Service) inspect(ctx context.Context, latest store.Break, namespace pul
 		held: map[string]backend.Listed{}, where: map[string]store.Placement{}, asked: map[backend.Backend]error{},
 	}
 	// A place that is out of reach must not keep the others' topics from being recovered.
-	backends := s.owner.Backends
+	backends := s.config.Backends
 	for _, cluster := range backends.Configured() {
 		if !backends.IsImplied(cluster) {
 			in.isListed(in.list(ctx, backends, backends.Place(cluster)))
@@ -109,7 +109,7 @@ func (s *Service) inspect(ctx context.Context, latest store.Break, namespace pul
 			_ = in.list(ctx, backends, backends.Place(cluster)) // It need not exist, but may have been used since the backup.
 		}
 	}
-	for _, topic := range s.owner.Catalog.Topics() {
+	for _, topic := range s.config.Catalog.Topics() {
 		if namespace != allNamespaces && topic.Name.Namespace != namespace {
 			continue
 		}
@@ -173,11 +173,11 @@ func inventory(ctx context.Context, reached backend.Backend) (map[string]backend
 
 // findStrays reads the changes before the catalog, so that a resource which goes from one to the other is seen.
 func (s *Service) findStrays(ctx context.Context, in *inspection) error {
-	named, err := s.owner.Store.ResourcesInTransit(ctx)
-	if err := errors.Join(err, s.owner.Catalog.Sync(ctx)); err != nil {
+	named, err := s.config.Store.ResourcesInTransit(ctx)
+	if err := errors.Join(err, s.config.Catalog.Sync(ctx)); err != nil {
 		return err
 	}
-	in.known = s.owner.Catalog.Topics()
+	in.known = s.config.Catalog.Topics()
 	for _, topic := range in.known {
 		for _, r := range topic.Resources() {
 			named = append(named, r.ID)

@@ -27,7 +27,7 @@ func messagesOf(topic pulsar.Topic, which string) string {
 
 // plan decides what becomes of each stray.
 func (s *Service) plan(ctx context.Context, in *inspection) error {
-	messages, accepted, err := s.owner.Store.Losses(ctx)
+	messages, accepted, err := s.config.Store.Losses(ctx)
 	if err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func (s *Service) TakeBack(ctx context.Context, namespace pulsar.Namespace) (Sur
 		return Survey{}, err
 	}
 	defer unlock()
-	db := s.owner.Store
+	db := s.config.Store
 	in, err := s.planned(ctx, namespace)
 	if err != nil {
 		return Survey{}, err
@@ -178,7 +178,7 @@ func (s *Service) commitAll(ctx context.Context, in *inspection) error {
 
 // commit asks for each resource first: Google's list may still have one whose delete has finished.
 func (s *Service) commit(ctx context.Context, found *topics.Found) error {
-	reached, err := s.owner.Backends.At(found.Topic.Placement)
+	reached, err := s.config.Backends.At(found.Topic.Placement)
 	if err != nil {
 		return err
 	}
@@ -194,7 +194,7 @@ func (s *Service) commit(ctx context.Context, found *topics.Found) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	return s.changes.TakeBack(ctx, found)
+	return s.config.Topics.TakeBack(ctx, found)
 }
 
 // Accept gives up on losses, by their subjects, so that they fail neither the health check nor a recovery.
@@ -202,5 +202,5 @@ func (s *Service) Accept(ctx context.Context, subjects []string) error {
 	if slices.ContainsFunc(subjects, func(subject string) bool { return strings.ContainsRune(subject, 0) }) {
 		return pulsar.Refuse(pulsar.Invalid, "A subject holds no NUL character: give those that the survey lists as losses")
 	}
-	return s.owner.Store.LossesAccept(ctx, subjects)
+	return s.config.Store.LossesAccept(ctx, subjects)
 }

@@ -68,7 +68,7 @@ func (j *job) openFinds(ctx context.Context) error {
 	if j.hasSlot = j.hasSlot || j.slots.TryAcquire(1); !j.hasSlot {
 		return errNoSlot
 	}
-	finds, err := j.owner.Store.FindsOpen(ctx)
+	finds, err := j.config.Store.FindsOpen(ctx)
 	if err == nil {
 		j.finds = finds
 	}
@@ -83,11 +83,11 @@ func (j *job) closeFinds(ctx context.Context) {
 }
 
 func (j *job) attempt(ctx context.Context, name pulsar.Topic) error {
-	target, err := j.owner.Catalog.Resolve(ctx, name)
+	target, err := j.config.Catalog.Resolve(ctx, name)
 	if err != nil {
 		return err
 	}
-	topic, err := j.owner.Load(ctx, target.Topic)
+	topic, err := j.config.Owner.Load(ctx, target.Topic)
 	if err != nil {
 		return err
 	}
@@ -103,9 +103,9 @@ func (j *job) attempt(ctx context.Context, name pulsar.Topic) error {
 		return err
 	}
 	if j.result.Messages > 0 {
-		j.owner.Logger.Info("recovered messages that the database lacked", "topic", j.Topic, "messages", j.result.Messages)
+		j.config.Logger.Info("recovered messages that the database lacked", "topic", j.Topic, "messages", j.result.Messages)
 	}
-	return j.owner.Store.RecoveryFinish(ctx, ids)
+	return j.config.Store.RecoveryFinish(ctx, ids)
 }
 
 // catchUp is all that Lite needs: its offsets are the positions, and an index follows them whoever published.
@@ -113,7 +113,7 @@ func (j *job) catchUp(ctx context.Context, topic *owner.Topic, meta *store.Topic
 	if !j.hasSlot {
 		return errNoSlot
 	}
-	reached, err := j.owner.Backends.At(meta.Placement)
+	reached, err := j.config.Backends.At(meta.Placement)
 	if err != nil {
 		return err
 	}
@@ -140,10 +140,10 @@ func (j *job) catchUp(ctx context.Context, topic *owner.Topic, meta *store.Topic
 }
 
 func (j *job) rebuild(ctx context.Context, topic *owner.Topic, meta *store.Topic, ids []int64) error {
-	db := j.owner.Store
+	db := j.config.Store
 	latest, breakErr := db.LatestBreak(ctx)
 	lacking, lackingErr := db.Lacks(ctx, ids)
-	reached, err := j.owner.Backends.At(meta.Placement)
+	reached, err := j.config.Backends.At(meta.Placement)
 	if err := errors.Join(breakErr, lackingErr, err); err != nil {
 		return err
 	}
@@ -198,8 +198,8 @@ func (j *job) rebuild(ctx context.Context, topic *owner.Topic, meta *store.Topic
 	}
 	var rewinds []func() error
 	// A subscription that was being created meanwhile would get a cursor from before the splice.
-	err = j.changes.Exclusively(ctx, meta.Name, func() error {
-		return j.owner.ReloadPatiently(ctx, topic, func() (err error) {
+	err = j.config.Topics.Exclusively(ctx, meta.Name, func() error {
+		return j.config.Owner.ReloadPatiently(ctx, topic, func() (err error) {
 			rewinds, err = j.spliceAll(ctx, scans)
 			return err
 		})
@@ -210,7 +210,7 @@ func (j *job) rebuild(ctx context.Context, topic *owner.Topic, meta *store.Topic
 
 // spliceAll runs while the topic is closed. It gives the seeks that make the backend deliver the messages again.
 func (j *job) spliceAll(ctx context.Context, scans []*scan) (rewinds []func() error, err error) {
-	if err := j.owner.Catalog.Sync(ctx); err != nil {
+	if err := j.config.Catalog.Sync(ctx); err != nil {
 		return nil, err
 	}
 	if err := j.raiseSequences(ctx, scans); err != nil {
@@ -287,18 +287,18 @@ func (j *job) rewind(rewinds []func() error) {
 		group.Go(rewind)
 	}
 	if err := group.Wait(); err != nil {
-		j.owner.Logger.Warn("seeking after a recovery failed; consumers may have to wait for it", "topic", j.Topic, "error", err)
+		j.config.Logger.Warn("seeking after a recovery failed; consumers may have to wait for it", "topic", j.Topic, "error", err)
 	}
 }
 
 // stored reads the partition's ledger and cursors as Postgres has them.
 func (s *scan) stored(ctx context.Context) (*ledger.Log, map[*store.Subscription]store.Cursor, error) {
-	db := s.owner.Store
+	db := s.config.Store
 	states, err := db.PartitionStates(ctx, []int64{s.partition.ID})
 	if err != nil {
 		return nil, nil, err
 	}
-	meta := s.owner.Catalog.TopicByID(s.meta.ID)
+	meta := s.config.Catalog.TopicByID(s.meta.ID)
 	if meta == nil || states[s.partition.ID] == nil {
 		return nil, nil, ledger.ErrClosed
 	}

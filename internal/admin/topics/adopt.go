@@ -83,7 +83,7 @@ func (s *Service) planAdoption(ctx context.Context, target catalog.Target, reque
 	if err = cmp.Or(s.checkUnclaimed(place), err); err != nil {
 		return nil, nil, err
 	}
-	reached, err := s.Backends.At(place)
+	reached, err := s.config.Backends.At(place)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -97,8 +97,8 @@ func (s *Service) planAdoption(ctx context.Context, target catalog.Target, reque
 	case cmp.Or(projectNumber, described.ProjectNumber) != described.ProjectNumber:
 		return nil, nil, pulsar.Refuse(pulsar.Precondition,
 			"The path has the project number %.30s, and the project %s of cluster %s has %s", projectNumber, place.Project, place.Cluster, described.ProjectNumber)
-	case described.Partitions > s.MaxPartitions:
-		return nil, nil, pulsar.TooManyPartitions(s.MaxPartitions)
+	case described.Partitions > s.config.MaxPartitions:
+		return nil, nil, pulsar.TooManyPartitions(s.config.MaxPartitions)
 	}
 	c.topic.Count, c.partitions = described.Partitions, missingPartitions(c.topic, described.Partitions)
 	adopted := &Adopted{
@@ -125,13 +125,13 @@ func (s *Service) placeAdoption(name pulsar.Topic, request Adoption) (_ store.Pl
 	case translate.IsOwnedID(id):
 		return store.Placement{}, "", pulsar.Refuse(pulsar.Conflict, "The Lite topic %s was made by pulsub, and cannot be adopted", id)
 	}
-	isItsProject := func(cluster string) bool { return s.Backends.Place(cluster).Project == project }
-	if strings.Trim(project, "0123456789") == "" && !slices.ContainsFunc(s.Backends.Configured(), isItsProject) {
+	isItsProject := func(cluster string) bool { return s.config.Backends.Place(cluster).Project == project }
+	if strings.Trim(project, "0123456789") == "" && !slices.ContainsFunc(s.config.Backends.Configured(), isItsProject) {
 		project, projectNumber = "", project
 	}
 	var all, fitting []string
-	for _, cluster := range s.Backends.Configured() {
-		place := s.Backends.Place(cluster)
+	for _, cluster := range s.config.Backends.Configured() {
+		place := s.config.Backends.Place(cluster)
 		if !place.IsLite() {
 			continue
 		}
@@ -140,7 +140,7 @@ func (s *Service) placeAdoption(name pulsar.Topic, request Adoption) (_ store.Pl
 			fitting = append(fitting, cluster)
 		}
 	}
-	if home := s.Directory.ClusterOf(name.Namespace); slices.Contains(fitting, home) {
+	if home := s.config.Directory.ClusterOf(name.Namespace); slices.Contains(fitting, home) {
 		fitting = []string{home}
 	}
 	switch {
@@ -150,7 +150,7 @@ func (s *Service) placeAdoption(name pulsar.Topic, request Adoption) (_ store.Pl
 		return store.Placement{}, "", pulsar.Refuse(pulsar.Precondition,
 			"The request fits %d of the server's Lite clusters. Give the topic's id and one of these as the cluster: %s", len(fitting), strings.Join(all, ", "))
 	}
-	place := s.Backends.Place(fitting[0])
+	place := s.config.Backends.Place(fitting[0])
 	place.Whole, place.Adopted = id, true
 	return place, projectNumber, nil
 }

@@ -12,7 +12,7 @@ import (
 
 // autoTopic is the policy for a name that does not exist.
 func (s *Service) autoTopic(name pulsar.Topic) policy.AutoTopic {
-	return s.Catalog.Policies(&store.Topic{Name: name}).AutoTopic
+	return s.config.Catalog.Policies(&store.Topic{Name: name}).AutoTopic
 }
 
 // planAutomatic plans a missing topic as its namespace's policy says.
@@ -23,8 +23,8 @@ func (s *Service) planAutomatic(target catalog.Target) (*change, error) {
 		return nil, pulsar.ErrNoAutoCreation
 	case auto.Partitions > 0 && target.Name.CheckPartitionable() != nil:
 		return nil, pulsar.ErrPartitionInName
-	case auto.Partitions > s.MaxPartitions:
-		return nil, pulsar.TooManyPartitions(s.MaxPartitions)
+	case auto.Partitions > s.config.MaxPartitions:
+		return nil, pulsar.TooManyPartitions(s.config.MaxPartitions)
 	}
 	return s.planTopic(target, auto.Partitions, nil)
 }
@@ -32,7 +32,7 @@ func (s *Service) planAutomatic(target catalog.Target) (*change, error) {
 // AutoCreate makes a name exist for a client that connects to it, if its namespace's policy allows that.
 func (s *Service) AutoCreate(ctx context.Context, name pulsar.Topic) error {
 	// Most names exist, and need not wait for a change of their topic.
-	if target, err := s.Catalog.Find(ctx, name); err != nil || target.Exists() {
+	if target, err := s.config.Catalog.Find(ctx, name); err != nil || target.Exists() {
 		return err
 	}
 	var existed bool
@@ -44,14 +44,14 @@ func (s *Service) AutoCreate(ctx context.Context, name pulsar.Topic) error {
 		return c, err
 	})
 	if err == nil && !existed {
-		auth.AuditAction(ctx, s.Logger, "create topic", name, "")
+		auth.AuditAction(ctx, s.config.Logger, "create topic", name, "")
 	}
 	return err
 }
 
 // Locate finds a name that exists or may be created automatically, for a lookup. It creates nothing.
 func (s *Service) Locate(ctx context.Context, name pulsar.Topic) (catalog.Target, error) {
-	target, err := s.Catalog.Find(ctx, name)
+	target, err := s.config.Catalog.Find(ctx, name)
 	if err == nil {
 		err = target.CheckNamespace()
 	}
@@ -63,11 +63,11 @@ func (s *Service) Locate(ctx context.Context, name pulsar.Topic) (catalog.Target
 
 // checkRoom keeps a namespace within its limit. As in Pulsar, each partition counts as a topic.
 func (s *Service) checkRoom(c *change) error {
-	most := s.Catalog.Policies(c.topic).MaxTopics
+	most := s.config.Catalog.Policies(c.topic).MaxTopics
 	if most == 0 || len(c.partitions) == 0 {
 		return nil
 	}
-	if s.Catalog.PartitionsIn(c.topic.Name.Namespace)+len(c.partitions) > most {
+	if s.config.Catalog.PartitionsIn(c.topic.Name.Namespace)+len(c.partitions) > most {
 		return pulsar.ErrMaxTopics
 	}
 	return nil
@@ -75,7 +75,7 @@ func (s *Service) checkRoom(c *change) error {
 
 // checkSubscribing applies a topic's policies to the subscription that a change adds.
 func (s *Service) checkSubscribing(ctx context.Context, c *change, name pulsar.Topic, wanted Subscription) error {
-	policies := s.Catalog.Policies(c.topic)
+	policies := s.config.Catalog.Policies(c.topic)
 	// As in Pulsar, the policy is about durable subscriptions.
 	if wanted.Implicit && !wanted.NonDurable && !policies.AutoSubscription {
 		if (catalog.Target{Partitions: c.topic.Partitions}).CheckSubscription(wanted.Name) != nil {
@@ -85,7 +85,7 @@ func (s *Service) checkSubscribing(ctx context.Context, c *change, name pulsar.T
 	if policies.MaxSubscriptions <= 0 || len(c.topic.Partitions) == 0 {
 		return nil
 	}
-	owned, err := s.Owner.IfLoaded(ctx, c.topic)
+	owned, err := s.config.Owner.IfLoaded(ctx, c.topic)
 	if err != nil {
 		return err
 	}

@@ -13,8 +13,6 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/pulsub/pulsub/internal/app/server"
-	"github.com/pulsub/pulsub/internal/broker/dispatch"
-	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/session/client"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
@@ -126,14 +124,14 @@ func TestWhatOnlyLiteCanHoldReachesEveryKindOfConsumer(t *testing.T) {
 	defer peer.Close()
 	from, err := pulsar.ParseTopic(orders)
 	require.NoError(t, err)
-	batch, err := peer.Receive(t.Context(), from, "relay", dispatch.Request{Max: 1, Wait: 30 * time.Second, Deadline: time.Minute})
+	batch, err := peer.Receive(t.Context(), from, "relay", pulsar.ReceiveRequest{Max: 1, Wait: 30 * time.Second, Deadline: time.Minute})
 	require.NoError(t, err)
 	require.Len(t, batch.Deliveries, 1)
 	to, err := pulsar.ParseTopic("persistent://p/pubsub/ns/copies")
 	require.NoError(t, err)
 	other := r.Replica(func(o *server.Options) { o.Site.Kind = "pubsub" })
 	other.Expect(204, "PUT", client.TopicPath(to)+"/subscription/rest", nil)
-	results, err := peer.At(other.URL).Publish(t.Context(), &owner.Publication{Topic: to, Messages: []*pulsar.Message{&batch.Deliveries[0].Message}})
+	results, err := peer.At(other.URL).Publish(t.Context(), &pulsar.Publication{Topic: to, Messages: []*pulsar.Message{&batch.Deliveries[0].Message}})
 	require.NoError(t, err)
 	require.NoError(t, results[0].Err)
 	requireWhole(t, r.receiveOne(client.SubscriptionPath(to, "rest")))

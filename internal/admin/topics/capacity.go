@@ -59,7 +59,7 @@ func (c CapacityChange) check() (wanted backend.Capacity, err error) {
 }
 
 func (s *Service) resolveOnLite(ctx context.Context, name pulsar.Topic) (catalog.Target, error) {
-	target, err := s.Catalog.Resolve(ctx, name)
+	target, err := s.config.Catalog.Resolve(ctx, name)
 	if err == nil && !target.Topic.Placement.IsLite() {
 		err = pulsar.Refuse(pulsar.Precondition, "%s is on Pub/Sub, which scales by itself: only a topic on Pub/Sub Lite has a capacity", name)
 	}
@@ -67,13 +67,13 @@ func (s *Service) resolveOnLite(ctx context.Context, name pulsar.Topic) (catalog
 }
 
 // Capacity answers from the catalog and the topic's statistics, with no call to Lite. For one partition's name the
-// warning figures are that partition's. Like statistics, it fails with an owner.ElsewhereError on another replica.
+// warning figures are that partition's. Like statistics, it fails with an replica.ElsewhereError on another replica.
 func (s *Service) Capacity(ctx context.Context, name pulsar.Topic) (*Capacity, error) {
 	target, err := s.resolveOnLite(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	peak, err := s.Owner.Peak(ctx, name)
+	peak, err := s.config.Owner.Peak(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -121,7 +121,7 @@ func (s *Service) SetCapacity(ctx context.Context, name pulsar.Topic, figures Ca
 
 // applyCapacity runs on the topic's owner, so that changes are recorded in the order in which Lite took them.
 func (s *Service) applyCapacity(ctx context.Context, topic *store.Topic, wanted backend.Capacity) error {
-	if _, err := s.Owner.Load(ctx, topic); err != nil {
+	if _, err := s.config.Owner.Load(ctx, topic); err != nil {
 		return err
 	}
 	// A tool that applies the same settings again and again then uses next to no quota.
@@ -133,7 +133,7 @@ func (s *Service) applyCapacity(ctx context.Context, topic *store.Topic, wanted 
 	}) {
 		return err
 	}
-	reached, err := s.Backends.At(topic.Placement)
+	reached, err := s.config.Backends.At(topic.Placement)
 	if err != nil {
 		return err
 	}
@@ -147,7 +147,7 @@ func (s *Service) applyCapacity(ctx context.Context, topic *store.Topic, wanted 
 
 // recordCapacity reads a topic at Lite, and brings the catalog's record of its capacity up to date.
 func (s *Service) recordCapacity(ctx context.Context, topic *store.Topic) (backend.Description, error) {
-	reached, err := s.Backends.At(topic.Placement)
+	reached, err := s.config.Backends.At(topic.Placement)
 	if err != nil {
 		return backend.Description{}, err
 	}
@@ -156,13 +156,13 @@ func (s *Service) recordCapacity(ctx context.Context, topic *store.Topic) (backe
 		return described, err
 	}
 	outdated := func() bool {
-		current := s.Catalog.TopicByID(topic.ID)
+		current := s.config.Catalog.TopicByID(topic.ID)
 		return current != nil && current.Placement == topic.Placement && current.Backing.Capacity != described.Capacity
 	}
-	if err := s.Catalog.Sync(ctx); err != nil || !outdated() {
+	if err := s.config.Catalog.Sync(ctx); err != nil || !outdated() {
 		return described, err
 	}
-	err = s.Catalog.Write(ctx, func(_ context.Context, tx *store.Tx) error {
+	err = s.config.Catalog.Write(ctx, func(_ context.Context, tx *store.Tx) error {
 		if !outdated() {
 			return store.ErrTopicChanged
 		}

@@ -102,7 +102,7 @@ func (s *Service) run(ctx context.Context, name pulsar.Topic, plan planner) (Out
 }
 
 func (s *Service) attempt(ctx context.Context, name pulsar.Topic, plan planner) (Outcome, error) {
-	target, err := s.Catalog.Find(ctx, name)
+	target, err := s.config.Catalog.Find(ctx, name)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -115,11 +115,11 @@ func (s *Service) attempt(ctx context.Context, name pulsar.Topic, plan planner) 
 	}
 	// A topic's owner makes its changes, so that connected clients follow them before the caller is answered.
 	if c.topic.ID != 0 {
-		if _, err := s.Owner.IfLoaded(ctx, c.topic); err != nil {
+		if _, err := s.config.Owner.IfLoaded(ctx, c.topic); err != nil {
 			return Outcome{}, err
 		}
 	}
-	replica, err := s.Owner.ReplicaID()
+	replica, err := s.config.Replica.ID()
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -134,8 +134,8 @@ func (s *Service) attempt(ctx context.Context, name pulsar.Topic, plan planner) 
 		return Outcome{}, err
 	}
 	// Waiting consumers get new partitions, or learn of the delete, before the caller does.
-	if c.topic.ID != 0 && s.Catalog.Sync(ctx) == nil {
-		s.Owner.Refresh(ctx, c.topic.ID)
+	if c.topic.ID != 0 && s.config.Catalog.Sync(ctx) == nil {
+		s.config.Owner.Refresh(ctx, c.topic.ID)
 	}
 	return Outcome{Leftovers: !s.buryNow(ctx, tombstones)}, nil
 }
@@ -151,7 +151,7 @@ func (s *Service) add(ctx context.Context, c *change, replica int64) ([]*store.T
 			return nil, err
 		}
 	}
-	intent, leftovers, err := s.Store.IntentBegin(ctx, c.topic.Name, c.topic.Revision, replica,
+	intent, leftovers, err := s.config.Store.IntentBegin(ctx, c.topic.Name, c.topic.Revision, replica,
 		func(inherited store.Resources) (wanted, unwanted store.Resources) {
 			return s.nameResources(c, inherited)
 		})
@@ -160,7 +160,7 @@ func (s *Service) add(ctx context.Context, c *change, replica int64) ([]*store.T
 	}
 	made := newResourceIDs(c, intent.Resources)
 	if err = s.makeResources(ctx, c, made); err == nil {
-		err = s.Catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
+		err = s.config.Catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
 			if err := tx.IntentFinish(ctx, intent); err != nil {
 				return err
 			}
@@ -174,8 +174,8 @@ func (s *Service) add(ctx context.Context, c *change, replica int64) ([]*store.T
 	}
 	if err != nil {
 		// If the commit did happen, the intent is gone and this does nothing.
-		if err := s.Store.IntentFail(context.WithoutCancel(ctx), intent); err != nil {
-			s.Logger.Debug("releasing an intent failed; the reconciler will find it", "topic", c.topic.Name.String(), "error", err)
+		if err := s.config.Store.IntentFail(context.WithoutCancel(ctx), intent); err != nil {
+			s.config.Logger.Debug("releasing an intent failed; the reconciler will find it", "topic", c.topic.Name.String(), "error", err)
 		}
 	}
 	return leftovers, err
@@ -188,7 +188,7 @@ func (s *Service) findLogs(ctx context.Context, c *change) (owned *owner.Topic, 
 			continue
 		}
 		if owned == nil {
-			if owned, err = s.Owner.Load(ctx, c.topic); err != nil {
+			if owned, err = s.config.Owner.Load(ctx, c.topic); err != nil {
 				return nil, err
 			}
 		}
@@ -207,8 +207,8 @@ func (s *Service) insert(ctx context.Context, tx *store.Tx, c *change, made reso
 	id := c.topic.ID
 	if id == 0 {
 		if s.createsParents(c.topic.Name.Namespace) {
-			err = s.Directory.AddParents(tx, c.topic.Name.Namespace)
-		} else if s.Catalog.Namespace(c.topic.Name.Namespace) == nil {
+			err = s.config.Directory.AddParents(tx, c.topic.Name.Namespace)
+		} else if s.config.Catalog.Namespace(c.topic.Name.Namespace) == nil {
 			err = pulsar.ErrNamespaceNotFoundOnTopic
 		}
 		if err != nil {
@@ -221,7 +221,7 @@ func (s *Service) insert(ctx context.Context, tx *store.Tx, c *change, made reso
 	if c.count > c.topic.Count {
 		tx.TopicSetCount(id, c.count)
 	}
-	retention, starts := s.Retention, map[int]int64{}
+	retention, starts := s.config.Retention, map[int]int64{}
 	if c.whole != nil {
 		retention, starts = c.whole.Retention, c.whole.starts
 	}
@@ -258,7 +258,7 @@ func (s *Service) insertTopic(ctx context.Context, tx *store.Tx, c *change, made
 }
 
 func (s *Service) createsParents(namespace pulsar.Namespace) bool {
-	return s.CreateV1Parents && namespace.IsV1()
+	return s.config.CreateV1Parents && namespace.IsV1()
 }
 
 // remove commits a delete with its tombstone.
@@ -279,7 +279,7 @@ func (s *Service) remove(ctx context.Context, c *change, replica int64) (tombsto
 	if c.topic.Placement.IsLite() {
 		resources = wholesFreed(c, subscriptionIDs)
 	}
-	err = s.Catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) (err error) {
+	err = s.config.Catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) (err error) {
 		if tombstones, err = tx.IntentSkip(ctx, c.topic.Name, c.topic.Revision, replica); err != nil {
 			return err
 		}

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/backend"
-	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/catalog"
+	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -21,14 +21,14 @@ const (
 // followLite takes up the partitions and the capacity that topics were given at Lite, behind pulsub's back or by
 // a grow whose reply was lost. Lite's own publishers use a new partition whether pulsub knows of it or not.
 func (s *Service) followLite() {
-	for s.rest(followRounds * s.ReconcileEvery) {
-		for _, topic := range s.Catalog.Topics() {
+	for s.rest(followRounds * s.config.ReconcileEvery) {
+		for _, topic := range s.config.Catalog.Topics() {
 			if !s.follows(topic) {
 				continue
 			}
 			err := s.follow(s.ctx, topic)
-			if _, elsewhere := errors.AsType[*owner.ElsewhereError](err); err != nil && !elsewhere && s.ctx.Err() == nil {
-				s.Logger.Warn("following a topic's changes at Lite failed; it is tried again", "topic", topic.Name.String(), "error", err)
+			if err != nil && !replica.IsElsewhere(err) && s.ctx.Err() == nil {
+				s.config.Logger.Warn("following a topic's changes at Lite failed; it is tried again", "topic", topic.Name.String(), "error", err)
 			}
 			if !s.rest(followPause) {
 				return
@@ -52,10 +52,10 @@ func (s *Service) follows(topic *store.Topic) bool {
 	if !topic.Placement.IsLite() || len(topic.MissingResources()) > 0 {
 		return false
 	}
-	if held := s.Owner.Holds(topic.ID); held || !topic.Placement.Adopted {
+	if held := s.config.Owner.Holds(topic.ID); held || !topic.Placement.Adopted {
 		return held
 	}
-	_, err := s.Owner.IfLoaded(s.ctx, topic)
+	_, err := s.config.Owner.IfLoaded(s.ctx, topic)
 	return err == nil
 }
 
@@ -68,11 +68,11 @@ func (s *Service) follow(ctx context.Context, topic *store.Topic) error {
 	unlock()
 	switch {
 	case errors.Is(err, backend.ErrNotFound):
-		return s.Owner.Auditor().Suspect(ctx, topic, func(string) bool { return true })
+		return s.config.Owner.Auditor().Suspect(ctx, topic, func(string) bool { return true })
 	case err != nil || described.Partitions <= max(topic.Count, 1):
 		return err
-	case topic.Count == 0 || described.Partitions > s.MaxPartitions:
-		s.Logger.Warn("Lite has partitions that pulsub does not read: the topic is not partitioned, or they exceed --max-partitions",
+	case topic.Count == 0 || described.Partitions > s.config.MaxPartitions:
+		s.config.Logger.Warn("Lite has partitions that pulsub does not read: the topic is not partitioned, or they exceed --max-partitions",
 			"topic", topic.Name.String(), "partitions", described.Partitions)
 		return nil
 	}
@@ -80,7 +80,7 @@ func (s *Service) follow(ctx context.Context, topic *store.Topic) error {
 		if target.Topic == nil || target.Topic.Placement != topic.Placement || target.Topic.Count >= described.Partitions {
 			return nil, nil //nolint:nilnil // Nothing to do.
 		}
-		s.Logger.Info("following a grow that was made at Lite", "topic", topic.Name.String(), "partitions", described.Partitions)
+		s.config.Logger.Info("following a grow that was made at Lite", "topic", topic.Name.String(), "partitions", described.Partitions)
 		return planGrow(target.Topic, described.Partitions)
 	})
 	return err

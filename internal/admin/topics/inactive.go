@@ -8,6 +8,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/catalog"
+	"github.com/pulsub/pulsub/internal/control/replica"
 )
 
 // returnGrace is how long clients get to come back after a recovery.
@@ -16,16 +17,16 @@ const returnGrace = time.Hour
 // RemoveLapsed deletes the inactive topics and expired subscriptions of this replica, as their policies ask.
 func (s *Service) RemoveLapsed(ctx context.Context, now time.Time) error {
 	var errs []error
-	for _, lapse := range s.Owner.Lapsed(now) {
+	for _, lapse := range s.config.Owner.Lapsed(now) {
 		var planned *change
 		_, err := s.run(ctx, lapse.Topic, func(ctx context.Context, target catalog.Target) (_ *change, err error) {
 			planned, err = s.planLapse(ctx, target, lapse, now)
 			return planned, err
 		})
 		if err == nil && planned != nil {
-			s.Logger.Info("deleted for want of use, as the policy asks", "topic", lapse.Topic.String(), "subscription", lapse.Subscription)
+			s.config.Logger.Info("deleted for want of use, as the policy asks", "topic", lapse.Topic.String(), "subscription", lapse.Subscription)
 		}
-		if _, elsewhere := errors.AsType[*owner.ElsewhereError](err); !elsewhere {
+		if !replica.IsElsewhere(err) {
 			errs = append(errs, err)
 		}
 	}
@@ -37,7 +38,7 @@ func (s *Service) planLapse(ctx context.Context, target catalog.Target, lapse ow
 	if target.Topic == nil {
 		return nil, nil //nolint:nilnil // Nothing to do.
 	}
-	owned, err := s.Owner.IfLoaded(ctx, target.Topic)
+	owned, err := s.config.Owner.IfLoaded(ctx, target.Topic)
 	if owned == nil || err != nil {
 		return nil, err
 	}
@@ -52,7 +53,7 @@ func (s *Service) planLapse(ctx context.Context, target catalog.Target, lapse ow
 		return nil, nil //nolint:nilnil // Nothing to do.
 	}
 	// A restored database does not know what has been in use since its backup, and clients may be kept away until all is recovered.
-	if recovered, err := s.Store.RecoveredBy(ctx, now.Add(-returnGrace)); !recovered {
+	if recovered, err := s.config.Store.RecoveredBy(ctx, now.Add(-returnGrace)); !recovered {
 		return nil, err
 	}
 	if lapse.Subscription == "" {

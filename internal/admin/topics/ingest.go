@@ -10,8 +10,8 @@ import (
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/broker/ingest"
-	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/catalog"
+	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/store"
@@ -84,7 +84,7 @@ func (s *Service) commitIngest(tx *store.Tx, c *change, topicID int64, next stor
 	if c.edit == nil {
 		return nil
 	}
-	current := s.Catalog.TopicByID(topicID)
+	current := s.config.Catalog.TopicByID(topicID)
 	if current == nil {
 		return store.ErrTopicChanged
 	}
@@ -114,7 +114,7 @@ func (c *change) ingestFreed() (freed []store.Resource) {
 // checkDrainable refuses to switch off an ingest whose messages only its topic still has.
 func (s *Service) checkDrainable(ctx context.Context, topic *store.Topic) error {
 	present := topic.Backing.Ingest
-	lost, err := s.Owner.Auditor().Lost(ctx, topic, present.Resources())
+	lost, err := s.config.Owner.Auditor().Lost(ctx, topic, present.Resources())
 	if err == nil && !lost[present.Topic] && (lost[present.Subscription] || topic.IsMissing(present.Subscription)) {
 		return errIngestLost
 	}
@@ -124,11 +124,11 @@ func (s *Service) checkDrainable(ctx context.Context, topic *store.Topic) error 
 // removeDrained deletes the subscriptions of earlier ingests that this replica has read to their end.
 func (s *Service) removeDrained(ctx context.Context) error {
 	var errs []error
-	for _, owned := range s.Owner.Owned() {
+	for _, owned := range s.config.Owner.Owned() {
 		all, err := owned.DrainedIngests(ctx)
 		errs = append(errs, err)
 		for _, drained := range all {
-			topic := s.Catalog.TopicByID(owned.Lease.TopicID)
+			topic := s.config.Catalog.TopicByID(owned.Lease.TopicID)
 			if topic == nil {
 				break
 			}
@@ -138,7 +138,7 @@ func (s *Service) removeDrained(ctx context.Context) error {
 				}
 				return &change{topic: target.Topic, drained: drained}, nil
 			})
-			if _, elsewhere := errors.AsType[*owner.ElsewhereError](err); !elsewhere {
+			if !replica.IsElsewhere(err) {
 				errs = append(errs, err)
 			}
 		}
@@ -158,9 +158,9 @@ func (s *Service) spareIngestBacklog(ctx context.Context, topic *store.Topic, lo
 	if !topic.IsMissing(old.Topic) || !lost[old.Subscription] {
 		return topic, nil
 	}
-	next := store.Ingest{Topic: old.Topic, Subscription: ingestSubscriptionID(s.Store.Installation(), topic, rand.Text())}
-	err := s.Catalog.Write(ctx, func(_ context.Context, tx *store.Tx) error {
-		if current := s.Catalog.TopicByID(topic.ID); current == nil || current.Revision != topic.Revision {
+	next := store.Ingest{Topic: old.Topic, Subscription: ingestSubscriptionID(s.config.Store.Installation(), topic, rand.Text())}
+	err := s.config.Catalog.Write(ctx, func(_ context.Context, tx *store.Tx) error {
+		if current := s.config.Catalog.TopicByID(topic.ID); current == nil || current.Revision != topic.Revision {
 			return store.ErrTopicChanged
 		}
 		missing := maps.Clone(topic.Backing.Missing)
@@ -186,7 +186,7 @@ func ingestSubscriptionID(installation string, topic *store.Topic, incarnation s
 // rewindIngest takes an ingest subscription that was made again back to its progress, or without one to all that its topic has.
 func (s *Service) rewindIngest(ctx context.Context, reached backend.Backend, topic *store.Topic) error {
 	subscription := topic.Backing.Ingest.Subscription
-	progress, err := s.Store.IngestProgressGet(ctx, topic.ID, subscription)
+	progress, err := s.config.Store.IngestProgressGet(ctx, topic.ID, subscription)
 	if err != nil {
 		return err
 	}

@@ -16,8 +16,8 @@ func (s *Service) CreatePartitioned(ctx context.Context, name pulsar.Topic, coun
 		return Outcome{}, err
 	case count < 1:
 		return Outcome{}, pulsar.ErrNoPartitions
-	case count > s.MaxPartitions:
-		return Outcome{}, pulsar.TooManyPartitions(s.MaxPartitions)
+	case count > s.config.MaxPartitions:
+		return Outcome{}, pulsar.TooManyPartitions(s.config.MaxPartitions)
 	}
 	return s.run(ctx, name, func(_ context.Context, target catalog.Target) (*change, error) {
 		return s.planTopic(target, count, properties)
@@ -47,7 +47,7 @@ func (s *Service) Create(ctx context.Context, name pulsar.Topic, properties map[
 }
 
 func (s *Service) planTopic(target catalog.Target, count int, properties map[string]string) (*change, error) {
-	return s.planTopicAt(s.Backends.Place(s.Directory.ClusterOf(target.Name.Namespace)), target, count, properties)
+	return s.planTopicAt(s.config.Backends.Place(s.config.Directory.ClusterOf(target.Name.Namespace)), target, count, properties)
 }
 
 func (s *Service) planTopicAt(place store.Placement, target catalog.Target, count int, properties map[string]string) (*change, error) {
@@ -55,10 +55,10 @@ func (s *Service) planTopicAt(place store.Placement, target catalog.Target, coun
 	if target.Topic != nil {
 		return nil, pulsar.ErrTopicExists
 	}
-	if s.Catalog.Namespace(namespace) == nil && !s.createsParents(namespace) {
+	if s.config.Catalog.Namespace(namespace) == nil && !s.createsParents(namespace) {
 		return nil, pulsar.ErrNamespaceNotFoundOnTopic
 	}
-	if err := s.Directory.CheckParents(namespace); err != nil {
+	if err := s.config.Directory.CheckParents(namespace); err != nil {
 		return nil, err
 	}
 	if err := policy.CheckProperties(policy.Topic, properties); err != nil {
@@ -104,8 +104,8 @@ func (s *Service) Grow(ctx context.Context, name pulsar.Topic, count int) (Outco
 			return nil, pulsar.NotMorePartitions(topic.Count)
 		case count < topic.Count:
 			return nil, pulsar.FewerPartitions(count, topic.Count)
-		case count > max(s.MaxPartitions, topic.Count):
-			return nil, pulsar.TooManyPartitionsOnGrow(count, s.MaxPartitions)
+		case count > max(s.config.MaxPartitions, topic.Count):
+			return nil, pulsar.TooManyPartitionsOnGrow(count, s.config.MaxPartitions)
 		}
 		return planGrow(topic, count)
 	})
@@ -158,7 +158,7 @@ func (s *Service) Delete(ctx context.Context, name pulsar.Topic, force bool) (Ou
 
 func (s *Service) planDelete(ctx context.Context, target catalog.Target, force bool) (*change, error) {
 	if !force {
-		owned, err := s.Owner.IfLoaded(ctx, target.Topic)
+		owned, err := s.config.Owner.IfLoaded(ctx, target.Topic)
 		if err != nil {
 			return nil, err
 		}
@@ -166,7 +166,7 @@ func (s *Service) planDelete(ctx context.Context, target catalog.Target, force b
 			return nil, pulsar.TopicBusy(clients)
 		}
 		if target.Index == pulsar.NoPartition {
-			if err := s.Owner.CheckAllIngested(ctx, target.Topic); err != nil {
+			if err := s.config.Owner.CheckAllIngested(ctx, target.Topic); err != nil {
 				return nil, err
 			}
 		}

@@ -15,7 +15,7 @@ import (
 // mayCreate, a missing topic reads as the one that subscribing to it would create. As in Pulsar, a partitioned
 // one is created at once, since the caller goes on to use its partitions.
 func (s *Service) Metadata(ctx context.Context, name pulsar.Topic, mayCreate bool) (stats.Metadata, error) {
-	target, err := s.Catalog.Find(ctx, name)
+	target, err := s.config.Catalog.Find(ctx, name)
 	if err == nil {
 		err = target.CheckNamespace()
 	}
@@ -38,7 +38,7 @@ func (s *Service) Metadata(ctx context.Context, name pulsar.Topic, mayCreate boo
 
 // Properties are a topic's own. A partitioned topic that never had any gives nil.
 func (s *Service) Properties(ctx context.Context, name pulsar.Topic) (map[string]string, error) {
-	target, err := s.Catalog.Resolve(ctx, name)
+	target, err := s.config.Catalog.Resolve(ctx, name)
 	switch {
 	case err != nil:
 		return nil, err
@@ -50,7 +50,7 @@ func (s *Service) Properties(ctx context.Context, name pulsar.Topic) (map[string
 
 // Subscriptions lists those of any of a name's partitions.
 func (s *Service) Subscriptions(ctx context.Context, name pulsar.Topic) ([]string, error) {
-	target, err := s.Catalog.Resolve(ctx, name)
+	target, err := s.config.Catalog.Resolve(ctx, name)
 	names := map[string]bool{}
 	for _, partition := range target.Partitions {
 		for _, subscription := range partition.Subscriptions {
@@ -82,11 +82,11 @@ type Resources struct {
 
 // Resources tells what stands behind a name. It makes no call to the backend.
 func (s *Service) Resources(ctx context.Context, name pulsar.Topic) (*Resources, error) {
-	target, err := s.Catalog.Resolve(ctx, name)
+	target, err := s.config.Catalog.Resolve(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	reached, err := s.Backends.At(target.Topic.Placement)
+	reached, err := s.config.Backends.At(target.Topic.Placement)
 	if err != nil {
 		return nil, err
 	}

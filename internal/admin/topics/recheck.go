@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/audit"
+	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -26,10 +26,10 @@ const (
 
 // recheckMissing takes resources off the list of missing ones when they are back, or were never gone.
 func (s *Service) recheckMissing() {
-	tick := min(s.ReconcileEvery, soonestRecheck)
+	tick := min(s.config.ReconcileEvery, soonestRecheck)
 	for due := map[int64]time.Time{}; s.rest(tick); {
 		next := map[int64]time.Time{}
-		for _, topic := range s.Catalog.Topics() {
+		for _, topic := range s.config.Catalog.Topics() {
 			missing := topic.MissingResources()
 			if len(missing) == 0 {
 				continue
@@ -38,8 +38,8 @@ func (s *Service) recheckMissing() {
 				continue
 			}
 			r, err := s.recheck(topic)
-			if _, elsewhere := errors.AsType[*owner.ElsewhereError](err); err != nil && !elsewhere && s.ctx.Err() == nil {
-				s.Logger.Warn("looking again for missing resources failed; it is tried again", "topic", topic.Name.String(), "error", err)
+			if err != nil && !replica.IsElsewhere(err) && s.ctx.Err() == nil {
+				s.config.Logger.Warn("looking again for missing resources failed; it is tried again", "topic", topic.Name.String(), "error", err)
 			}
 			wait := min(max(time.Since(topic.Backing.Missing[missing[0].ID])/10, tick), latestRecheck)
 			if r != nil && len(r.starts) > 0 {
@@ -80,7 +80,7 @@ func (s *Service) recheck(topic *store.Topic) (r *repair, err error) {
 	if topic, err = s.reread(ctx, topic); err != nil {
 		return nil, err
 	}
-	if _, err := s.Owner.IfLoaded(ctx, topic); err != nil {
+	if _, err := s.config.Owner.IfLoaded(ctx, topic); err != nil {
 		return nil, err
 	}
 	if r, err = s.beginRepair(ctx, topic, suspectsOf(topic)); err != nil {
@@ -106,7 +106,7 @@ func (s *Service) recheck(topic *store.Topic) (r *repair, err error) {
 		}
 	}
 	if err = r.recordWhole(ctx, back); err == nil && len(back) > 0 {
-		s.Logger.Info("resources that were missing are back", "topic", topic.Name.String(), "resources", len(back))
+		s.config.Logger.Info("resources that were missing are back", "topic", topic.Name.String(), "resources", len(back))
 	}
 	return r, errors.Join(append(errs, err)...)
 }

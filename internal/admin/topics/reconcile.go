@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/backend"
-	"github.com/pulsub/pulsub/internal/broker/owner"
+	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
@@ -24,7 +24,7 @@ func (s *Service) reconcile() {
 		err := errors.Join(s.abandonIntents(s.ctx), s.removeNonDurable(s.ctx), s.removeDrained(s.ctx), s.RemoveLapsed(s.ctx, time.Now()))
 		more, buryErr := s.buryDue(s.ctx)
 		if err := errors.Join(err, buryErr); err != nil && s.ctx.Err() == nil {
-			s.Logger.Warn("cleaning up after earlier changes failed; it is tried again", "error", err)
+			s.config.Logger.Warn("cleaning up after earlier changes failed; it is tried again", "error", err)
 		}
 		if more {
 			continue
@@ -32,19 +32,19 @@ func (s *Service) reconcile() {
 		select {
 		case <-s.ctx.Done():
 			return
-		case <-time.After(s.ReconcileEvery):
+		case <-time.After(s.config.ReconcileEvery):
 		}
 	}
 }
 
 // abandonIntents undoes the changes that failed or were interrupted, and that nobody has retried.
 func (s *Service) abandonIntents(ctx context.Context) error {
-	replica, err := s.Owner.ReplicaID()
+	replica, err := s.config.Replica.ID()
 	if err != nil {
 		return nil //nolint:nilerr // The owner reports the lost session.
 	}
-	age := retryRounds * s.ReconcileEvery
-	names, err := s.Store.IntentsIdle(ctx, replica, age)
+	age := retryRounds * s.config.ReconcileEvery
+	names, err := s.config.Store.IntentsIdle(ctx, replica, age)
 	errs := []error{err}
 	for _, text := range names {
 		name, err := pulsar.ParseTopic(text)
@@ -53,7 +53,7 @@ func (s *Service) abandonIntents(ctx context.Context) error {
 		}
 		// An intent of this replica is alive exactly while its change holds the lock.
 		if unlock, free := s.changing.TryLock(name); free {
-			errs = append(errs, s.Store.IntentAbandon(ctx, replica, age, name))
+			errs = append(errs, s.config.Store.IntentAbandon(ctx, replica, age, name))
 			unlock()
 		}
 	}
@@ -62,23 +62,23 @@ func (s *Service) abandonIntents(ctx context.Context) error {
 
 // removeNonDurable deletes the non-durable subscriptions whose consumers went without doing so.
 func (s *Service) removeNonDurable(ctx context.Context) error {
-	unused := max(retryRounds*s.ReconcileEvery, time.Second)
-	found, err := s.Store.SubscriptionsNonDurable(ctx, unused)
+	unused := max(retryRounds*s.config.ReconcileEvery, time.Second)
+	found, err := s.config.Store.SubscriptionsNonDurable(ctx, unused)
 	if len(found) == 0 {
 		return err
 	}
-	errs := []error{s.Catalog.Sync(ctx)}
+	errs := []error{s.config.Catalog.Sync(ctx)}
 	for _, subscription := range found {
-		topic := s.Catalog.TopicByID(subscription.TopicID)
+		topic := s.config.Catalog.TopicByID(subscription.TopicID)
 		if topic == nil {
 			continue
 		}
-		owned, err := s.Owner.IfLoaded(ctx, topic)
+		owned, err := s.config.Owner.IfLoaded(ctx, topic)
 		if err == nil && !owned.UsedSince(subscription.Name, time.Now().Add(-unused)) {
 			_, err = s.unsubscribe(ctx, topic.Name, subscription.Name, func(found *store.Subscription) bool { return found.NonDurable }, false)
 		}
 		_, refused := errors.AsType[*pulsar.Error](err)
-		if _, elsewhere := errors.AsType[*owner.ElsewhereError](err); !refused && !elsewhere {
+		if !refused && !replica.IsElsewhere(err) {
 			errs = append(errs, err)
 		}
 	}
@@ -88,8 +88,8 @@ func (s *Service) removeNonDurable(ctx context.Context) error {
 // buryDue breaks off after a round's time, so that a long queue does not hold up the reconciler's other work.
 // A tombstone that fails waits its turn. Only an outage ends the round: a refusal may concern that one alone.
 func (s *Service) buryDue(ctx context.Context) (more bool, failure error) {
-	for began := time.Now(); time.Since(began) < s.ReconcileEvery; {
-		tombstone, err := s.Store.TombstoneClaim(ctx, retryRounds*s.ReconcileEvery)
+	for began := time.Now(); time.Since(began) < s.config.ReconcileEvery; {
+		tombstone, err := s.config.Store.TombstoneClaim(ctx, retryRounds*s.config.ReconcileEvery)
 		if tombstone == nil {
 			return false, errors.Join(failure, err)
 		}
@@ -112,11 +112,11 @@ func (s *Service) buryNow(ctx context.Context, tombstones []*store.Tombstone) bo
 	defer cancel()
 	for _, tombstone := range tombstones {
 		if err := s.removeResources(ctx, tombstone.Resources); err != nil {
-			s.Logger.Warn("removing resources failed; the reconciler tries again", "error", err)
+			s.config.Logger.Warn("removing resources failed; the reconciler tries again", "error", err)
 			return false
 		}
 		if _, err := s.purge(ctx, tombstone); err != nil {
-			s.Logger.Debug("finishing a tombstone failed; the reconciler tries again", "error", err)
+			s.config.Logger.Debug("finishing a tombstone failed; the reconciler tries again", "error", err)
 		}
 	}
 	return true
@@ -125,9 +125,9 @@ func (s *Service) buryNow(ctx context.Context, tombstones []*store.Tombstone) bo
 // purge deletes a batch of a tombstone's ledger rows, and with the last ends its pass.
 func (s *Service) purge(ctx context.Context, tombstone *store.Tombstone) (done bool, err error) {
 	if len(tombstone.Partitions) > 0 {
-		if done, err = s.Store.SegmentsPurge(ctx, tombstone.Partitions); !done || err != nil {
+		if done, err = s.config.Store.SegmentsPurge(ctx, tombstone.Partitions); !done || err != nil {
 			return false, err
 		}
 	}
-	return true, s.Store.TombstonePassed(ctx, tombstone)
+	return true, s.config.Store.TombstonePassed(ctx, tombstone)
 }

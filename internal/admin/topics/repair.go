@@ -34,13 +34,13 @@ type repair struct {
 // beginRepair looks some of a topic's resources up, at its owner.
 func (s *Service) beginRepair(ctx context.Context, topic *store.Topic, resources []store.Resource) (r *repair, err error) {
 	r = &repair{service: s, topic: topic, starts: map[int]int64{}, silent: map[int]bool{}}
-	if r.owned, err = s.Owner.Load(ctx, topic); err != nil {
+	if r.owned, err = s.config.Owner.Load(ctx, topic); err != nil {
 		return nil, err
 	}
-	if r.reached, err = s.Backends.At(topic.Placement); err != nil {
+	if r.reached, err = s.config.Backends.At(topic.Placement); err != nil {
 		return nil, err
 	}
-	r.found, err = s.Owner.Auditor().Inspect(ctx, topic, resources)
+	r.found, err = s.config.Owner.Auditor().Inspect(ctx, topic, resources)
 	return r, err
 }
 
@@ -54,7 +54,7 @@ func (s *Service) repair(topic *store.Topic, force bool) (restored bool, err err
 	if err != nil {
 		return false, err
 	}
-	if err := s.Owner.Auditor().Record(ctx, topic, r.found.Lost(topic)); err != nil {
+	if err := s.config.Owner.Auditor().Record(ctx, topic, r.found.Lost(topic)); err != nil {
 		return false, err
 	}
 	if r.topic, err = s.reread(ctx, topic); err != nil || len(r.topic.MissingResources()) == 0 {
@@ -66,7 +66,7 @@ func (s *Service) repair(topic *store.Topic, force bool) (restored bool, err err
 		err = r.restoreEach(ctx, force)
 	}
 	if err == nil {
-		s.Logger.Info("restored missing resources", "topic", topic.Name.String())
+		s.config.Logger.Info("restored missing resources", "topic", topic.Name.String())
 	}
 	return true, err
 }
@@ -116,10 +116,10 @@ func (r *repair) hasOrphans(topic store.Resource) bool {
 }
 
 func (s *Service) reread(ctx context.Context, topic *store.Topic) (*store.Topic, error) {
-	if err := s.Catalog.Sync(ctx); err != nil {
+	if err := s.config.Catalog.Sync(ctx); err != nil {
 		return nil, err
 	}
-	if topic = s.Catalog.TopicByID(topic.ID); topic == nil {
+	if topic = s.config.Catalog.TopicByID(topic.ID); topic == nil {
 		return nil, store.ErrTopicChanged
 	}
 	return topic, nil
@@ -180,7 +180,7 @@ func (r *repair) rewind(ctx context.Context, resource store.Resource) error {
 // finish looks at what was restored before it believes that: for a while after a delete, a create of the same name
 // may be answered as if it existed.
 func (r *repair) finish(ctx context.Context, restored []store.Resource) error {
-	found, err := r.service.Owner.Auditor().Inspect(ctx, r.topic, restored)
+	found, err := r.service.config.Owner.Auditor().Inspect(ctx, r.topic, restored)
 	if err != nil {
 		return err
 	}
@@ -199,8 +199,8 @@ func (r *repair) recordWhole(ctx context.Context, resources []store.Resource) er
 		return nil
 	}
 	s := r.service
-	err := s.Catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
-		current := s.Catalog.TopicByID(r.topic.ID)
+	err := s.config.Catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
+		current := s.config.Catalog.TopicByID(r.topic.ID)
 		if current == nil {
 			return store.ErrTopicChanged
 		}
@@ -215,10 +215,10 @@ func (r *repair) recordWhole(ctx context.Context, resources []store.Resource) er
 		return tx.Fence(ctx, r.owned.Lease)
 	})
 	if err == nil {
-		err = s.Catalog.Sync(ctx)
+		err = s.config.Catalog.Sync(ctx)
 	}
 	if err == nil {
-		s.Owner.Refresh(ctx, r.topic.ID)
+		s.config.Owner.Refresh(ctx, r.topic.ID)
 	}
 	return err
 }

@@ -92,7 +92,7 @@ func (r *repair) probeStart(ctx context.Context, topic store.Resource) error {
 func (r *repair) firstHeld(ctx context.Context, log *ledger.Log, earliest, end int64) (int64, error) {
 	first, place := end, r.topic.Placement
 	err := (&readback.Reader{
-		Store: r.service.Store, Backend: r.reached, Placement: place, ExpectsOne: true,
+		Store: r.service.config.Store, Backend: r.reached, Placement: place, ExpectsOne: true,
 		Resource: store.Resource{ID: log.Resource, Partition: log.Index}, Name: r.topic.Name.Partition(log.Index).String(),
 		Seek: func(ctx context.Context, id string) error {
 			return r.reached.Seek(ctx, id, time.Now().Add(-policy.MaxRetention))
@@ -135,7 +135,7 @@ func (r *repair) checkDrained(force bool) error {
 		return nil
 	}
 	if force {
-		r.service.Logger.Warn("a forced repair gives up unacknowledged messages", "topic", r.topic.Name.String(), "messages", total)
+		r.service.config.Logger.Warn("a forced repair gives up unacknowledged messages", "topic", r.topic.Name.String(), "messages", total)
 		return nil
 	}
 	var named []string

@@ -51,7 +51,7 @@ func (s *Service) nameResources(c *change, inherited store.Resources) (wanted, u
 	}
 	wanted.Placement, unwanted.Placement = c.topic.Placement, inherited.Placement
 	kept := map[string]bool{}
-	installation, incarnation := s.Store.Installation(), rand.Text()
+	installation, incarnation := s.config.Store.Installation(), rand.Text()
 	want := func(r role, newID func(partitionName string) string) {
 		resource, found := reusable[r]
 		if !found {
@@ -121,7 +121,7 @@ func (r resourceIDs) subscription(partition int, name string) string {
 // makeResources gives new partitions their subscriptions before the commit shows them: a message
 // published to a partition without its subscriptions would be missed.
 func (s *Service) makeResources(ctx context.Context, c *change, ids resourceIDs) error {
-	reached, err := s.Backends.At(c.topic.Placement)
+	reached, err := s.config.Backends.At(c.topic.Placement)
 	if err != nil {
 		return err
 	}
@@ -139,7 +139,7 @@ func (s *Service) makeResources(ctx context.Context, c *change, ids resourceIDs)
 func (s *Service) makeEach(ctx context.Context, reached backend.Backend, c *change, ids resourceIDs) error {
 	origins := newOrigins(c, ids)
 	err := inParallel(ctx, c.partitions, func(ctx context.Context, index int) error {
-		return origins.ofTopic(index).On(reached).CreateTopic(ctx, ids.topic(index), s.Retention)
+		return origins.ofTopic(index).On(reached).CreateTopic(ctx, ids.topic(index), s.config.Retention)
 	})
 	if err == nil {
 		err = inParallel(ctx, c.subscriptions, func(ctx context.Context, sub *subscription) error {
@@ -185,7 +185,7 @@ func (s *Service) removeResources(ctx context.Context, resources store.Resources
 	if len(resources.List) == 0 {
 		return nil
 	}
-	reached, err := s.Backends.At(resources.Placement)
+	reached, err := s.config.Backends.At(resources.Placement)
 	if err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/internal/control/clusters"
 	"github.com/pulsub/pulsub/internal/control/directory"
+	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
@@ -29,6 +30,7 @@ type Config struct {
 	Directory *directory.Directory
 	Backends  *clusters.Backends
 	Owner     *owner.Owner
+	Replica   *replica.Replica
 	// MaxPartitions bounds a topic's count.
 	MaxPartitions int
 	// CreateV1Parents makes a v1 topic's property, cluster and namespace when they are missing.
@@ -42,7 +44,7 @@ type Config struct {
 
 // Service changes topics.
 type Service struct {
-	Config
+	config Config
 	// changing lets one change per topic run on this replica. The intent does so among replicas.
 	changing keylock.Locks[pulsar.Topic]
 	// ctx ends the changes that outlive their requests, and the reconciler.
@@ -53,7 +55,7 @@ type Service struct {
 
 // Start begins reconciling.
 func Start(config Config) *Service {
-	s := &Service{Config: config}
+	s := &Service{config: config}
 	s.ctx, s.stop = context.WithCancel(context.Background())
 	s.reconciler.Go(s.reconcile)
 	s.reconciler.Go(s.followLite)

@@ -13,8 +13,8 @@ import (
 // edit writes what needs no call to the backend, and so no intent. It runs while no other write does.
 func (s *Service) edit(ctx context.Context, name pulsar.Topic, write func(catalog.Target, *store.Tx) error) error {
 	var id int64
-	err := s.Catalog.Write(ctx, func(_ context.Context, tx *store.Tx) error {
-		target := s.Catalog.Target(name)
+	err := s.config.Catalog.Write(ctx, func(_ context.Context, tx *store.Tx) error {
+		target := s.config.Catalog.Target(name)
 		if !target.Exists() {
 			return target.NotFound()
 		}
@@ -22,8 +22,8 @@ func (s *Service) edit(ctx context.Context, name pulsar.Topic, write func(catalo
 		return write(target, tx)
 	})
 	// An owner elsewhere follows at the topic's next request, or within a second.
-	if err == nil && s.Catalog.Sync(ctx) == nil {
-		s.Owner.Refresh(ctx, id)
+	if err == nil && s.config.Catalog.Sync(ctx) == nil {
+		s.config.Owner.Refresh(ctx, id)
 	}
 	return err
 }
@@ -45,7 +45,7 @@ func (s *Service) editWhole(ctx context.Context, name pulsar.Topic, onPartition 
 
 // inherited are the policies of a name's namespace, which need not exist.
 func (s *Service) inherited(name pulsar.Topic) store.Policies {
-	if namespace := s.Catalog.Namespace(name.Namespace); namespace != nil {
+	if namespace := s.config.Catalog.Namespace(name.Namespace); namespace != nil {
 		return namespace.Policies
 	}
 	return store.Policies{}
@@ -53,7 +53,7 @@ func (s *Service) inherited(name pulsar.Topic) store.Policies {
 
 // Policies gives a topic, and the settings of its namespace.
 func (s *Service) Policies(ctx context.Context, name pulsar.Topic) (*store.Topic, policy.Settings, error) {
-	target, err := s.Catalog.Resolve(ctx, name)
+	target, err := s.config.Catalog.Resolve(ctx, name)
 	if err == nil && target.Index != pulsar.NoPartition {
 		err = pulsar.ErrPolicyOfPartition
 	}
@@ -62,18 +62,18 @@ func (s *Service) Policies(ctx context.Context, name pulsar.Topic) (*store.Topic
 
 // Bounds are those within which a topic's policies act.
 func (s *Service) Bounds(ctx context.Context, topic *store.Topic) (bounds policy.Bounds, err error) {
-	if bounds.Window = s.Retention; topic.Placement.IsLite() {
+	if bounds.Window = s.config.Retention; topic.Placement.IsLite() {
 		bounds.Keeping = policy.OnLite
 	}
 	if topic.Placement.Adopted {
-		bounds.Window, err = s.Store.RetentionPeriod(ctx, topic.ID)
+		bounds.Window, err = s.config.Store.RetentionPeriod(ctx, topic.ID)
 	}
 	return bounds, err
 }
 
 // Keeping says where a topic is. One that does not exist is for the caller's next step to refuse.
 func (s *Service) Keeping(ctx context.Context, name pulsar.Topic) (policy.Keeping, error) {
-	target, err := s.Catalog.Find(ctx, name)
+	target, err := s.config.Catalog.Find(ctx, name)
 	if target.Topic != nil && target.Topic.Placement.IsLite() {
 		return policy.OnLite, err
 	}
@@ -102,7 +102,7 @@ var errOnPartition = pulsar.Refuse(pulsar.Precondition, "A partition has no perm
 
 // Grants are a topic's permissions with those of its namespace.
 func (s *Service) Grants(ctx context.Context, name pulsar.Topic) (policy.Grants, error) {
-	target, err := s.Catalog.Resolve(ctx, name)
+	target, err := s.config.Catalog.Resolve(ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -146,7 +146,7 @@ func editProperties(topic *store.Topic, edit func(map[string]string)) error {
 
 // SubscriptionProperties are those in the first of a name's partitions that has the subscription. They are never nil.
 func (s *Service) SubscriptionProperties(ctx context.Context, name pulsar.Topic, subscription string) (map[string]string, error) {
-	target, err := s.Catalog.Resolve(ctx, name)
+	target, err := s.config.Catalog.Resolve(ctx, name)
 	if err != nil {
 		return nil, err
 	}

@@ -127,7 +127,7 @@ func (s *Service) unsubscribe(ctx context.Context, name pulsar.Topic, subscripti
 		case force:
 			return c, nil
 		}
-		owned, err := s.Owner.IfLoaded(ctx, target.Topic)
+		owned, err := s.config.Owner.IfLoaded(ctx, target.Topic)
 		if err == nil && owned.Connected(target.Index, subscription) > 0 {
 			err = pulsar.ErrSubscriptionBusy
 		}

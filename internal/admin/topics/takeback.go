@@ -72,7 +72,7 @@ func (f *Found) AddTo(counts store.Recovered) store.Recovered {
 // awaitSurvey keeps a client that connects right after a restore from creating a name anew that is about to be taken back.
 func (s *Service) awaitSurvey(ctx context.Context) error {
 	for giveUp := time.After(surveyPatience); ; {
-		latest, err := s.Store.LatestBreak(ctx)
+		latest, err := s.config.Store.LatestBreak(ctx)
 		if err != nil || !latest.AwaitsSurvey() || time.Since(time.UnixMicro(latest.ResumedAt)) > longestHold {
 			return err
 		}
@@ -89,7 +89,7 @@ func (s *Service) awaitSurvey(ctx context.Context) error {
 // TakeBack commits what was found, unless the topic has changed since, and leaves its messages to be recovered. It makes
 // no resource, so any replica may do it: the owner follows within a second.
 func (s *Service) TakeBack(ctx context.Context, found *Found) error {
-	replica, err := s.Owner.ReplicaID()
+	replica, err := s.config.Replica.ID()
 	if err != nil {
 		return err
 	}
@@ -98,14 +98,14 @@ func (s *Service) TakeBack(ctx context.Context, found *Found) error {
 	}
 	topic := found.Topic
 	return s.Exclusively(ctx, topic.Name, func() error {
-		return s.Catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) (err error) {
+		return s.config.Catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) (err error) {
 			if _, err := tx.IntentSkip(ctx, topic.Name, topic.Revision, replica); err != nil {
 				return err
 			}
 			id, added := topic.ID, found.AddTo(store.Recovered{})
-			if namespace := topic.Name.Namespace; s.Catalog.Namespace(namespace) == nil {
-				s.Logger.Warn("making a namespace again that the backup lacked; it has no policies and no grants", "namespace", namespace.String())
-				s.Directory.RestoreParents(tx, namespace, topic.Placement.Cluster)
+			if namespace := topic.Name.Namespace; s.config.Catalog.Namespace(namespace) == nil {
+				s.config.Logger.Warn("making a namespace again that the backup lacked; it has no policies and no grants", "namespace", namespace.String())
+				s.config.Directory.RestoreParents(tx, namespace, topic.Placement.Cluster)
 				added.Namespaces = []string{namespace.String()}
 			}
 			if id == 0 {
@@ -125,11 +125,11 @@ func (s *Service) TakeBack(ctx context.Context, found *Found) error {
 
 // sparing stands in for a topic's own policies, which only Postgres held, and which may have overridden its namespace's.
 func (s *Service) sparing(found *Found) policy.Settings {
-	namespace := s.Catalog.Namespace(found.Topic.Name.Namespace)
+	namespace := s.config.Catalog.Namespace(found.Topic.Name.Namespace)
 	if namespace == nil {
 		return nil
 	}
-	retained := s.Retention
+	retained := s.config.Retention
 	for _, p := range found.Partitions {
 		retained = max(retained, p.Retention)
 	}
@@ -185,7 +185,7 @@ func (s *Service) StoredLogs(ctx context.Context, topic *store.Topic) (map[int]*
 	for i, p := range topic.Partitions {
 		ids[i] = p.ID
 	}
-	states, err := s.Store.PartitionStates(ctx, ids)
+	states, err := s.config.Store.PartitionStates(ctx, ids)
 	if err != nil {
 		return nil, err
 	}
@@ -194,7 +194,7 @@ func (s *Service) StoredLogs(ctx context.Context, topic *store.Topic) (map[int]*
 		if states[p.ID] == nil {
 			return nil, store.ErrTopicChanged
 		}
-		logs[p.Index] = ledger.Load(ledger.Env{Store: s.Store}, p, states[p.ID])
+		logs[p.Index] = ledger.Load(ledger.Env{Store: s.config.Store}, p, states[p.ID])
 	}
 	return logs, nil
 }

@@ -55,12 +55,12 @@ func (s *Service) surveyWhole(ctx context.Context, c *change) error {
 	case len(names)+len(c.whole.subscriptions) > maxLiteSubscriptions:
 		return pulsar.Refuse(pulsar.Precondition, "A topic on Pub/Sub Lite can have %d subscriptions, beside the one that pulsub reads it by", maxLiteSubscriptions)
 	case c.topic.Placement.Whole == "":
-		c.whole.Capacity, c.whole.Retention = backend.DefaultCapacity, s.Retention
+		c.whole.Capacity, c.whole.Retention = backend.DefaultCapacity, s.config.Retention
 		return s.checkHasLite(ctx, c.topic.Placement)
 	case len(c.partitions) == 0:
 		return nil
 	}
-	reached, err := s.Backends.At(c.topic.Placement)
+	reached, err := s.config.Backends.At(c.topic.Placement)
 	if err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func (s *Service) checkHasLite(ctx context.Context, place store.Placement) error
 	if !place.StandIn {
 		return nil
 	}
-	reached, err := s.Backends.At(place)
+	reached, err := s.config.Backends.At(place)
 	if err == nil {
 		err = reached.Ping(ctx)
 	}
@@ -205,7 +205,7 @@ func (s *Service) checkUnclaimed(place store.Placement) error {
 	if !place.Adopted {
 		return nil
 	}
-	for _, topic := range s.Catalog.Topics() {
+	for _, topic := range s.config.Catalog.Topics() {
 		if other := topic.Placement; other.Whole == place.Whole && other.IsLite() &&
 			other.Project == place.Project && other.Location == place.Location && other.StandIn == place.StandIn {
 			return pulsar.Refuse(pulsar.Conflict, "The Lite topic %s has been adopted already, as %s", place.Whole, topic.Name)

@@ -39,7 +39,7 @@ func (r *repair) restoreWholeTopic(ctx context.Context, parts []store.Resource) 
 		return pulsar.Refuse(pulsar.Precondition, "The adopted Lite topic %s was deleted, and is not pulsub's to make again: delete %s", place.Whole, r.topic.Name)
 	}
 	if !place.Adopted {
-		err = r.reached.CreateTopic(ctx, backend.PartOf(place.Whole, r.topic.Count-1), s.Retention)
+		err = r.reached.CreateTopic(ctx, backend.PartOf(place.Whole, r.topic.Count-1), s.config.Retention)
 		if err == nil && r.topic.Backing.Capacity != backend.DefaultCapacity {
 			err = r.reached.Offsets().SetCapacity(ctx, place.Whole, r.topic.Backing.Capacity)
 		}
@@ -51,7 +51,7 @@ func (r *repair) restoreWholeTopic(ctx context.Context, parts []store.Resource) 
 		return err
 	}
 	// Only with the topic in place does every subscription that has outlived another show as that.
-	auditor := s.Owner.Auditor()
+	auditor := s.config.Owner.Auditor()
 	if r.found, err = auditor.Inspect(ctx, r.topic, r.topic.Resources()); err != nil {
 		return err
 	}

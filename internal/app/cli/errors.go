@@ -42,7 +42,7 @@ func ExitCode(err error) int {
 		switch refusal.Kind {
 		case pulsar.NotFound:
 			return ExitNotFound
-		case pulsar.Unavailable:
+		case pulsar.Unavailable, pulsar.Internal:
 			return ExitUnavailable
 		}
 	}

@@ -31,7 +31,7 @@ func hasKind(err error, kinds ...pulsar.Kind) bool {
 func retry(ctx context.Context, call func() error) error {
 	for attempt := 1; ; attempt++ {
 		err := call()
-		if attempt == attempts || !hasKind(err, pulsar.Unavailable) {
+		if attempt == attempts || !hasKind(err, pulsar.Unavailable, pulsar.Internal) {
 			return err
 		}
 		select {
@@ -105,7 +105,7 @@ func (r *run) passOver(ctx context.Context, c check, name string, err error) err
 		return ctx.Err()
 	}
 	r.note(c, name, "%v", err)
-	if hasKind(err, pulsar.Unavailable) && r.outages.Add(1) >= maxOutages {
+	if hasKind(err, pulsar.Unavailable, pulsar.Internal) && r.outages.Add(1) >= maxOutages {
 		return fmt.Errorf("gave up after %d calls found a server unavailable: %w", maxOutages, err)
 	}
 	return nil

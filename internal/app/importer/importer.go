@@ -90,7 +90,7 @@ func Run(ctx context.Context, options Options) (*Report, error) {
 // meetTarget makes sure that the target is pulsub, so that swapped flags cannot write to Pulsar.
 func (r *run) meetTarget(ctx context.Context) error {
 	var version []byte
-	if err := r.target.get(ctx, "/admin/v2/brokers/version", &version); hasKind(err, pulsar.Forbidden) {
+	if err := r.target.get(ctx, "/admin/v2/brokers/version", &version); hasKind(err, pulsar.Unauthorized, pulsar.Forbidden) {
 		return fmt.Errorf("%w; give a superuser's token with --token-file", err)
 	} else if err != nil {
 		return err

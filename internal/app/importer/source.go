@@ -69,7 +69,7 @@ func isSystemSubscription(name string) bool {
 
 func (r *run) surveySource(ctx context.Context) (*survey, error) {
 	var names []string
-	if err := r.source.get(ctx, "/admin/v2/tenants", &names); hasKind(err, pulsar.Forbidden) {
+	if err := r.source.get(ctx, "/admin/v2/tenants", &names); hasKind(err, pulsar.Unauthorized, pulsar.Forbidden) {
 		return nil, fmt.Errorf("%w; give a super-user's token with --from-token-file", err)
 	} else if err != nil {
 		return nil, err

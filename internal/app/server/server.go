@@ -28,6 +28,7 @@ import (
 	"github.com/pulsub/pulsub/internal/control/clusters"
 	"github.com/pulsub/pulsub/internal/control/directory"
 	"github.com/pulsub/pulsub/internal/control/peer"
+	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/internal/observe/health"
 	"github.com/pulsub/pulsub/internal/observe/history"
 	"github.com/pulsub/pulsub/internal/observe/metrics"
@@ -58,6 +59,7 @@ type Options struct {
 	// FiguresEvery is how often replicas share their figures, and how often the history is sampled.
 	FiguresEvery time.Duration
 	Sticky       bool
+	Replicas     replica.Timing
 	// SuspectAfter stands in for suspectAfter, and ManualRecovery leaves a restore to pulsub recover.
 	SuspectAfter   time.Duration
 	ManualRecovery bool
@@ -68,6 +70,7 @@ type Server struct {
 	// URL is where the API listens.
 	URL    string
 	Local  *Local
+	Self   *replica.Replica
 	Owner  *owner.Owner
 	Topics *topics.Service
 	API    *handlers.API
@@ -134,7 +137,7 @@ func (s *Server) start(ctx context.Context, o Options) (err error) {
 		return err
 	}
 
-	authority, err := auth.Start(ctx, o.Auth, auth.Rights{Catalog: metadata, ClusterOf: names.ClusterOf}, o.Logger)
+	authority, err := auth.Start(ctx, o.Auth, auth.NewRights(metadata, names.ClusterOf), o.Logger)
 	if err != nil {
 		return err
 	}
@@ -153,10 +156,12 @@ func (s *Server) start(ctx context.Context, o Options) (err error) {
 	s.onStop(func() { _ = listener.Close() }) // Serving has closed it already, if the start got that far.
 	s.URL = o.scheme() + listener.Addr().String()
 
+	s.Self = replica.New(replica.Config{
+		Store: db, URL: o.advertisedURL(listener.Addr()), Timing: cmp.Or(o.Replicas, replica.DefaultTiming), Sticky: o.Sticky, SuspectAfter: o.suspicion(), Logger: o.Logger,
+	})
 	s.Owner, err = owner.Start(ctx, owner.Config{
-		Store: db, Catalog: metadata, Backends: backends, URL: o.advertisedURL(listener.Addr()), ReadAhead: dispatch.NewReadAhead(o.MaxReadAheadMB << 20),
-		Sticky: o.Sticky, Retention: o.Retention, SampleLife: o.SampleLife, Timing: cmp.Or(o.Timing, dispatch.DefaultTiming), Logger: o.Logger,
-		SuspectAfter: o.suspicion(),
+		Store: db, Catalog: metadata, Backends: backends, Replica: s.Self, ReadAhead: dispatch.NewReadAhead(o.MaxReadAheadMB << 20),
+		Retention: o.Retention, SampleLife: o.SampleLife, Timing: cmp.Or(o.Timing, dispatch.DefaultTiming), Logger: o.Logger,
 	})
 	if err != nil {
 		return err
@@ -164,35 +169,41 @@ func (s *Server) start(ctx context.Context, o Options) (err error) {
 	s.onStop(s.Owner.Close)
 
 	changes := topics.Start(topics.Config{
-		Store: db, Catalog: metadata, Directory: names, Backends: backends, Owner: s.Owner,
+		Store: db, Catalog: metadata, Directory: names, Backends: backends, Replica: s.Self, Owner: s.Owner,
 		MaxPartitions: o.MaxPartitions, CreateV1Parents: o.CreateV1Parents, Retention: o.Retention,
 		ReconcileEvery: cmp.Or(o.ReconcileEvery, reconcileEvery), Logger: o.Logger,
 	})
 	s.Topics = changes
 	s.onStop(changes.Close)
 
-	anywhere := relay.New(s.Owner, changes, peers.Client())
+	anywhere := relay.New(relay.Config{Catalog: metadata, Directory: names, Replica: s.Self, Owner: s.Owner, Topics: changes, Peers: peers.Client(), Logger: o.Logger})
 
-	hosted, err := s.startWorkers(o, sites[o.Cluster], anywhere, authority)
+	reach, err := workersReach(o, sites[o.Cluster], anywhere)
 	if err != nil {
 		return err
 	}
+	s.stops = append(s.stops, func(context.Context) error { return reach.Close() })
+	hosted := workers.Start(workers.Config{Store: db, Catalog: metadata, Replica: s.Self, Reach: reach, Auth: authority, Logger: o.Logger})
 
-	summaries := summary.Start(summary.Config{Owner: s.Owner, Workers: hosted, ShareEvery: o.FiguresEvery})
+	summaries := summary.Start(summary.Config{
+		Store: db, Catalog: metadata, Backends: backends, Replica: s.Self, Owner: s.Owner, Workers: hosted, ShareEvery: o.FiguresEvery, Logger: o.Logger,
+	})
 	s.onStop(summaries.Close)
-	recorder := history.Start(history.Config{Owner: s.Owner, Summaries: summaries, SampleEvery: o.FiguresEvery})
+	recorder := history.Start(history.Config{Store: db, Catalog: metadata, Replica: s.Self, Summaries: summaries, SampleEvery: o.FiguresEvery, Logger: o.Logger})
 	s.onStop(recorder.Close)
-	moves := move.Start(s.Owner, changes)
+	moves := move.Start(move.Config{Store: db, Catalog: metadata, Backends: backends, Replica: s.Self, Owner: s.Owner, Topics: changes, Logger: o.Logger})
 	s.onStop(moves.Close)
-	recoveries := recovery.Start(s.Owner, changes, anywhere, o.ManualRecovery)
+	recoveries := recovery.Start(recovery.Config{
+		Store: db, Catalog: metadata, Backends: backends, Replica: s.Self, Owner: s.Owner, Topics: changes, Relay: anywhere, Manual: o.ManualRecovery, Logger: o.Logger,
+	})
 	s.onStop(recoveries.Close)
 
-	probes := health.New(metadata, s.Owner, backends)
+	probes := health.New(health.Config{Store: db, Catalog: metadata, Backends: backends, Replica: s.Self, Logger: o.Logger})
 	s.API = handlers.New(handlers.Config{
-		Auth: authority, Peers: peers, Sites: o.ownSites(listener.Addr()), MaxWaiting: o.MaxConnections / waitingShare,
+		Auth: authority, Catalog: metadata, Replica: s.Self, Reach: reach, Peers: peers, Sites: o.ownSites(listener.Addr()), MaxWaiting: o.MaxConnections / waitingShare,
 		Directory: names, Topics: changes, Owner: s.Owner, Relay: anywhere, Workers: hosted, Health: probes, Moves: moves, Recovery: recoveries,
-		Summaries: summaries, History: recorder, Searcher: search.New(s.Owner), Metrics: metrics.New(summaries),
-		ClampRetention: o.ClampRetention, AllowForcedDeletes: o.AllowForcedDeletes,
+		Summaries: summaries, History: recorder, Searcher: search.New(s.Owner), Metrics: metrics.New(summaries, hosted, backends, o.Logger),
+		Cluster: o.Cluster, MaxPartitions: o.MaxPartitions, Retention: o.Retention, ClampRetention: o.ClampRetention, AllowForcedDeletes: o.AllowForcedDeletes,
 		MaxPendingBytes: int64(o.MaxPendingMB) << 20, Logger: o.Logger,
 	})
 	s.stops = append(s.stops, s.API.Close)
@@ -213,20 +224,15 @@ func (s *Server) start(ctx context.Context, o Options) (err error) {
 	return nil
 }
 
-// startWorkers gives workers the default cluster's project and credentials as their default connection.
-func (s *Server) startWorkers(o Options, home clusters.Site, anywhere *relay.Relay, authority *auth.Authority) (*workers.Supervisor, error) {
+// workersReach gives workers the default cluster's project and credentials as their default connection.
+func workersReach(o Options, home clusters.Site, anywhere *relay.Relay) (*workers.Reach, error) {
 	var region string
 	if home.Endpoint == "" {
 		region = lite.Region(home.Location)
 	}
-	reach, err := workers.NewReach(anywhere, native.Config{
+	return workers.NewReach(anywhere, native.Config{
 		Project: home.Project, Location: region, Endpoint: home.Endpoint, CredentialsFile: home.CredentialsFile,
 	}, o.Connections, o.Webhooks)
-	if err != nil {
-		return nil, err
-	}
-	s.stops = append(s.stops, func(context.Context) error { return reach.Close() })
-	return workers.Start(workers.Config{Store: s.Owner.Store, Owner: s.Owner, Reach: reach, Auth: authority, Logger: o.Logger}), nil
 }
 
 // suspicion is zero if only the embedded service holds messages: a copy of the database's files takes those back too.

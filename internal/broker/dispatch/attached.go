@@ -146,7 +146,7 @@ func (c *Consumer) permit(messages int) {
 
 // Next waits for the consumer's next messages. It fails with ErrGone once the subscription has been
 // deleted, the topic has been unloaded, the server is stopping, or the consumer is closed.
-func (c *Consumer) Next(ctx context.Context) ([]Delivery, error) {
+func (c *Consumer) Next(ctx context.Context) ([]pulsar.Delivery, error) {
 	for {
 		messages, deliveries, err := c.takeQueued()
 		if err != nil {
@@ -163,7 +163,7 @@ func (c *Consumer) Next(ctx context.Context) ([]Delivery, error) {
 	}
 }
 
-func (c *Consumer) takeQueued() (messages []*message, deliveries []Delivery, err error) {
+func (c *Consumer) takeQueued() (messages []*message, deliveries []pulsar.Delivery, err error) {
 	s := c.sub
 	s.mu.Lock()
 	defer s.mu.Unlock()

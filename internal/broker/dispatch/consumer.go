@@ -16,7 +16,7 @@ type consumer struct {
 	since, lastSeen time.Time
 	// partitions are those it has asked for, where pulsar.NoPartition stands for all.
 	partitions map[int]bool
-	waiting    map[*Request]bool
+	waiting    map[*pulsar.ReceiveRequest]bool
 	// receipts counts its open ones, and lent the messages under them.
 	receipts, lent int
 	attached       []*Consumer
@@ -30,7 +30,7 @@ func (s *Subscription) show(client pulsar.Client, partition int) *consumer {
 		if len(s.consumers) >= maxConsumers {
 			s.forgetConsumers(now.Add(s.env.Timing.Idle))
 		}
-		c = &consumer{since: now, partitions: map[int]bool{}, waiting: map[*Request]bool{}, traffic: map[*feed]*deliveries{}}
+		c = &consumer{since: now, partitions: map[int]bool{}, waiting: map[*pulsar.ReceiveRequest]bool{}, traffic: map[*feed]*deliveries{}}
 		s.consumers[client] = c
 	}
 	c.partitions[partition] = true
@@ -41,7 +41,7 @@ func (c *consumer) isIdle() bool {
 	return len(c.waiting) == 0 && c.receipts == 0 && len(c.attached) == 0
 }
 
-func (s *Subscription) join(request *Request) *consumer {
+func (s *Subscription) join(request *pulsar.ReceiveRequest) *consumer {
 	now := time.Now()
 	c := s.show(request.Client, request.Partition)
 	c.waiting[request] = true
@@ -53,7 +53,7 @@ func (s *Subscription) join(request *Request) *consumer {
 	return c
 }
 
-func (s *Subscription) leave(c *consumer, request *Request) {
+func (s *Subscription) leave(c *consumer, request *pulsar.ReceiveRequest) {
 	delete(c.waiting, request)
 	s.waiting--
 	c.lastSeen = time.Now()

@@ -87,8 +87,8 @@ func (m *message) id() pulsar.MessageID {
 }
 
 // delivery has no entry yet if the message is parked.
-func (m *message) delivery() Delivery {
-	return Delivery{Entry: m.entry, Partition: m.feed.log.Index, Redeliveries: m.redeliveries}
+func (m *message) delivery() pulsar.Delivery {
+	return pulsar.Delivery{Entry: m.entry, Partition: m.feed.log.Index, Redeliveries: m.redeliveries}
 }
 
 // abandon marks a message as done with, whoever holds it.

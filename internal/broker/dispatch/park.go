@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -73,7 +74,7 @@ func (f *feed) afterParking(messages []*message, err error) {
 }
 
 // fetchParked fills in the deliveries whose messages are parked. It is called without the lock.
-func (s *Subscription) fetchParked(ctx context.Context, messages []*message, deliveries []Delivery) error {
+func (s *Subscription) fetchParked(ctx context.Context, messages []*message, deliveries []pulsar.Delivery) error {
 	var keys []store.ParkedKey
 	for i, m := range messages {
 		if deliveries[i].Entry == nil {

@@ -23,17 +23,11 @@ type receipt struct {
 	extended map[pulsar.MessageID]time.Time
 }
 
-// Claim names messages of a batch. With nil IDs it names all that are still out.
-type Claim struct {
-	Receipt string
-	IDs     []pulsar.MessageID
-}
-
 // Commit acknowledges messages, and returns once that is durable.
-func (s *Subscription) Commit(claim Claim) error {
+func (s *Subscription) Commit(selection pulsar.Selection) error {
 	outcome := make(chan error, 1)
-	err := s.withClaim(claim, func(now time.Time, r *receipt, ids []pulsar.MessageID) {
-		messages := s.release(claim.Receipt, r, ids)
+	err := s.withSelection(selection, func(now time.Time, r *receipt, ids []pulsar.MessageID) {
+		messages := s.release(selection.Receipt, r, ids)
 		var writes store.Writes
 		for f, part := range byFeed(messages) {
 			f.traffic.acked(now, len(part))
@@ -42,7 +36,7 @@ func (s *Subscription) Commit(claim Claim) error {
 		}
 		s.store(writes, messages, outcome)
 	})
-	if err != nil || claim.isEmpty() {
+	if err != nil || isEmpty(selection) {
 		return err
 	}
 	return <-outcome
@@ -64,15 +58,15 @@ func (s *Subscription) store(writes store.Writes, settled []*message, outcome ch
 }
 
 // Rollback gives messages back. They are the next of their partitions to be delivered.
-func (s *Subscription) Rollback(claim Claim) error {
-	return s.withClaim(claim, func(now time.Time, r *receipt, ids []pulsar.MessageID) {
-		s.redeliver(now, claim.Receipt, r, ids)
+func (s *Subscription) Rollback(selection pulsar.Selection) error {
+	return s.withSelection(selection, func(now time.Time, r *receipt, ids []pulsar.MessageID) {
+		s.redeliver(now, selection.Receipt, r, ids)
 	})
 }
 
 // Extend moves the messages' deadline to period from now. Zero stands for the period of their receive.
-func (s *Subscription) Extend(claim Claim, period time.Duration) error {
-	return s.withClaim(claim, func(now time.Time, r *receipt, ids []pulsar.MessageID) {
+func (s *Subscription) Extend(selection pulsar.Selection, period time.Duration) error {
+	return s.withSelection(selection, func(now time.Time, r *receipt, ids []pulsar.MessageID) {
 		deadline := now.Add(cmp.Or(period, r.period))
 		if len(ids) == len(r.out) {
 			r.deadline, r.extended = deadline, nil
@@ -87,29 +81,25 @@ func (s *Subscription) Extend(claim Claim, period time.Duration) error {
 	})
 }
 
-func (c Claim) isEmpty() bool {
-	return (c.IDs != nil && len(c.IDs) == 0) || (c.Receipt == EmptyReceipt && c.IDs == nil)
-}
-
-// withClaim calls act, under the lock, if the claim names messages and all of them are out under its receipt.
-func (s *Subscription) withClaim(claim Claim, act func(time.Time, *receipt, []pulsar.MessageID)) error {
-	if claim.Receipt == EmptyReceipt && claim.isEmpty() {
+// withSelection calls act, under the lock, if the claim names messages and all of them are out under its receipt.
+func (s *Subscription) withSelection(selection pulsar.Selection, act func(time.Time, *receipt, []pulsar.MessageID)) error {
+	if selection.Receipt == EmptyReceipt && isEmpty(selection) {
 		return nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := time.Now()
-	r := s.receipts[claim.Receipt]
+	r := s.receipts[selection.Receipt]
 	if r != nil {
-		s.expire(now, claim.Receipt, r)
+		s.expire(now, selection.Receipt, r)
 	}
 	if r == nil || len(r.out) == 0 {
 		return errStaleReceipt
 	}
 	named := r.out
-	if claim.IDs != nil {
-		named = make(map[pulsar.MessageID]*message, len(claim.IDs))
-		for _, id := range claim.IDs {
+	if selection.IDs != nil {
+		named = make(map[pulsar.MessageID]*message, len(selection.IDs))
+		for _, id := range selection.IDs {
 			if named[id] = r.out[id]; named[id] == nil {
 				return pulsar.Refuse(pulsar.Conflict, "Message %s is not outstanding under this receipt; nothing was changed", id)
 			}
@@ -195,4 +185,8 @@ func (s *Subscription) expire(now time.Time, token string, r *receipt) {
 	if len(overdue) > 0 {
 		s.redeliver(now, token, r, overdue)
 	}
+}
+
+func isEmpty(selection pulsar.Selection) bool {
+	return len(selection.IDs) == 0 && (selection.IDs != nil || selection.Receipt == EmptyReceipt)
 }

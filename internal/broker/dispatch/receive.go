@@ -32,55 +32,27 @@ var (
 	errCrowded = pulsar.Refuse(pulsar.Unavailable, "The subscription already has %d receives waiting: retry later", MaxWaiting)
 )
 
-// Request asks for a batch of messages.
-type Request struct {
-	Client pulsar.Client
-	// Partition is pulsar.NoPartition for all.
-	Partition int
-	Max       int
-	// Wait is for the first message. Deadline is how long the caller may take to commit.
-	Wait, Deadline time.Duration
-}
-
-// Batch is what a receive hands out.
-type Batch struct {
-	Receipt    string
-	Deliveries []Delivery
-}
-
-// Delivery is a message on its way to a consumer. Its entry must not be changed.
-type Delivery struct {
-	*pulsar.Entry
-	Partition    int
-	Redeliveries int
-}
-
-// ID is the id that the message's producer was given.
-func (d Delivery) ID() pulsar.MessageID {
-	return pulsar.MessageID{Position: d.Position, Partition: d.Partition}
-}
-
 // Receive waits for messages, and lends them to the caller until the deadline.
-func (s *Subscription) Receive(ctx context.Context, request *Request) (Batch, error) {
+func (s *Subscription) Receive(ctx context.Context, request *pulsar.ReceiveRequest) (pulsar.Received, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.waiting >= MaxWaiting {
-		return Batch{}, errCrowded
+		return pulsar.Received{}, errCrowded
 	}
 	if err := s.admit(request.Client, request.Partition, Shared); err != nil {
-		return Batch{}, err
+		return pulsar.Received{}, err
 	}
 	c := s.join(request)
 	defer s.leave(c, request)
 	if err := s.await(ctx, c, request); err != nil {
-		return Batch{}, err
+		return pulsar.Received{}, err
 	}
 	messages, deliveries := s.take(request.Partition, s.room(c, request))
 	if len(messages) == 0 {
-		return Batch{Receipt: EmptyReceipt}, nil
+		return pulsar.Received{Receipt: EmptyReceipt}, nil
 	}
 	// The receipt comes first, so that a reset can take the messages back while they are being fetched.
-	batch := Batch{Receipt: s.lend(c, request, messages), Deliveries: deliveries}
+	batch := pulsar.Received{Receipt: s.lend(c, request, messages), Deliveries: deliveries}
 	s.mu.Unlock()
 	err := s.fetchParked(ctx, messages, deliveries)
 	s.mu.Lock()
@@ -91,12 +63,12 @@ func (s *Subscription) Receive(ctx context.Context, request *Request) (Batch, er
 }
 
 // room is how many messages a request may be given.
-func (s *Subscription) room(c *consumer, request *Request) int {
+func (s *Subscription) room(c *consumer, request *pulsar.ReceiveRequest) int {
 	return max(min(request.Max, s.maxUnacked(Shared)-c.lent), 0)
 }
 
 // await returns when a batch should be taken, which may then be empty. It lets go of the lock while it waits.
-func (s *Subscription) await(ctx context.Context, c *consumer, request *Request) error {
+func (s *Subscription) await(ctx context.Context, c *consumer, request *pulsar.ReceiveRequest) error {
 	began := time.Now()
 	var lingerUntil time.Time
 	for {
@@ -171,7 +143,7 @@ func (s *Subscription) feedsInTurn(scope []*feed) (feeds []*feed) {
 }
 
 // take deals from the partitions in turn.
-func (s *Subscription) take(partition, most int) (messages []*message, deliveries []Delivery) {
+func (s *Subscription) take(partition, most int) (messages []*message, deliveries []pulsar.Delivery) {
 	if s.draining {
 		return nil, nil // The replica will be gone before the commit.
 	}
@@ -198,7 +170,7 @@ func (s *Subscription) take(partition, most int) (messages []*message, deliverie
 	return messages, deliveries
 }
 
-func (s *Subscription) lend(c *consumer, request *Request, messages []*message) (token string) {
+func (s *Subscription) lend(c *consumer, request *pulsar.ReceiveRequest, messages []*message) (token string) {
 	now := time.Now()
 	r := &receipt{consumer: c, period: request.Deadline, deadline: now.Add(request.Deadline), out: make(map[pulsar.MessageID]*message, len(messages))}
 	for _, m := range messages {

@@ -17,9 +17,6 @@ const (
 	SequenceLife = 6 * time.Hour
 )
 
-// Duplicate is the position that a dropped duplicate is acknowledged with, as in Pulsar.
-var Duplicate = pulsar.Position{Ledger: -1, Entry: -1}
-
 // sequences belong to the writer's goroutine. They run ahead of Postgres by the batches that are being
 // committed, and a duplicate is acknowledged only after those.
 type sequences map[string]store.Sequence

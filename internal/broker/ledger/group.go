@@ -47,7 +47,7 @@ func (l *Log) number(ctx context.Context, b *batch, position pulsar.Position) (*
 		b.entries, p.positions = slices.Grow(b.entries, len(p.messages)), make([]pulsar.Position, len(p.messages))
 		series := p.of.client.Series(l.env.Tenant)
 		for j, message := range p.messages {
-			if p.positions[j] = Duplicate; p.of.client.Named && !unique.takes(series, message, p.of.routing) {
+			if p.positions[j] = pulsar.Duplicate; p.of.client.Named && !unique.takes(series, message, p.of.routing) {
 				continue
 			}
 			entry := pulsar.Entry{Message: *message, Position: position, PublishTime: now, Lane: l.laneOf(message, position)}

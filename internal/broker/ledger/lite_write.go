@@ -102,7 +102,7 @@ func (b *batch) renumber(ledgerID int64, entries []int64) {
 	stored := 0
 	for _, p := range b.parts {
 		for i := range p.positions {
-			if p.positions[i] != Duplicate {
+			if p.positions[i] != pulsar.Duplicate {
 				p.positions[i] = pulsar.Position{Ledger: ledgerID, Entry: entries[stored]}
 				b.entries[stored].Position = p.positions[i]
 				stored++

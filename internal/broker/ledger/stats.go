@@ -141,7 +141,7 @@ func (l *Log) Internals() *stats.Internal {
 func (l *Log) countWrites(now time.Time, p part) {
 	took := now.Sub(p.of.queuedAt)
 	for i, message := range p.messages {
-		if p.positions[i] != Duplicate {
+		if p.positions[i] != pulsar.Duplicate {
 			l.writes.Add(now, took, message.Size())
 		}
 	}

@@ -2,11 +2,11 @@ package owner
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -28,23 +28,23 @@ func (o *Owner) adopt(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-time.After(adoptEvery):
-		case <-o.peers.lost:
+		case <-o.replica.PeerLost():
 			spread = false // A topic that is given to another replica waits for that one's round.
 		}
-		replica, err := o.ReplicaID()
-		if err != nil || o.leaving.Load() || o.Catalog.Sync(ctx) != nil {
+		self, err := o.replica.ID()
+		if err != nil || o.replica.IsLeaving() || o.config.Catalog.Sync(ctx) != nil {
 			continue
 		}
 		maps.DeleteFunc(notBefore, func(_ int64, until time.Time) bool { return time.Now().After(until) })
-		if version := o.Catalog.Version(); version != listedAt {
-			needy, listedAt = slices.DeleteFunc(o.Catalog.Topics(), func(meta *store.Topic) bool { return !o.needsOwner(meta) }), version
+		if version := o.config.Catalog.Version(); version != listedAt {
+			needy, listedAt = slices.DeleteFunc(o.config.Catalog.Topics(), func(meta *store.Topic) bool { return !o.needsOwner(meta) }), version
 		}
-		for id, meta := range o.orphans(ctx, needy, replica) {
+		for id, meta := range o.orphans(ctx, needy, self) {
 			if _, waits := notBefore[id]; waits {
 				continue
 			}
-			_, err := o.take(ctx, meta, replica, spread)
-			if _, elsewhere := errors.AsType[*ElsewhereError](err); err != nil && !elsewhere {
+			_, err := o.take(ctx, meta, self, spread)
+			if err != nil && !replica.IsElsewhere(err) {
 				notBefore[id] = time.Now().Add(adoptAgain)
 			}
 		}
@@ -52,7 +52,7 @@ func (o *Owner) adopt(ctx context.Context) {
 }
 
 // orphans picks, of the topics that need an owner, those that no replica runs. It keeps this replica's own in use.
-func (o *Owner) orphans(ctx context.Context, needy []*store.Topic, replica int64) map[int64]*store.Topic {
+func (o *Owner) orphans(ctx context.Context, needy []*store.Topic, self int64) map[int64]*store.Topic {
 	orphans := map[int64]*store.Topic{}
 	for _, meta := range needy {
 		if topic := o.loadedTopic(meta.ID); topic != nil {
@@ -64,7 +64,7 @@ func (o *Owner) orphans(ctx context.Context, needy []*store.Topic, replica int64
 	if len(orphans) == 0 {
 		return nil
 	}
-	owned, err := o.Store.LeasesOfOthers(ctx, slices.Collect(maps.Keys(orphans)), replica)
+	owned, err := o.config.Store.LeasesOfOthers(ctx, slices.Collect(maps.Keys(orphans)), self)
 	if err != nil {
 		return nil
 	}
@@ -75,5 +75,5 @@ func (o *Owner) orphans(ctx context.Context, needy []*store.Topic, replica int64
 }
 
 func (o *Owner) needsOwner(meta *store.Topic) bool {
-	return hasIngest(meta) || o.Catalog.Policies(meta).NeedsOwner()
+	return hasIngest(meta) || o.config.Catalog.Policies(meta).NeedsOwner()
 }

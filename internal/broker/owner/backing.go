@@ -12,7 +12,7 @@ import (
 
 // Auditor finds and records the resources that were removed behind pulsub's back.
 func (o *Owner) Auditor() audit.Auditor {
-	return audit.Auditor{Catalog: o.Catalog, Backends: o.Backends, Logger: o.Logger}
+	return audit.Auditor{Catalog: o.config.Catalog, Backends: o.config.Backends, Logger: o.config.Logger}
 }
 
 // describeBacking adds what is missing of one partition, or for pulsar.NoPartition of the whole topic and its ingest.

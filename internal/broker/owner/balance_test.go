@@ -1,51 +1,27 @@
-package owner_test
+package owner
 
 import (
-	"math/rand/v2"
-	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/broker/owner"
+	"github.com/pulsub/pulsub/internal/control/replica"
+	"github.com/pulsub/pulsub/store"
 )
 
-func sum(weights []int) (total int) {
-	for _, weight := range weights {
-		total += weight
+func TestAPinnedTopicIsNotHandedOver(t *testing.T) {
+	longAgo := time.Now().Add(-time.Hour)
+	o := &Owner{topics: map[int64]*Topic{}}
+	idle := []replica.Peer{{}}
+	var unpin func()
+	for id := range int64(4) {
+		topic := &Topic{loadedAt: longAgo, clients: newClients()}
+		topic.view.Store(&view{meta: &store.Topic{}})
+		topic.touch()
+		o.topics[id], unpin = topic, topic.Pin()
 	}
-	return total
-}
-
-func TestMovesAreFewAndEndInBalance(t *testing.T) {
-	for seed := range uint64(200) {
-		random := rand.New(rand.NewPCG(seed, 0))
-		replicas := make([][]int, 2+random.IntN(4))
-		topics, heaviest := random.IntN(200), 1+random.IntN(32)
-		for range topics {
-			at := random.IntN(1 + int(seed)%len(replicas))
-			replicas[at] = append(replicas[at], 1+random.IntN(heaviest))
-		}
-		loads := make([]int, len(replicas))
-		for i := range replicas {
-			loads[i] = sum(replicas[i])
-		}
-
-		for moved, total := true, 0; moved; {
-			moved = false
-			for i, weights := range replicas {
-				moves := owner.Moves(loads[i], slices.Delete(slices.Clone(loads), i, i+1), weights)
-				require.LessOrEqual(t, len(moves), 1+len(weights)/20, "seed %d", seed)
-				for _, move := range moves {
-					to := slices.Index(loads, slices.Min(loads))
-					require.NotEqual(t, i, to, "seed %d", seed)
-					replicas[to], loads[to], loads[i] = append(replicas[to], weights[move]), loads[to]+weights[move], loads[i]-weights[move]
-					weights[move], moved, total = 0, true, total+1
-				}
-				replicas[i] = slices.DeleteFunc(weights, func(weight int) bool { return weight == 0 })
-			}
-			require.LessOrEqual(t, total, topics, "seed %d: topics go back and forth", seed)
-		}
-		require.LessOrEqual(t, slices.Max(loads)-slices.Min(loads), max(heaviest, slices.Max(loads)/10), "seed %d", seed)
-	}
+	require.Empty(t, o.surplus(idle, time.Minute))
+	unpin()
+	require.Equal(t, []*Topic{o.topics[3]}, o.surplus(idle, time.Minute))
 }

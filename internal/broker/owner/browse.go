@@ -56,7 +56,7 @@ func (t *Topic) readOne(ctx context.Context, log *ledger.Log, offset int64, miss
 
 // Peek reads the message at a place in a subscription's backlog, counting from 1, and consumes nothing.
 func (o *Owner) Peek(ctx context.Context, name pulsar.Topic, subscription string, place int64) (entry *pulsar.Entry, err error) {
-	if target, err := o.Catalog.Resolve(ctx, name); err == nil && target.Topic.Placement.OrderPerKey {
+	if target, err := o.config.Catalog.Resolve(ctx, name); err == nil && target.Topic.Placement.OrderPerKey {
 		return nil, errNoRangeReads // Before the caller goes on to create a missing subscription.
 	}
 	if entry, err = o.peekOnce(ctx, name, subscription, place); errors.Is(err, errOvertaken) {

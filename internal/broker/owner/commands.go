@@ -102,7 +102,7 @@ func (o *Owner) commandOrSeek(ctx context.Context, name pulsar.Topic, subscripti
 
 func (o *Owner) single(ctx context.Context, name pulsar.Topic, onParent error) func() (catalog.Target, error) {
 	return func() (catalog.Target, error) {
-		target, err := o.Catalog.Resolve(ctx, name)
+		target, err := o.config.Catalog.Resolve(ctx, name)
 		if err == nil && target.IsPartitioned() {
 			err = onParent
 		}
@@ -309,7 +309,7 @@ func (o *Owner) TerminatePartitions(ctx context.Context, name pulsar.Topic) (las
 
 // Unload disconnects the clients of a name's whole topic, and frees its lease. The next request loads it again.
 func (o *Owner) Unload(ctx context.Context, name pulsar.Topic) error {
-	target, err := o.Catalog.Resolve(ctx, name)
+	target, err := o.config.Catalog.Resolve(ctx, name)
 	if err != nil {
 		return err
 	}

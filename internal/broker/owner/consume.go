@@ -9,11 +9,8 @@ import (
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
-// MaxDeadline bounds how long a receive waits, and how long its messages stay out without an extension.
-const MaxDeadline = 10 * time.Minute
-
 // Receive hands out a batch of a subscription's messages. The request's partition comes from the name.
-func (o *Owner) Receive(ctx context.Context, name pulsar.Topic, subscription string, request dispatch.Request) (batch dispatch.Batch, err error) {
+func (o *Owner) Receive(ctx context.Context, name pulsar.Topic, subscription string, request pulsar.ReceiveRequest) (batch pulsar.Received, err error) {
 	until := time.Now().Add(request.Wait)
 	err = o.onSubscription(ctx, name, subscription, func(topic *Topic, s *dispatch.Subscription, target catalog.Target) (err error) {
 		if topic.door.leaving.Load() {
@@ -33,23 +30,23 @@ func (o *Owner) Receive(ctx context.Context, name pulsar.Topic, subscription str
 }
 
 // Commit acknowledges messages of a batch, durably.
-func (o *Owner) Commit(ctx context.Context, name pulsar.Topic, subscription string, claim dispatch.Claim) error {
+func (o *Owner) Commit(ctx context.Context, name pulsar.Topic, subscription string, claim pulsar.Selection) error {
 	return o.onSubscription(ctx, name, subscription, func(_ *Topic, s *dispatch.Subscription, _ catalog.Target) error { return s.Commit(claim) })
 }
 
 // Rollback gives messages of a batch back, to be delivered again at once.
-func (o *Owner) Rollback(ctx context.Context, name pulsar.Topic, subscription string, claim dispatch.Claim) error {
+func (o *Owner) Rollback(ctx context.Context, name pulsar.Topic, subscription string, claim pulsar.Selection) error {
 	return o.onSubscription(ctx, name, subscription, func(_ *Topic, s *dispatch.Subscription, _ catalog.Target) error { return s.Rollback(claim) })
 }
 
 // Extend moves the deadline of messages of a batch.
-func (o *Owner) Extend(ctx context.Context, name pulsar.Topic, subscription string, claim dispatch.Claim, period time.Duration) error {
+func (o *Owner) Extend(ctx context.Context, name pulsar.Topic, subscription string, claim pulsar.Selection, period time.Duration) error {
 	return o.onSubscription(ctx, name, subscription, func(_ *Topic, s *dispatch.Subscription, _ catalog.Target) error { return s.Extend(claim, period) })
 }
 
 func (o *Owner) onSubscription(ctx context.Context, name pulsar.Topic, subscription string, act func(*Topic, *dispatch.Subscription, catalog.Target) error) error {
 	find := func() (catalog.Target, error) {
-		target, err := o.Catalog.Resolve(ctx, name)
+		target, err := o.config.Catalog.Resolve(ctx, name)
 		if err == nil {
 			err = target.CheckSubscription(subscription)
 		}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
+	"github.com/googleapis/gax-go/v2"
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/broker/direct"
 	"github.com/pulsub/pulsub/internal/broker/ledger"
@@ -115,7 +116,7 @@ func (t *Topic) backlogAgeSince(index int, headAt time.Time) (string, error) {
 				continue
 			}
 			age := time.Since(at)
-			if sampled, oldest = true, max(oldest, age); age > cmp.Or(t.owner.SampleLife, defaultSampleLife) {
+			if sampled, oldest = true, max(oldest, age); age > cmp.Or(t.owner.config.SampleLife, defaultSampleLife) {
 				return "", t.errOldSample(name, age.Round(time.Second))
 			}
 		}
@@ -151,7 +152,7 @@ func (o *Owner) sampleBacklogs(ctx context.Context) {
 	samplers := map[backend.Backend]*sampler{}
 	var rounds sync.WaitGroup
 	defer rounds.Wait()
-	for sleep(ctx, sampleTick) {
+	for gax.Sleep(ctx, sampleTick) == nil {
 		for reached, topics := range o.withDirect() {
 			s := samplers[reached]
 			if s == nil {
@@ -165,7 +166,7 @@ func (o *Owner) sampleBacklogs(ctx context.Context) {
 			rounds.Go(func() {
 				defer s.busy.Unlock()
 				if err := observe(ctx, reached, topics); err != nil && ctx.Err() == nil {
-					s.failures.Do(func() { o.Logger.Warn("reading the backlogs of direct subscriptions failed", "error", err) })
+					s.failures.Do(func() { o.config.Logger.Warn("reading the backlogs of direct subscriptions failed", "error", err) })
 				}
 			})
 		}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/pulsub/pulsub/internal/broker/ledger"
+	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
 // door holds a topic's publishes back while it changes hands. They then go to the next owner, and none fails.
@@ -34,7 +35,7 @@ func (d *door) shut() (reopen func()) {
 }
 
 // queue is send, once the door is open. With ledger.ErrClosed nothing was queued.
-func (t *Topic) queue(ctx context.Context, p *Publication, namedIndex int, turn func() uint64) (wait func() []Result, err error) {
+func (t *Topic) queue(ctx context.Context, p *pulsar.Publication, namedIndex int, turn func() uint64) (wait func() []pulsar.SendResult, err error) {
 	d := &t.door
 	for d.mu.RLock(); d.reopened != nil; d.mu.RLock() {
 		reopened := d.reopened

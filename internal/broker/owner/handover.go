@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/googleapis/gax-go/v2"
 	"github.com/pulsub/pulsub/internal/broker/ledger"
 )
 
@@ -17,8 +18,6 @@ const (
 	settlePoll      = 2 * time.Millisecond
 	// handoverWidth is how many topics a stopping replica hands over at a time.
 	handoverWidth = 256
-	// noticeTime is how long the other replicas may take to learn that this one is stopping.
-	noticeTime = heartbeatEvery + heartbeatEvery/4
 )
 
 // reload unloads a topic between two publishes. New ones wait meanwhile, and then go to whichever replica loads it
@@ -90,7 +89,7 @@ func (t *Topic) recall(ctx context.Context) {
 
 func until(ctx context.Context, done func() bool) error {
 	for !done() {
-		if !sleep(ctx, settlePoll) {
+		if gax.Sleep(ctx, settlePoll) != nil {
 			return ctx.Err()
 		}
 	}
@@ -115,26 +114,18 @@ func (o *Owner) giveUp(ctx context.Context, t *Topic) {
 // Leave hands every topic over, if another replica takes work, and from then on has requests passed on. It returns
 // when the others have stopped sending requests here, so that none is on its way when the listener closes.
 func (o *Owner) Leave(ctx context.Context) {
-	o.leaving.Store(true)
-	replica, err := o.ReplicaID()
+	noticed, err := o.replica.Leave(ctx)
 	if err != nil {
 		return
 	}
-	asked := time.Now()
-	limited, cancel := context.WithTimeout(ctx, heartbeatEvery)
-	defer cancel()
-	if alive, err := o.Store.ReplicaLeave(limited, replica); err == nil {
-		o.peers.update(asked, 0, alive)
-	}
-	noticed := time.Now().Add(noticeTime)
-	if o.giveUpAll(ctx) > 0 || len(o.Peers()) > 0 {
-		sleep(ctx, time.Until(noticed))
+	if o.giveUpAll(ctx) > 0 || len(o.replica.Peers()) > 0 {
+		_ = gax.Sleep(ctx, time.Until(noticed)) // The stop has a deadline.
 	}
 }
 
 // giveUpAll tells how many topics there were to hand over.
 func (o *Owner) giveUpAll(ctx context.Context) int {
-	if _, takers := o.peers.loads(); len(takers) == 0 {
+	if !o.replica.HasSuccessor() {
 		return 0
 	}
 	topics := o.loaded()

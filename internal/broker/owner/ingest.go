@@ -46,7 +46,7 @@ func (t *Topic) followIngest(backing store.Backing) {
 		pump := t.pumpOf(source)
 		if pump == nil {
 			pump = ingest.Start(ingest.Config{
-				Backend: t.env.Backend, Store: t.owner.Store, TopicID: t.Lease.TopicID, Ingest: source, Rejects: &t.rejects,
+				Backend: t.env.Backend, Store: t.owner.config.Store, TopicID: t.Lease.TopicID, Ingest: source, Rejects: &t.rejects,
 				Check: t.checkIngested, Publish: t.storeIngested, Patience: t.env.Timing.IngestPatience, Logger: t.env.Logger,
 				AwaitsRepair: func() bool { return t.view.Load().meta.IsMissing(source.Subscription) },
 			})
@@ -87,7 +87,7 @@ func (o *Owner) CheckAllIngested(ctx context.Context, meta *store.Topic) error {
 			return pulsar.Refuse(pulsar.Precondition, "Messages may still wait in the topic's ingest: stop its publishers and retry, or give them up with force=true")
 		}
 	}
-	counts, err := o.Store.RejectCountsOf(ctx, meta.ID)
+	counts, err := o.config.Store.RejectCountsOf(ctx, meta.ID)
 	if counts.Kept > 0 {
 		return pulsar.Refuse(pulsar.Precondition,
 			"The topic keeps messages that its ingest rejected (%d): read and delete them at /pulsub/v1/ingest/rejects, or give them up with force=true", counts.Kept)
@@ -101,7 +101,7 @@ func (o *Owner) Rejects(ctx context.Context, name pulsar.Topic, after int64, mos
 	if err != nil {
 		return nil, err
 	}
-	return o.Store.Rejects(ctx, target.Topic.ID, after, most, rejectPageBytes)
+	return o.config.Store.Rejects(ctx, target.Topic.ID, after, most, rejectPageBytes)
 }
 
 // DeleteRejects removes them up to an id, that one included.
@@ -111,7 +111,7 @@ func (o *Owner) DeleteRejects(ctx context.Context, name pulsar.Topic, upTo int64
 }
 
 func (o *Owner) resolveIngesting(ctx context.Context, name pulsar.Topic) (catalog.Target, error) {
-	target, err := o.Catalog.Resolve(ctx, name)
+	target, err := o.config.Catalog.Resolve(ctx, name)
 	if err == nil && target.Index != pulsar.NoPartition {
 		err = pulsar.Refuse(pulsar.Precondition, "A partition has no ingest of its own: name %s", target.Topic.Name)
 	}
@@ -134,7 +134,7 @@ func (t *Topic) checkIngested(message *pulsar.Message) error {
 
 func (t *Topic) storeIngested(ctx context.Context, messages []*pulsar.Message) []error {
 	errs := make([]error, len(messages))
-	for i, result := range t.send(ctx, &Publication{Client: ingestClient, Messages: messages}, pulsar.NoPartition, t.turns.take)() {
+	for i, result := range t.send(ctx, &pulsar.Publication{Client: ingestClient, Messages: messages}, pulsar.NoPartition, t.turns.take)() {
 		errs[i] = result.Err
 	}
 	return errs

@@ -14,7 +14,7 @@ import (
 // withOutsideBacklogs adds the Lite topics that have subscriptions: their old messages may be in no index yet.
 func (o *Owner) withOutsideBacklogs(ids []int64) []int64 {
 	isSubscribed := func(p *store.Partition) bool { return len(p.Subscriptions) > 0 }
-	for _, meta := range o.Catalog.Topics() {
+	for _, meta := range o.config.Catalog.Topics() {
 		if meta.Placement.IsLite() && slices.ContainsFunc(meta.Partitions, isSubscribed) {
 			ids = append(ids, meta.ID)
 		}

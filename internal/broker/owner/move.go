@@ -80,9 +80,9 @@ func (o *Owner) checkStillPlaced(ctx context.Context, meta *store.Topic, lease s
 	if !meta.Placement.IsLite() {
 		return nil
 	}
-	still, err := o.Store.TopicIsAt(ctx, meta.ID, meta.Placement)
+	still, err := o.config.Store.TopicIsAt(ctx, meta.ID, meta.Placement)
 	if still {
 		return nil
 	}
-	return cmp.Or(err, o.Store.LeaseRelease(ctx, lease), o.Catalog.Sync(ctx), ledger.ErrClosed)
+	return cmp.Or(err, o.config.Store.LeaseRelease(ctx, lease), o.config.Catalog.Sync(ctx), ledger.ErrClosed)
 }

@@ -53,7 +53,7 @@ func (t *Topic) Sight(ctx context.Context, now time.Time) ([]Sighting, error) {
 	if v.meta.ID == 0 {
 		return nil, ledger.ErrClosed
 	}
-	life := cmp.Or(t.owner.SampleLife, defaultSampleLife)
+	life := cmp.Or(t.owner.config.SampleLife, defaultSampleLife)
 	all := make([]Sighting, len(v.meta.Partitions))
 	for i, p := range v.meta.Partitions {
 		described, err := t.describe(ctx, now, v, v.partitions[p.Index], Report{})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
 	"github.com/pulsub/pulsub/internal/broker/ledger"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
@@ -129,7 +130,7 @@ func (t *Topic) glance(ctx context.Context, index int) (time.Time, error) {
 
 // tendIndexes keeps a topic loaded while it is being indexed, and lets its policies see what others publish.
 func (o *Owner) tendIndexes(ctx context.Context) {
-	for sleep(ctx, time.Second) {
+	for gax.Sleep(ctx, time.Second) == nil {
 		for _, topic := range o.loaded() {
 			if !topic.isIndexed() {
 				continue

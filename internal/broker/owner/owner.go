@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/googleapis/gax-go/v2"
 	"github.com/pulsub/pulsub/internal/base/keylock"
 	"github.com/pulsub/pulsub/internal/broker/dispatch"
 	"github.com/pulsub/pulsub/internal/broker/journal"
@@ -24,13 +25,14 @@ import (
 	"github.com/pulsub/pulsub/internal/broker/rangeread"
 	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/internal/control/clusters"
+	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
 
 const (
 	// unloadAfter is longer than any request waits and any receipt lasts, so an idle topic has neither.
-	unloadAfter = 2 * MaxDeadline
+	unloadAfter = 2 * pulsar.MaxDeadline
 	// resolveAttempts bounds the retries of a request whose topic is deleted or moved under it.
 	resolveAttempts = 4
 )
@@ -40,35 +42,29 @@ type Config struct {
 	Store    *store.Store
 	Catalog  *catalog.Catalog
 	Backends *clusters.Backends
-	// URL is where the other replicas reach this one.
-	URL string
+	Replica  *replica.Replica
 	// Retention is how long the backend keeps acknowledged messages.
 	Retention time.Duration
 	Timing    dispatch.Timing
 	ReadAhead *dispatch.ReadAhead
 	// SampleLife is the age at which a direct subscription's sample is no longer shown: ten minutes if zero.
 	SampleLife time.Duration
-	// Sticky leaves topics and workers with the replica that was asked first, until it stops.
-	Sticky bool
-	// SuspectAfter, unless zero, is how long all replicas may have been silent before that is checked for a restore.
-	SuspectAfter time.Duration
-	Logger       *slog.Logger
+	Logger     *slog.Logger
 }
 
 // Owner is this replica's share of the topics.
 type Owner struct {
-	Config
-	journal *journal.Journal
-	ranges  *rangeread.Pool
+	config    Config
+	replica   *replica.Replica
+	placement replica.Placement
+	journal   *journal.Journal
+	ranges    *rangeread.Pool
 	// statsQuota and cursorQuota pace the calls to Lite that nobody waits for.
 	statsQuota, cursorQuota *rate.Limiter
 
-	peers   *peers
-	life    atomic.Pointer[life]
 	loading keylock.Locks[int64]
 	// reloading lets one thing at a time shut a topic's door.
-	reloading   keylock.Locks[*Topic]
-	whereabouts *Whereabouts[int64]
+	reloading keylock.Locks[*Topic]
 	// commanding lets one thing at a time move a topic's cursors from outside, or trim its ledgers.
 	commanding keylock.Locks[*Topic]
 	stop       context.CancelFunc
@@ -77,22 +73,19 @@ type Owner struct {
 
 	mu     sync.RWMutex
 	topics map[int64]*Topic
-	// leaving has topics go to other replicas, and draining ends the waits of those that are left.
-	leaving, draining atomic.Bool
+	// draining ends the waits of the topics that no other replica has taken.
+	draining atomic.Bool
 }
 
-// Start registers the replica.
+// Start registers the replica, which Close ends.
 func Start(ctx context.Context, config Config) (*Owner, error) {
-	o := &Owner{Config: config, journal: journal.New(config.Store), topics: map[int64]*Topic{}, peers: newPeers()}
-	o.whereabouts = NewWhereabouts[int64](o)
-	session, err := o.openSession(ctx)
-	if err != nil {
+	o := &Owner{config: config, replica: config.Replica, placement: replica.NewPlacement(config.Replica), journal: journal.New(config.Store), topics: map[int64]*Topic{}}
+	if err := o.replica.Register(ctx, o); err != nil {
 		return nil, err
 	}
 	o.statsQuota, o.cursorQuota = rate.NewLimiter(backgroundCalls, backgroundBurst), rate.NewLimiter(backgroundCalls, backgroundBurst)
-	o.ranges = rangeread.New(rangeread.Config{Store: o.Store, Logger: o.Logger})
+	o.ranges = rangeread.New(rangeread.Config{Store: o.config.Store, Logger: o.config.Logger})
 	ctx, o.stop = context.WithCancel(context.WithoutCancel(ctx))
-	o.loops.Go(func() { o.keepSession(ctx, session) })
 	o.loops.Go(func() { o.watch(ctx) })
 	o.loops.Go(func() { o.housekeep(ctx) })
 	o.loops.Go(func() { o.enforcePolicies(ctx) })
@@ -115,8 +108,9 @@ func (o *Owner) Drain() {
 func (o *Owner) Close() {
 	o.journal.Drain() // Delivery counters are written without a request waiting for them.
 	o.stop()
+	o.replica.Close()
 	o.loops.Wait()
-	o.unloadAll()
+	o.UnloadAll()
 	o.closing.Wait()
 	o.ranges.Close()
 	o.journal.Drain()
@@ -137,40 +131,42 @@ func (o *Owner) loadedTopic(id int64) *Topic {
 // Load gives a topic as this replica runs it, at meta's revision or a later one. It fails with an
 // ElsewhereError if another replica owns it, and with ledger.ErrClosed if the lookup should be repeated.
 func (o *Owner) Load(ctx context.Context, meta *store.Topic) (*Topic, error) {
-	replica, err := o.ReplicaID()
+	self, err := o.replica.ID()
 	if err != nil {
 		return nil, err
 	}
 	if topic := o.loadedTopic(meta.ID); topic == nil {
-		if elsewhere := o.whereabouts.Recall(meta.ID); elsewhere != nil {
+		if elsewhere := o.placement.Recall(meta.ID); elsewhere != nil {
 			return nil, elsewhere
 		}
-	} else if topic.serves(replica, meta) {
+	} else if topic.serves(self, meta) {
 		topic.touch()
 		topic.followPolicies(ctx)
 		return topic, nil
 	}
-	return o.take(ctx, meta, replica, true)
+	return o.take(ctx, meta, self, true)
 }
 
 // take is Load without what is remembered. Only with spread may it give a free topic to another replica.
-func (o *Owner) take(ctx context.Context, meta *store.Topic, replica int64, spread bool) (*Topic, error) {
+func (o *Owner) take(ctx context.Context, meta *store.Topic, self int64, spread bool) (*Topic, error) {
 	unlock, err := o.loading.Lock(ctx, meta.ID)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
 	topic := o.loadedTopic(meta.ID)
-	if topic != nil && topic.replica != replica {
+	if topic != nil && topic.replicaID != self {
 		o.unload(topic)
 		topic = nil
 	}
 	if topic == nil {
 		// Asking first spares the owner's commits the lock that a refused attempt would take.
-		if err := o.claim(ctx, meta, replica, spread); err != nil {
+		if err := o.placement.Place(ctx, meta, self, spread); errors.Is(err, replica.ErrContended) {
+			return nil, ledger.ErrClosed
+		} else if err != nil {
 			return nil, err
 		}
-		if topic, err = o.acquire(ctx, meta, replica); err != nil {
+		if topic, err = o.acquire(ctx, meta, self); err != nil {
 			return nil, err
 		}
 	}
@@ -186,23 +182,23 @@ func (o *Owner) IfLoaded(ctx context.Context, meta *store.Topic) (*Topic, error)
 	if o.loadedTopic(meta.ID) != nil {
 		return o.Load(ctx, meta)
 	}
-	replica, err := o.ReplicaID()
+	self, err := o.replica.ID()
 	if err != nil {
 		return nil, err
 	}
-	url, _, err := o.Store.LeaseHolder(ctx, meta.ID, replica)
+	url, _, err := o.config.Store.LeaseHolder(ctx, meta.ID, self)
 	if url != "" {
-		return nil, &ElsewhereError{URL: url}
+		return nil, &replica.ElsewhereError{URL: url}
 	}
 	return nil, err
 }
 
-func (o *Owner) acquire(ctx context.Context, meta *store.Topic, replica int64) (*Topic, error) {
-	reached, err := o.Backends.At(meta.Placement)
+func (o *Owner) acquire(ctx context.Context, meta *store.Topic, self int64) (*Topic, error) {
+	reached, err := o.config.Backends.At(meta.Placement)
 	if err != nil {
 		return nil, err
 	}
-	lease, acquired, err := o.Store.LeaseAcquire(ctx, meta.ID, replica)
+	lease, acquired, err := o.config.Store.LeaseAcquire(ctx, meta.ID, self)
 	if err != nil {
 		return nil, err
 	}
@@ -212,7 +208,7 @@ func (o *Owner) acquire(ctx context.Context, meta *store.Topic, replica int64) (
 	if err := o.checkStillPlaced(ctx, meta, lease); err != nil {
 		return nil, err
 	}
-	topic := newTopic(o, meta, replica, lease, reached)
+	topic := newTopic(o, meta, self, lease, reached)
 	o.mu.Lock()
 	o.topics[meta.ID] = topic
 	o.mu.Unlock()
@@ -232,7 +228,8 @@ func (o *Owner) unload(topic *Topic) bool {
 	return true
 }
 
-func (o *Owner) unloadAll() {
+// UnloadAll forgets every topic at once, and closes them in the background.
+func (o *Owner) UnloadAll() {
 	for _, topic := range o.loaded() {
 		o.unload(topic)
 	}
@@ -240,13 +237,13 @@ func (o *Owner) unloadAll() {
 
 // watch follows the changes that other replicas make, and unloads what has been deleted or left idle.
 func (o *Owner) watch(ctx context.Context) {
-	for sleep(ctx, time.Second) {
+	for gax.Sleep(ctx, time.Second) == nil {
 		// Listed before the Sync, so that a topic that the catalog lacks is truly deleted.
 		topics := o.loaded()
-		if len(topics) == 0 || o.Catalog.Sync(ctx) != nil {
+		if len(topics) == 0 || o.config.Catalog.Sync(ctx) != nil {
 			continue
 		}
-		version := o.Catalog.Version()
+		version := o.config.Catalog.Version()
 		for _, topic := range topics {
 			if topic.idleFor() > unloadAfter && topic.Connected(pulsar.NoPartition, "") == 0 {
 				o.unload(topic)
@@ -265,11 +262,11 @@ func (o *Owner) Refresh(ctx context.Context, id int64) {
 }
 
 func (o *Owner) refresh(ctx context.Context, topic *Topic) (done bool) {
-	meta := o.Catalog.TopicByID(topic.Lease.TopicID)
+	meta := o.config.Catalog.TopicByID(topic.Lease.TopicID)
 	if meta == nil {
 		o.unload(topic)
 	} else if err := topic.follow(ctx, meta); err != nil {
-		o.Logger.Debug("following a topic's change failed; its next request tries again", "topic", meta.Name.String(), "error", err)
+		o.config.Logger.Debug("following a topic's change failed; its next request tries again", "topic", meta.Name.String(), "error", err)
 		return false
 	}
 	return true
@@ -294,5 +291,5 @@ func (o *Owner) onTopic(ctx context.Context, find func() (catalog.Target, error)
 }
 
 func (o *Owner) resolver(ctx context.Context, name pulsar.Topic) func() (catalog.Target, error) {
-	return func() (catalog.Target, error) { return o.Catalog.Resolve(ctx, name) }
+	return func() (catalog.Target, error) { return o.config.Catalog.Resolve(ctx, name) }
 }

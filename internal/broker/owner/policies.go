@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
 	"github.com/pulsub/pulsub/internal/broker/dispatch"
 	"github.com/pulsub/pulsub/internal/broker/ledger"
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -30,11 +31,11 @@ func (t *Topic) Policies() *policy.Effective { return t.policies.Load().Effectiv
 // followPolicies makes a change of the policies, the namespace's too, hold for the request that is being served.
 func (t *Topic) followPolicies(ctx context.Context) {
 	v := t.view.Load()
-	known, namespace := t.policies.Load(), t.owner.Catalog.Namespace(v.meta.Name.Namespace)
+	known, namespace := t.policies.Load(), t.owner.config.Catalog.Namespace(v.meta.Name.Namespace)
 	if (known.namespace == namespace && known.meta == v.meta) || namespace == nil {
 		return
 	}
-	if !t.policies.CompareAndSwap(known, &resolved{Effective: t.owner.Catalog.Policies(v.meta), namespace: namespace, meta: v.meta}) {
+	if !t.policies.CompareAndSwap(known, &resolved{Effective: t.owner.config.Catalog.Policies(v.meta), namespace: namespace, meta: v.meta}) {
 		t.followPolicies(ctx)
 		return
 	}
@@ -122,11 +123,11 @@ func (t *Topic) checkQuotas(ctx context.Context, log *ledger.Log) (hold bool, er
 }
 
 // checkMessages applies the policies on single messages.
-func (t *Topic) checkMessages(p *Publication) error {
+func (t *Topic) checkMessages(p *pulsar.Publication) error {
 	policies := t.Policies()
 	for i, message := range p.Messages {
-		if limit := policies.MaxMessageSize; limit > 0 && p.sized(message).Exceeds(limit) {
-			return pulsar.Refuse(pulsar.TooLarge, "Message %d of the request has %d bytes, above the topic's limit of %d, so none was stored", i+1, p.sized(message).Size(), limit)
+		if limit := policies.MaxMessageSize; limit > 0 && sized(p, message).Exceeds(limit) {
+			return pulsar.Refuse(pulsar.TooLarge, "Message %d of the request has %d bytes, above the topic's limit of %d, so none was stored", i+1, sized(p, message).Size(), limit)
 		}
 		if limit := policies.MaxDelay; limit > 0 && !message.DeliverAt.IsZero() && time.Until(message.DeliverAt) > limit {
 			return pulsar.Refuse(pulsar.Invalid, "Message %d of the request is delayed beyond the topic's limit of %s, so none was stored", i+1, limit)
@@ -136,7 +137,7 @@ func (t *Topic) checkMessages(p *Publication) error {
 }
 
 func (o *Owner) enforcePolicies(ctx context.Context) {
-	for sleep(ctx, enforceEvery) {
+	for gax.Sleep(ctx, enforceEvery) == nil {
 		began := time.Now()
 		for _, topic := range o.loaded() {
 			if !topic.isInLull(began) {

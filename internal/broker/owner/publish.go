@@ -3,7 +3,6 @@ package owner
 import (
 	"cmp"
 	"context"
-	"time"
 
 	"github.com/pulsub/pulsub/internal/broker/ledger"
 	"github.com/pulsub/pulsub/internal/control/catalog"
@@ -11,45 +10,15 @@ import (
 	"github.com/pulsub/pulsub/translate"
 )
 
-// Publication is one request's messages.
-type Publication struct {
-	Topic pulsar.Topic
-	// Partition, if not nil, takes all messages whatever their keys.
-	Partition *int
-	Hashing   pulsar.HashingScheme
-	// SinglePartition sends a Producer's messages without a key to one partition, and not round robin.
-	SinglePartition bool
-	// Client's name is stored with each message.
-	Client   pulsar.Client
-	Messages []*pulsar.Message
-}
-
-// Result is a message's id once it is durable, or else why it is not.
-type Result struct {
-	ID  pulsar.MessageID
-	Err error
-	// FailedAt is the partition that failed the message, where the topic chose one. A retry that names it keeps the order there.
-	FailedAt *int
-}
-
-// maxDelay ends before Google's 31 days, after which a message expires undelivered.
-const maxDelay = 30 * day
-
-// maxNameBytes keeps a small request with a long producer name from growing beyond the largest one.
-const maxNameBytes = 16 << 20
-
-// Check refuses a publication that cannot be stored whole.
-func (p *Publication) Check() error { return p.checkWith(translate.CheckMessage) }
-
 // check applies the limits of the topic's own backend, and its policies.
-func (t *Topic) check(p *Publication) error {
+func (t *Topic) check(p *pulsar.Publication) error {
 	if t.isIndexed() {
-		return cmp.Or(p.checkWith(translate.CheckLiteMessage), t.checkPartitions(p), t.checkMessages(p))
+		return cmp.Or(p.Check(translate.CheckLiteMessage), t.checkPartitions(p), t.checkMessages(p))
 	}
-	return cmp.Or(p.Check(), t.checkPartitions(p), t.checkMessages(p))
+	return cmp.Or(p.Check(translate.CheckMessage), t.checkPartitions(p), t.checkMessages(p))
 }
 
-func (t *Topic) checkPartitions(p *Publication) error {
+func (t *Topic) checkPartitions(p *pulsar.Publication) error {
 	count := t.view.Load().meta.Count
 	for i, message := range p.Messages {
 		if to := message.ToPartition; to != nil && *to >= count {
@@ -59,44 +28,13 @@ func (t *Topic) checkPartitions(p *Publication) error {
 	return nil
 }
 
-// namesPartition tells that all messages go to one partition, which the caller chose.
-func (p *Publication) namesPartition() bool {
-	_, index := p.Topic.Split()
-	return index != pulsar.NoPartition || p.Partition != nil
-}
-
-func (p *Publication) checkWith(checkMessage func(*pulsar.Message) error) error {
-	if _, index := p.Topic.Split(); index != pulsar.NoPartition && p.Partition != nil {
-		return pulsar.ErrPartitionOfPartition
-	}
-	if bytes := len(p.Client.Name) * len(p.Messages); bytes > maxNameBytes {
-		return pulsar.Refuse(pulsar.TooLarge, "The producer's name is stored with each message, and takes %d bytes for those of this request. "+
-			"The limit is %d: send fewer at once. None was stored", bytes, maxNameBytes)
-	}
-	var named pulsar.Message
-	for i, message := range p.Messages {
-		named = *message
-		named.Producer = p.Client.Name
-		if err := checkMessage(&named); err != nil {
-			return pulsar.Refuse(pulsar.TooLarge, "Message %d of the request cannot be stored, so none was: %v", i+1, err)
-		}
-		if message.ToPartition != nil && p.namesPartition() {
-			return pulsar.Refuse(pulsar.Invalid, "Message %d of the request names a partition, and so does the address: leave one out. None was stored", i+1)
-		}
-		if !message.DeliverAt.IsZero() && time.Until(message.DeliverAt) > maxDelay {
-			return pulsar.Refuse(pulsar.Invalid, "Message %d of the request is delayed beyond the limit of 30 days, so none was stored", i+1)
-		}
-	}
-	return nil
-}
-
 // Publish stores messages, in order within each partition. An error means that none was sent anywhere.
-func (o *Owner) Publish(ctx context.Context, p *Publication) ([]Result, error) {
-	var results []Result
+func (o *Owner) Publish(ctx context.Context, p *pulsar.Publication) ([]pulsar.SendResult, error) {
+	var results []pulsar.SendResult
 	find := func() (catalog.Target, error) {
-		target, err := o.Catalog.Resolve(ctx, p.Topic)
+		target, err := o.config.Catalog.Resolve(ctx, p.Topic)
 		if err != nil {
-			err = cmp.Or(p.Check(), err) // What is wrong with the request comes first.
+			err = cmp.Or(p.Check(translate.CheckMessage), err) // What is wrong with the request comes first.
 		}
 		return target, err
 	}
@@ -114,7 +52,7 @@ func (o *Owner) Publish(ctx context.Context, p *Publication) ([]Result, error) {
 }
 
 // sized gives a message with the size that it will be stored with, in which a long producer name counts.
-func (p *Publication) sized(message *pulsar.Message) *pulsar.Message {
+func sized(p *pulsar.Publication, message *pulsar.Message) *pulsar.Message {
 	if max(len(message.Producer), len(p.Client.Name)) <= pulsar.FreeProducerBytes {
 		return message
 	}
@@ -131,9 +69,9 @@ type share struct {
 }
 
 // send queues the messages, and returns the function that waits for their results.
-func (t *Topic) send(ctx context.Context, p *Publication, namedIndex int, turn func() uint64) (wait func() []Result) {
+func (t *Topic) send(ctx context.Context, p *pulsar.Publication, namedIndex int, turn func() uint64) (wait func() []pulsar.SendResult) {
 	v := t.view.Load()
-	results := make([]Result, len(p.Messages))
+	results := make([]pulsar.SendResult, len(p.Messages))
 	shares, deduplicated := map[int]*share{}, p.Client.Named && t.Policies().Deduplication
 	for place, message := range p.Messages {
 		index := v.route(p, namedIndex, message, turn, deduplicated, v.meta.Count)
@@ -145,7 +83,7 @@ func (t *Topic) send(ctx context.Context, p *Publication, namedIndex int, turn f
 			shares[index] = &share{}
 		}
 		s := shares[index]
-		s.messages, s.places = append(s.messages, p.sized(message)), append(s.places, place)
+		s.messages, s.places = append(s.messages, sized(p, message)), append(s.places, place)
 	}
 	for index, s := range shares {
 		var routing ledger.Routing
@@ -156,17 +94,17 @@ func (t *Topic) send(ctx context.Context, p *Publication, namedIndex int, turn f
 		}
 		s.appended = v.partitions[index].log.AppendRouted(ctx, p.Client, s.messages, routing)
 	}
-	return func() []Result { return collect(p, shares, results) }
+	return func() []pulsar.SendResult { return collect(p, shares, results) }
 }
 
-func collect(p *Publication, shares map[int]*share, results []Result) []Result {
+func collect(p *pulsar.Publication, shares map[int]*share, results []pulsar.SendResult) []pulsar.SendResult {
 	for index, s := range shares {
 		positions, err := s.appended.Wait()
 		for i, place := range s.places {
 			switch {
 			case i < len(positions):
 				results[place].ID = pulsar.MessageID{Position: positions[i], Partition: index}
-			case index == pulsar.NoPartition || p.namesPartition():
+			case index == pulsar.NoPartition || p.NamesPartition():
 				results[place].Err = err
 			default:
 				results[place].Err, results[place].FailedAt = err, new(index)
@@ -177,7 +115,7 @@ func collect(p *Publication, shares map[int]*share, results []Result) []Result {
 }
 
 // route chooses among count partitions.
-func (v *view) route(p *Publication, namedIndex int, message *pulsar.Message, turn func() uint64, deduplicated bool, count int) int {
+func (v *view) route(p *pulsar.Publication, namedIndex int, message *pulsar.Message, turn func() uint64, deduplicated bool, count int) int {
 	switch {
 	case p.Partition != nil:
 		return *p.Partition

@@ -46,7 +46,7 @@ type reading struct {
 func (r *Ranges) on(ctx context.Context, source Source, act func(reading) error) error {
 	o := r.owner
 	find := func() (catalog.Target, error) {
-		target, err := o.Catalog.Resolve(ctx, source.Topic)
+		target, err := o.config.Catalog.Resolve(ctx, source.Topic)
 		switch {
 		case err != nil:
 			return target, err

@@ -152,7 +152,7 @@ func (at reading) claim(ctx context.Context, by Claimant, takeOver bool) error {
 	if time.Since(at.topic.loadedAt) < reclaimWindow {
 		claim.Grace = outageGrace
 	}
-	holder, err := at.topic.owner.Store.ClaimPut(ctx, claim)
+	holder, err := at.topic.owner.config.Store.ClaimPut(ctx, claim)
 	switch {
 	case err != nil || holder == claim.Claimant:
 		return err
@@ -214,7 +214,7 @@ func (r *Ranges) release(ctx context.Context, at reading, by Claimant) error {
 		r.leave(at.subscription)
 		r.mu.Unlock()
 	}
-	return r.owner.Store.ClaimDelete(ctx, at.target.Topic.ID, at.Subscription, by.stored())
+	return r.owner.config.Store.ClaimDelete(ctx, at.target.Topic.ID, at.Subscription, by.stored())
 }
 
 // releaseOne is releaseRead for the partition that has waited longest, if one is due.

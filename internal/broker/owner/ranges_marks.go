@@ -109,7 +109,7 @@ func (at reading) prepareToLocate(ctx context.Context, all ...Marks) error {
 }
 
 func (at reading) confirmOwner(ctx context.Context) error {
-	held, err := at.topic.owner.Store.LeaseIsHeld(ctx, at.topic.Lease)
+	held, err := at.topic.owner.config.Store.LeaseIsHeld(ctx, at.topic.Lease)
 	if err == nil && !held {
 		return ledger.ErrClosed
 	}

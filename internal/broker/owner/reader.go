@@ -123,7 +123,7 @@ func (r *Reader) signal() {
 
 // Next waits for up to most messages, in order within each partition. It fails with dispatch.ErrGone once
 // the topic has been deleted or unloaded, or the server is stopping. After any other error it can be called again.
-func (r *Reader) Next(ctx context.Context, most int) ([]dispatch.Delivery, error) {
+func (r *Reader) Next(ctx context.Context, most int) ([]pulsar.Delivery, error) {
 	for {
 		logs, err := r.logs(ctx, pulsar.Earliest)
 		if err != nil {
@@ -144,7 +144,7 @@ func (r *Reader) Next(ctx context.Context, most int) ([]dispatch.Delivery, error
 	}
 }
 
-func (r *Reader) read(ctx context.Context, log *ledger.Log, most int) ([]dispatch.Delivery, error) {
+func (r *Reader) read(ctx context.Context, log *ledger.Log, most int) ([]pulsar.Delivery, error) {
 	at := r.placeIn(log)
 	from := max(at.next, log.Start().Offset)
 	to := min(log.End().Offset, from+int64(most))
@@ -162,9 +162,9 @@ func (r *Reader) read(ctx context.Context, log *ledger.Log, most int) ([]dispatc
 		r.paced.Reset(paceEvery)
 		return nil, nil
 	}
-	deliveries, bytes := make([]dispatch.Delivery, len(entries)), 0
+	deliveries, bytes := make([]pulsar.Delivery, len(entries)), 0
 	for i, entry := range entries {
-		deliveries[i], bytes = dispatch.Delivery{Entry: entry, Partition: log.Index}, bytes+entry.Size()
+		deliveries[i], bytes = pulsar.Delivery{Entry: entry, Partition: log.Index}, bytes+entry.Size()
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

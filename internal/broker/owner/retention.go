@@ -6,8 +6,10 @@ import (
 	"errors"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
 	"github.com/pulsub/pulsub/internal/broker/dispatch"
 	"github.com/pulsub/pulsub/internal/broker/ledger"
+	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/store"
 )
@@ -25,19 +27,19 @@ const (
 	firstHousekeeping = 30 * time.Second
 )
 
-func (o *Owner) housekeepingInterval() time.Duration { return min(o.Retention/8, time.Hour) }
+func (o *Owner) housekeepingInterval() time.Duration { return min(o.config.Retention/8, time.Hour) }
 
 // housekeep makes the calls to the backend that retention needs, apart from the policies that must be prompt.
 func (o *Owner) housekeep(ctx context.Context) {
-	for due := time.Now().Add(firstHousekeeping); sleep(ctx, time.Second); {
+	for due := time.Now().Add(firstHousekeeping); gax.Sleep(ctx, time.Second) == nil; {
 		now := time.Now()
 		err := o.coverPolicies(ctx, now)
 		if now.After(due) {
 			due, err = now.Add(o.housekeepingInterval()), errors.Join(err, o.ApplyRetention(ctx, now))
 		}
 		if err != nil && ctx.Err() == nil {
-			o.Logger.Warn("applying retention failed; it is tried again later", "error", err)
-			sleep(ctx, firstHousekeeping)
+			o.config.Logger.Warn("applying retention failed; it is tried again later", "error", err)
+			_ = gax.Sleep(ctx, firstHousekeeping)
 		}
 	}
 }
@@ -66,13 +68,13 @@ func (t *Topic) leastPeriod() time.Duration {
 	switch retention := t.Policies().Retention; {
 	case retention.Off && t.view.Load().hasDurable():
 		// Even a young backlog is read from the topic: on Lite, by a query, and after a restore of the database.
-		return min(t.owner.Retention, retentionHeadroom)
+		return min(t.owner.config.Retention, retentionHeadroom)
 	case retention.Off:
-		return min(t.owner.Retention, policy.OffGrace+ledgerMargin)
+		return min(t.owner.config.Retention, policy.OffGrace+ledgerMargin)
 	case retention.Time > 0:
-		return min(max(t.owner.Retention, retention.Time+ledgerMargin), t.view.Load().meta.Placement.LongestRetention())
+		return min(max(t.owner.config.Retention, retention.Time+ledgerMargin), t.view.Load().meta.Placement.LongestRetention())
 	}
-	return t.owner.Retention
+	return t.owner.config.Retention
 }
 
 func (v *view) hasDurable() bool {
@@ -85,11 +87,11 @@ func (v *view) hasDurable() bool {
 // ApplyRetention visits the topics that hold old messages, unless another replica owns them. It expires
 // what Google is about to drop, has Google keep what a backlog needs, and trims the ledger.
 func (o *Owner) ApplyRetention(ctx context.Context, now time.Time) error {
-	ids, err := o.Store.TopicsToRetain(ctx, now.Add(-o.Retention/2), o.Retention)
+	ids, err := o.config.Store.TopicsToRetain(ctx, now.Add(-o.config.Retention/2), o.config.Retention)
 	if err != nil {
 		return err
 	}
-	if err := o.Catalog.Sync(ctx); err != nil {
+	if err := o.config.Catalog.Sync(ctx); err != nil {
 		return err
 	}
 	errs := []error{o.sweep(ctx, now)}
@@ -100,7 +102,7 @@ func (o *Owner) ApplyRetention(ctx context.Context, now time.Time) error {
 	}
 	ids = o.withOutsideBacklogs(ids)
 	for _, id := range ids {
-		meta := o.Catalog.TopicByID(id)
+		meta := o.config.Catalog.TopicByID(id)
 		if meta == nil {
 			continue
 		}
@@ -108,7 +110,7 @@ func (o *Owner) ApplyRetention(ctx context.Context, now time.Time) error {
 		if err == nil {
 			err = topic.applyRetention(ctx, now)
 		}
-		if _, elsewhere := errors.AsType[*ElsewhereError](err); !elsewhere {
+		if !replica.IsElsewhere(err) {
 			errs = append(errs, err)
 		}
 	}
@@ -179,9 +181,9 @@ func (t *Topic) neededPeriod(ctx context.Context, now time.Time, v *view, p *par
 	}
 	period, age := t.leastPeriod(), now.Sub(oldest)
 	if !oldest.IsZero() && t.Policies().Retention.Off && age > lagAge {
-		period = t.owner.Retention
+		period = t.owner.config.Retention
 	}
-	if !oldest.IsZero() && age > t.owner.Retention/2 {
+	if !oldest.IsZero() && age > t.owner.config.Retention/2 {
 		// Whole days, so that a standing backlog costs one admin call a day.
 		period = min(max(period, age.Truncate(day)+day+retentionHeadroom), v.meta.Placement.LongestRetention())
 		if age > warnAge && !t.isIndexed() {
@@ -198,7 +200,7 @@ func (t *Topic) trim(ctx context.Context, now time.Time, v *view, p *partition) 
 		return nil
 	}
 	retention := t.Policies().Retention
-	start, err := p.log.FirstSince(ctx, now.Add(-cmp.Or(retention.ReadableFor(), t.owner.Retention)))
+	start, err := p.log.FirstSince(ctx, now.Add(-cmp.Or(retention.ReadableFor(), t.owner.config.Retention)))
 	if err == nil && retention.Bytes > 0 && p.log.End().Bytes-start.Bytes > retention.Bytes {
 		start, err = p.log.FirstWithin(ctx, retention.Bytes)
 	}

@@ -72,13 +72,13 @@ func (p *Producer) LastSequenceID(ctx context.Context) (int64, error) {
 		highest = max(highest, pending)
 	}
 	partitions, _ := ids(v.meta)
-	stored, err := p.topic.owner.Store.SequenceHighest(ctx, slices.Collect(maps.Keys(partitions)), p.client.Name)
+	stored, err := p.topic.owner.config.Store.SequenceHighest(ctx, slices.Collect(maps.Keys(partitions)), p.client.Name)
 	return max(highest, stored), err
 }
 
 // Send queues messages behind those of the calls before it, and blocks only during a handover. It ignores the publication's
 // Topic and Client. If ctx ends while they are still queued, they fail and are not stored.
-func (p *Producer) Send(ctx context.Context, publication *Publication) (wait func() []Result, err error) {
+func (p *Producer) Send(ctx context.Context, publication *pulsar.Publication) (wait func() []pulsar.SendResult, err error) {
 	own := *publication
 	own.Client = p.client
 	if err := p.topic.check(&own); err != nil {
@@ -124,9 +124,9 @@ func (t *Topic) subscribe(s *dispatch.Subscription, partition int, options dispa
 }
 
 // Attend makes a client a connected consumer of a subscription, or for "" a producer, and then calls admitted.
-// It returns when ctx ends, when the client would have been disconnected, or after MaxDeadline.
+// It returns when ctx ends, when the client would have been disconnected, or after pulsar.MaxDeadline.
 func (o *Owner) Attend(ctx context.Context, name pulsar.Topic, subscription string, client pulsar.Client, admitted func()) error {
-	ctx, cancel := context.WithTimeout(ctx, MaxDeadline)
+	ctx, cancel := context.WithTimeout(ctx, pulsar.MaxDeadline)
 	defer cancel()
 	if subscription != "" {
 		consumer, err := o.Subscribe(ctx, name, subscription, dispatch.Options{Client: client, Type: dispatch.Shared})

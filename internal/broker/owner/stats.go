@@ -41,7 +41,7 @@ type Rendered struct {
 // Stats renders a report as JSON. It shows every publish and commit that was answered before the call.
 func (o *Owner) Stats(ctx context.Context, name pulsar.Topic, report Report) (rendered Rendered, err error) {
 	find := func() (catalog.Target, error) {
-		target, err := o.Catalog.Find(ctx, name)
+		target, err := o.config.Catalog.Find(ctx, name)
 		if err != nil {
 			return target, err
 		}
@@ -160,7 +160,7 @@ func Metadata(topic *store.Topic) stats.Metadata {
 }
 
 func (t *Topic) emptyStats(meta *store.Topic) stats.Topic {
-	_, address, _ := strings.Cut(t.owner.URL, "://")
+	_, address, _ := strings.Cut(t.owner.replica.URL(), "://")
 	policies, deduplication := t.Policies(), "Disabled"
 	if policies.Deduplication {
 		deduplication = "Enabled"

@@ -15,7 +15,7 @@ const forgetAfter = policy.MaxRetention + day
 // sweep deletes the rows that go by their age, whether or not their topic has an owner.
 func (o *Owner) sweep(ctx context.Context, now time.Time) error {
 	return errors.Join(
-		o.Store.SequencesForget(ctx, now.Add(-ledger.SequenceLife)),
-		o.Store.MovesForget(ctx, now.Add(-forgetAfter)),
-		o.Store.Sweep(ctx, now.Add(-2*outageGrace), now.Add(-forgetAfter)))
+		o.config.Store.SequencesForget(ctx, now.Add(-ledger.SequenceLife)),
+		o.config.Store.MovesForget(ctx, now.Add(-forgetAfter)),
+		o.config.Store.Sweep(ctx, now.Add(-2*outageGrace), now.Add(-forgetAfter)))
 }

@@ -22,11 +22,11 @@ const releaseTimeout = time.Second
 
 // Topic is a plain or partitioned topic that this replica owns.
 type Topic struct {
-	Lease    store.Lease
-	owner    *Owner
-	replica  int64
-	loadedAt time.Time
-	env      dispatch.Env
+	Lease     store.Lease
+	owner     *Owner
+	replicaID int64
+	loadedAt  time.Time
+	env       dispatch.Env
 	// shared is the backend as all topics of its project have it. env's also reports missing resources.
 	shared  backend.Backend
 	pumping atomic.Pointer[[]*ingest.Pump]
@@ -72,35 +72,35 @@ type partition struct {
 	retired store.Point
 }
 
-func newTopic(o *Owner, meta *store.Topic, replica int64, lease store.Lease, reached backend.Backend) *Topic {
-	t := &Topic{Lease: lease, owner: o, replica: replica, shared: reached, loadedAt: time.Now(), unloaded: make(chan struct{})}
-	t.policies.Store(&resolved{Effective: o.Catalog.Policies(meta)})
-	logger := o.Logger.With("topic", meta.Name.String())
+func newTopic(o *Owner, meta *store.Topic, self int64, lease store.Lease, reached backend.Backend) *Topic {
+	t := &Topic{Lease: lease, owner: o, replicaID: self, shared: reached, loadedAt: time.Now(), unloaded: make(chan struct{})}
+	t.policies.Store(&resolved{Effective: o.config.Catalog.Policies(meta)})
+	logger := o.config.Logger.With("topic", meta.Name.String())
 	writer := o.journal.Writer(lease, func(err error) {
 		logger.Info("unloading the topic after a failed commit", "error", err)
 		o.unload(t)
 	})
 	t.env = dispatch.Env{
 		Env: ledger.Env{
-			Store: o.Store, Journal: writer, Backend: o.Auditor().Watch(reached, meta.ID, t.restateRetention), Changed: t.reports.outdate, Committed: o.ranges.Remember,
+			Store: o.config.Store, Journal: writer, Backend: o.Auditor().Watch(reached, meta.ID, t.restateRetention), Changed: t.reports.outdate, Committed: o.ranges.Remember,
 			Effective: t.Policies, Gate: t.checkQuotas, OrderPerKey: meta.Placement.OrderPerKey, Tenant: meta.Name.Namespace.Tenant,
 		},
-		Timing: o.Timing, ReadAhead: o.ReadAhead, Owned: t.isOwned, Logger: logger,
+		Timing: o.config.Timing, ReadAhead: o.config.ReadAhead, Owned: t.isOwned, Logger: logger,
 	}
 	t.env.Numbered, t.droppedWarning.Interval = t.numbering(meta.Placement), time.Minute
-	t.clients, t.rejects = newClients(), ingest.Rejects{Store: o.Store, TopicID: meta.ID, Changed: t.reports.outdate}
+	t.clients, t.rejects = newClients(), ingest.Rejects{Store: o.config.Store, TopicID: meta.ID, Changed: t.reports.outdate}
 	t.view.Store(&view{meta: &store.Topic{}})
 	t.touch()
 	return t
 }
 
 func (t *Topic) isOwned() bool {
-	replica, err := t.owner.ReplicaID()
-	return err == nil && replica == t.replica
+	self, err := t.owner.replica.ID()
+	return err == nil && self == t.replicaID
 }
 
-func (t *Topic) serves(replica int64, meta *store.Topic) bool {
-	return t.replica == replica && t.view.Load().meta.Revision >= meta.Revision
+func (t *Topic) serves(self int64, meta *store.Topic) bool {
+	return t.replicaID == self && t.view.Load().meta.Revision >= meta.Revision
 }
 
 func (t *Topic) touch()                 { t.usedAt.Store(time.Now().UnixNano()) }
@@ -206,11 +206,11 @@ func ids(meta *store.Topic) (partitions, subscriptions map[int64]bool) {
 func (t *Topic) loadAdded(ctx context.Context, old, next *store.Topic) (map[int64]*store.PartitionState, map[int64]*store.CursorState, error) {
 	oldPartitions, oldSubscriptions := ids(old)
 	nextPartitions, nextSubscriptions := ids(next)
-	partitions, err := loadNew(ctx, oldPartitions, nextPartitions, t.owner.Store.PartitionStates)
+	partitions, err := loadNew(ctx, oldPartitions, nextPartitions, t.owner.config.Store.PartitionStates)
 	if err != nil {
 		return nil, nil, err
 	}
-	cursors, err := loadNew(ctx, oldSubscriptions, nextSubscriptions, t.owner.Store.CursorStates)
+	cursors, err := loadNew(ctx, oldSubscriptions, nextSubscriptions, t.owner.config.Store.CursorStates)
 	return partitions, cursors, err
 }
 
@@ -311,7 +311,7 @@ func (t *Topic) release() {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), releaseTimeout)
 	defer cancel()
-	if err := t.owner.Store.LeaseRelease(ctx, t.Lease); err != nil {
+	if err := t.owner.config.Store.LeaseRelease(ctx, t.Lease); err != nil {
 		t.env.Logger.Debug("releasing the lease failed; requests keep coming to this replica", "error", err)
 	}
 }

@@ -3,6 +3,8 @@ package owner
 import (
 	"sync"
 	"time"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
 const (
@@ -59,7 +61,7 @@ func (t *turns) count(second int64) {
 }
 
 // turnFor gives the turns of one request's messages.
-func (t *Topic) turnFor(p *Publication) func() uint64 {
+func (t *Topic) turnFor(p *pulsar.Publication) func() uint64 {
 	if len(p.Messages) != 1 {
 		return t.turns.take
 	}

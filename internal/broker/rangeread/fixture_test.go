@@ -173,7 +173,7 @@ func (f *fixture) partition(local string, messages int) *partition {
 func (f *fixture) own(topicID int64) *ledger.Log {
 	f.t.Helper()
 	ctx := f.t.Context()
-	session, err := f.store.SessionOpen(ctx, "http://127.0.0.1:0", time.Hour)
+	session, err := f.store.ReplicaRegister(ctx, "http://127.0.0.1:0", time.Hour)
 	require.NoError(f.t, err)
 	f.t.Cleanup(func() { session.Close(context.Background()) })
 	lease, _, err := f.store.LeaseAcquire(ctx, topicID, session.ID)

@@ -28,7 +28,7 @@ func Start(ctx context.Context, settings Settings, rights Rights, logger *slog.L
 			return nil, err
 		}
 	}
-	a.watcher.start(rights.Catalog)
+	a.watcher.start(rights.catalog)
 	return a, nil
 }
 

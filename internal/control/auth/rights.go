@@ -40,9 +40,14 @@ func (a Access) isIn(actions []string) bool {
 // Rights says what callers may do, by the catalog as it is: Sync that first, unless the caller is a superuser.
 // What does not exist is refused like what is another's.
 type Rights struct {
-	Catalog *catalog.Catalog
-	// ClusterOf is where a namespace's new topics go.
-	ClusterOf func(pulsar.Namespace) string
+	catalog *catalog.Catalog
+	// clusterOf is where a namespace's new topics go.
+	clusterOf func(pulsar.Namespace) string
+}
+
+// NewRights takes the function that tells where a namespace's new topics go.
+func NewRights(metadata *catalog.Catalog, clusterOf func(pulsar.Namespace) string) Rights {
+	return Rights{catalog: metadata, clusterOf: clusterOf}
 }
 
 // Administers tells whether a caller may do everything inside a tenant.
@@ -50,13 +55,13 @@ func (r Rights) Administers(caller Caller, tenant string) bool {
 	if caller.Superuser || caller.Role == "" {
 		return caller.Superuser || (tenant != "" && caller.AdminOf == tenant)
 	}
-	found := r.Catalog.Tenant(tenant)
+	found := r.catalog.Tenant(tenant)
 	return found != nil && slices.Contains(found.AdminRoles, caller.Role)
 }
 
 // Administered lists the tenants that a caller administers.
 func (r Rights) Administered(caller Caller) []string {
-	return slices.DeleteFunc(r.Catalog.TenantNames(), func(tenant string) bool { return !r.Administers(caller, tenant) })
+	return slices.DeleteFunc(r.catalog.TenantNames(), func(tenant string) bool { return !r.Administers(caller, tenant) })
 }
 
 // OnNamespace tells whether a caller has access to all of a namespace's topics, present and future.
@@ -64,7 +69,7 @@ func (r Rights) OnNamespace(caller Caller, name pulsar.Namespace, access Access)
 	if r.Administers(caller, name.Tenant) {
 		return true
 	}
-	namespace := r.Catalog.Namespace(name)
+	namespace := r.catalog.Namespace(name)
 	return namespace != nil && access.isIn(namespace.Policies.Grants[caller.Role]) && maySubscribe(caller.Role, &namespace.Policies, access)
 }
 
@@ -73,7 +78,7 @@ func (r Rights) OnTopic(caller Caller, name pulsar.Topic, access Access) bool {
 	if caller.Superuser {
 		return true
 	}
-	namespace := r.Catalog.Namespace(name.Namespace)
+	namespace := r.catalog.Namespace(name.Namespace)
 	if r.Administers(caller, name.Namespace.Tenant) {
 		return namespace != nil || r.mayAddNamespace(name.Namespace)
 	}
@@ -84,7 +89,7 @@ func (r Rights) OnTopic(caller Caller, name pulsar.Topic, access Access) bool {
 		return true
 	}
 	// A topic's grant does not reach a name that only looks like one of its partitions, which a client could then create.
-	target := r.Catalog.Target(name)
+	target := r.catalog.Target(name)
 	return target.Exists() && access.isIn(target.Topic.Policies.Grants[caller.Role])
 }
 
@@ -94,8 +99,8 @@ func (r Rights) mayAddNamespace(name pulsar.Namespace) bool {
 	if !name.IsV1() {
 		return true
 	}
-	tenant := r.Catalog.Tenant(name.Tenant)
-	return tenant != nil && slices.Contains(tenant.AllowedClusters, r.ClusterOf(name))
+	tenant := r.catalog.Tenant(name.Tenant)
+	return tenant != nil && slices.Contains(tenant.AllowedClusters, r.clusterOf(name))
 }
 
 // maySubscribe applies a namespace's subscription roles and its subscriptionAuthMode.

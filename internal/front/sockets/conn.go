@@ -12,7 +12,6 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/session/relay"
 )
 
 const (
@@ -20,8 +19,6 @@ const (
 	MaxFrame = 1 << 20
 	// CloseGrace is how long a socket that is ending waits for its last results and the client's close frame.
 	CloseGrace = time.Second
-	// StatusDeleted closes a socket whose topic or subscription has been deleted.
-	StatusDeleted websocket.StatusCode = 4404
 	// maxReason is what fits in a close frame.
 	maxReason = 123
 )
@@ -119,21 +116,12 @@ func (c *Conn) send(ctx context.Context, frame any) error {
 
 // closeFrame tells the client why its socket ends, and so whether to come back.
 func closeFrame(cause error) (websocket.StatusCode, string) {
-	code := websocket.StatusInternalError
-	_, refused := errors.AsType[*pulsar.Error](cause)
+	code := websocket.StatusCode(pulsar.CloseCodeOf(cause))
 	switch {
 	case errors.Is(cause, errIdle):
 		code = websocket.StatusGoingAway
 	case errors.Is(cause, ErrMoved):
 		code = websocket.StatusServiceRestart
-	case relay.Retryable(cause):
-		code = websocket.StatusTryAgainLater
-	case isRefusal(cause, pulsar.NotFound):
-		code = StatusDeleted
-	case isRefusal(cause, pulsar.Invalid):
-		code = websocket.StatusInvalidFramePayloadData
-	case refused:
-		code = websocket.StatusPolicyViolation
 	}
 	reason := cause.Error()
 	return code, strings.ToValidUTF8(reason[:min(len(reason), maxReason)], "")

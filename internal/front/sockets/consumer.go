@@ -27,7 +27,7 @@ func (c *ConsumerSpec) pulls() bool { return c.Window == 0 }
 
 // delivery is a message with the name that its consumer subscribed to.
 type delivery struct {
-	dispatch.Delivery
+	pulsar.Delivery
 	topic pulsar.Topic
 }
 

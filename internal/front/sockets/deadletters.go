@@ -7,7 +7,6 @@ import (
 	"maps"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -22,7 +21,7 @@ func (c *consumer) buryAll(ctx context.Context) {
 		}
 	}()
 	// Pulsar's consumer stays connected when a topic moves. Ours comes back, and must go on keeping its earlier letters.
-	if metadata := c.Owner.Catalog; metadata.Sync(ctx) == nil {
+	if metadata := c.Catalog; metadata.Sync(ctx) == nil {
 		if topic := metadata.Target(c.spec.DeadLetters).Topic; topic != nil && metadata.Policies(topic).Inactive.After > 0 {
 			_ = c.joinDeadLetters(ctx) // Without room there, other producers keep the topic.
 		}
@@ -79,14 +78,14 @@ func (c *consumer) bury(ctx context.Context, batch []delivery) (failure error) {
 	return failure
 }
 
-func (c *consumer) publishLetters(ctx context.Context, batch []delivery) ([]owner.Result, error) {
+func (c *consumer) publishLetters(ctx context.Context, batch []delivery) ([]pulsar.SendResult, error) {
 	if err := c.Relay.AutoCreateTopic(ctx, c.spec.DeadLetters); err != nil {
 		return nil, err
 	}
 	if err := c.joinDeadLetters(ctx); err != nil {
 		return nil, err
 	}
-	publication := &owner.Publication{Topic: c.spec.DeadLetters, Client: c.spec.Client}
+	publication := &pulsar.Publication{Topic: c.spec.DeadLetters, Client: c.spec.Client}
 	for _, d := range batch {
 		publication.Messages = append(publication.Messages, c.letter(d))
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/broker/dispatch"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/stats"
 	"github.com/pulsub/pulsub/translate"
@@ -59,7 +58,7 @@ type deliveryFrame struct {
 	pulsar.KeyAndAttributes
 }
 
-func frameOf(d dispatch.Delivery) deliveryFrame {
+func frameOf(d pulsar.Delivery) deliveryFrame {
 	frame := deliveryFrame{
 		MessageID: translate.EncodeID(d.ID()), Payload: []byte{}, Properties: map[string]string{},
 		PublishTime: stats.Time(d.PublishTime), RedeliveryCount: d.Redeliveries, KeyAndAttributes: d.KeyAndAttributes(),
@@ -75,12 +74,12 @@ func frameOf(d dispatch.Delivery) deliveryFrame {
 }
 
 // delivery undoes frameOf.
-func (f *deliveryFrame) delivery() (dispatch.Delivery, error) {
+func (f *deliveryFrame) delivery() (pulsar.Delivery, error) {
 	id, idErr := translate.DecodeID(f.MessageID)
 	published, publishedErr := time.Parse(time.RFC3339, f.PublishTime)
 	entry := &pulsar.Entry{Message: pulsar.Message{Payload: f.Payload, Properties: f.Properties}, Position: id.Position, PublishTime: published}
 	var eventErr error
 	entry.EventTime, eventErr = pulsar.ParseEventTime(f.EventTime)
 	keyErr := f.Fill(&entry.Message)
-	return dispatch.Delivery{Entry: entry, Partition: id.Partition, Redeliveries: f.RedeliveryCount}, errors.Join(idErr, publishedErr, eventErr, keyErr)
+	return pulsar.Delivery{Entry: entry, Partition: id.Partition, Redeliveries: f.RedeliveryCount}, errors.Join(idErr, publishedErr, eventErr, keyErr)
 }

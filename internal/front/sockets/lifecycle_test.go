@@ -8,7 +8,6 @@ import (
 	"github.com/coder/websocket"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/front/sockets"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 	"github.com/pulsub/pulsub/internal/testkit/sockettest"
 )
@@ -90,7 +89,7 @@ func TestAForcedDeleteClosesSocketsWithTheReason(t *testing.T) {
 	all := oneOfEach(r)
 	r.Expect(http.StatusNoContent, http.MethodDelete, pulsubtest.Namespace+"/t?force=true", nil)
 	for _, socket := range all {
-		require.Contains(t, socket.Closed(sockets.StatusDeleted), "not found")
+		require.Contains(t, socket.Closed(4404), "not found")
 	}
 }
 

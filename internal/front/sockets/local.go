@@ -24,7 +24,7 @@ type local struct {
 
 func (s *Service) openLocal(ctx context.Context, topic pulsar.Topic, spec ConsumerSpec) (source, error) {
 	attached, err := s.subscribe(ctx, topic, spec)
-	if spec.NonDurable && isRefusal(err, pulsar.NotFound) {
+	if spec.NonDurable && pulsar.KindOf(err) == pulsar.NotFound {
 		attached, err = s.subscribe(ctx, topic, spec) // Its last consumer may have removed it just now.
 	}
 	if err != nil {

@@ -30,7 +30,7 @@ var (
 // ProducerSpec describes a producer.
 type ProducerSpec struct {
 	// Route says where each message goes, and who sends it. It has no messages.
-	Route owner.Publication
+	Route pulsar.Publication
 	// FirstSequenceID is zero to go on from what deduplication remembers of the name, if anything.
 	FirstSequenceID int64
 	// SendTimeout is zero for none.
@@ -176,7 +176,7 @@ func (p *producer) queue(ctx context.Context, s *send, message *pulsar.Message, 
 	return nil
 }
 
-func resultOf(sending context.Context, outcome owner.Result) resultFrame {
+func resultOf(sending context.Context, outcome pulsar.SendResult) resultFrame {
 	switch {
 	case outcome.Err == nil:
 		return resultFrame{Result: resultOK, MessageID: translate.EncodeID(outcome.ID)}

@@ -10,7 +10,6 @@ import (
 	"github.com/pulsub/pulsub/internal/broker/dispatch"
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/session/relay"
 )
 
 // rereadPause follows a read that an outage failed.
@@ -77,7 +76,7 @@ func (r *reader) speak(ctx context.Context, conn *Conn) error {
 		case err == nil, ctx.Err() != nil:
 		case errors.Is(err, dispatch.ErrGone):
 			return r.whyGone(ctx, r.spec.Topic, "")
-		case !relay.Retryable(err):
+		case !pulsar.Retryable(err):
 			return err
 		default:
 			r.Logger.Warn("a reader cannot read, and tries again", "topic", r.spec.Topic.String(), "error", err)
@@ -94,7 +93,7 @@ func (r *reader) speak(ctx context.Context, conn *Conn) error {
 }
 
 // next gives nothing when it has only waited for room.
-func (r *reader) next(ctx context.Context) ([]dispatch.Delivery, error) {
+func (r *reader) next(ctx context.Context) ([]pulsar.Delivery, error) {
 	if room := r.spec.Window - int(r.unanswered.Load()); room > 0 {
 		return r.attached.Next(ctx, room)
 	}

@@ -1,7 +1,6 @@
 package sockets
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -44,7 +43,7 @@ type remote struct {
 }
 
 func (s *Service) openRemote(ctx context.Context, ownerURL string, topic pulsar.Topic, spec ConsumerSpec, header http.Header) (source, error) {
-	alive, drop := s.Owner.WhileAlive(context.WithoutCancel(ctx), ownerURL)
+	alive, drop := s.Replica.WhileAlive(context.WithoutCancel(ctx), ownerURL)
 	defer context.AfterFunc(ctx, drop)()
 	//nolint:bodyclose // Dial closes it.
 	socket, response, err := websocket.Dial(auth.Delegate(alive), ownerURL+consumerPath(topic, spec), &websocket.DialOptions{HTTPClient: s.Peers, HTTPHeader: header})
@@ -70,8 +69,7 @@ func refusalIn(response *http.Response) error {
 	if response == nil || json.NewDecoder(response.Body).Decode(&body) != nil {
 		return pulsar.Refuse(pulsar.Unavailable, "The replica that owns the topic cannot be reached: retry")
 	}
-	kinds := map[int]pulsar.Kind{http.StatusNotFound: pulsar.NotFound, http.StatusConflict: pulsar.Conflict, http.StatusPreconditionFailed: pulsar.Precondition}
-	return &pulsar.Error{Kind: cmp.Or(kinds[response.StatusCode], pulsar.Unavailable), Reason: body.Reason}
+	return &pulsar.Error{Kind: pulsar.KindOfStatus(response.StatusCode), Reason: body.Reason}
 }
 
 func consumerPath(topic pulsar.Topic, spec ConsumerSpec) string {
@@ -117,13 +115,8 @@ func (r *remote) read() error {
 // failureOf undoes closeFrame, as far as it concerns this replica's own client.
 func failureOf(err error) error {
 	closed, _ := errors.AsType[websocket.CloseError](err)
-	switch closed.Code {
-	case StatusDeleted:
-		return pulsar.Refuse(pulsar.NotFound, "%s", closed.Reason)
-	case websocket.StatusPolicyViolation:
-		return pulsar.Refuse(pulsar.Precondition, "%s", closed.Reason)
-	case websocket.StatusTryAgainLater, websocket.StatusInternalError:
-		return pulsar.Refuse(pulsar.Unavailable, "%s", closed.Reason)
+	if kind, failed := pulsar.KindOfCloseCode(int(closed.Code)); failed {
+		return &pulsar.Error{Kind: kind, Reason: closed.Reason}
 	}
 	return ErrMoved
 }

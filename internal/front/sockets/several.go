@@ -3,7 +3,6 @@ package sockets
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -14,10 +13,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/session/relay"
 )
 
 const (
@@ -77,7 +74,7 @@ func (s *Service) OpenSeveral(ctx context.Context, selection Selection, spec Con
 func (s *several) keepScanning(ctx context.Context) {
 	for pause(ctx, rescanEvery) {
 		// A topic may be deleted while it is being joined, and an outage passes.
-		if err := s.scan(ctx, true); err != nil && !relay.Retryable(err) && !isRefusal(err, pulsar.NotFound) {
+		if err := s.scan(ctx, true); err != nil && !pulsar.Retryable(err) && pulsar.KindOf(err) != pulsar.NotFound {
 			s.fail(err)
 			return
 		}
@@ -108,7 +105,7 @@ func (s *several) selected(ctx context.Context) ([]pulsar.Topic, error) {
 	if s.selection.Pattern == nil {
 		return s.selection.Topics, nil
 	}
-	metadata := s.service.Owner.Catalog
+	metadata := s.service.Catalog
 	if err := metadata.Sync(ctx); err != nil {
 		return nil, err
 	}
@@ -140,12 +137,14 @@ func (s *several) match(names []string) (matches []pulsar.Topic) {
 func (s *several) join(ctx context.Context, topic pulsar.Topic, earliest bool) error {
 	spec := s.spec
 	spec.Earliest, spec.Window, spec.AckTimeout, spec.NackDelay = earliest, 0, 0, 0
-	from, err := s.service.openLocal(ctx, topic, spec)
-	if elsewhere, ok := errors.AsType[*owner.ElsewhereError](err); ok {
-		if from, err = s.service.openRemote(ctx, elsewhere.URL, topic, spec, s.header); err != nil {
-			elsewhere.Forget()
-		}
-	}
+	var from source
+	err := s.service.Replica.AtOwner(ctx, func() (err error) {
+		from, err = s.service.openLocal(ctx, topic, spec)
+		return err
+	}, func(ctx context.Context, url string) (err error) {
+		from, err = s.service.openRemote(ctx, url, topic, spec, s.header)
+		return err
+	})
 	if err != nil {
 		return fmt.Errorf("%w (on %s)", err, topic)
 	}
@@ -163,7 +162,7 @@ func (s *several) follow(topic pulsar.Topic, from source) {
 	s.joinedMu.Lock()
 	delete(s.joined, topic)
 	s.joinedMu.Unlock()
-	if s.selection.Pattern == nil || !isRefusal(s.service.Relay.Exists(s.life, topic, ""), pulsar.NotFound) {
+	if s.selection.Pattern == nil || pulsar.KindOf(s.service.Relay.Exists(s.life, topic, "")) != pulsar.NotFound {
 		s.fail(err)
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/coder/websocket"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/front/sockets"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
@@ -97,7 +96,7 @@ func TestAListOfTopicsEndsWithAnyOfThem(t *testing.T) {
 	other, _, there := twoOwners(r)
 	consumer := r.dial("several", "s?"+bothTopics)
 	r.Expect(http.StatusNoContent, http.MethodDelete, there+"/subscription/s?force=true", nil)
-	consumer.Closed(sockets.StatusDeleted)
+	consumer.Closed(4404)
 
 	consumer = r.dial("several", "s?"+bothTopics)
 	r.Publish(there, "unacknowledged")

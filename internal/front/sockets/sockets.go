@@ -15,6 +15,8 @@ import (
 
 	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/broker/owner"
+	"github.com/pulsub/pulsub/internal/control/catalog"
+	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/session/relay"
 )
@@ -34,11 +36,13 @@ const (
 // ErrMoved tells a client to come back. End the context of Serve with it when the server stops.
 var ErrMoved = errors.New("the server is stopping, or the topic is moving to another replica: reconnect")
 
-// Service opens sessions. Those on one topic fail with an *owner.ElsewhereError if another replica owns it.
+// Service opens sessions. Those on one topic fail with an *replica.ElsewhereError if another replica owns it.
 type Service struct {
-	Owner  *owner.Owner
-	Topics *topics.Service
-	Relay  *relay.Relay
+	Owner   *owner.Owner
+	Catalog *catalog.Catalog
+	Replica *replica.Replica
+	Topics  *topics.Service
+	Relay   *relay.Relay
 	// Pending bounds the bytes of all publishes in progress, over HTTP too. Its size is MaxPendingBytes.
 	Pending         *semaphore.Weighted
 	MaxPendingBytes int64
@@ -59,22 +63,17 @@ type Session interface {
 func (s *Service) whyGone(ctx context.Context, topic pulsar.Topic, subscription string) error {
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
-	if missing := s.Relay.Exists(ctx, topic, subscription); isRefusal(missing, pulsar.NotFound) {
+	if missing := s.Relay.Exists(ctx, topic, subscription); pulsar.KindOf(missing) == pulsar.NotFound {
 		return missing
 	}
 	return ErrMoved
-}
-
-func isRefusal(err error, kind pulsar.Kind) bool {
-	refusal, ok := errors.AsType[*pulsar.Error](err)
-	return ok && refusal.Kind == kind
 }
 
 // despiteLeavers calls connect again for a moment while it reports a conflict.
 func despiteLeavers[T any](ctx context.Context, connect func() (T, error)) (T, error) {
 	for looks := 0; ; looks++ {
 		connected, err := connect()
-		if !isRefusal(err, pulsar.Conflict) || looks == conflictLooks || !pause(ctx, conflictPause) {
+		if pulsar.KindOf(err) != pulsar.Conflict || looks == conflictLooks || !pause(ctx, conflictPause) {
 			return connected, err
 		}
 	}

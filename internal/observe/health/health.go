@@ -3,15 +3,17 @@ package health
 
 import (
 	"context"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/base/batch"
-	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/internal/control/clusters"
+	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/store"
 )
 
 const (
@@ -22,10 +24,18 @@ const (
 
 var errStopping = pulsar.Refuse(pulsar.Unavailable, "The server is shutting down")
 
+// Config is what a Checker needs.
+type Config struct {
+	Store    *store.Store
+	Catalog  *catalog.Catalog
+	Backends *clusters.Backends
+	Replica  *replica.Replica
+	Logger   *slog.Logger
+}
+
 // Checker answers the probes.
 type Checker struct {
-	catalog  *catalog.Catalog
-	owner    *owner.Owner
+	config   Config
 	pings    *batch.Runner[struct{}]
 	stopping atomic.Bool
 
@@ -35,14 +45,14 @@ type Checker struct {
 }
 
 // New makes a checker.
-func New(c *catalog.Catalog, o *owner.Owner, backends *clusters.Backends) *Checker {
+func New(config Config) *Checker {
 	var pingedAt time.Time
 	var outcome error
-	checker := &Checker{catalog: c, owner: o, pings: batch.NewRunner(func(*struct{}) error {
+	checker := &Checker{config: config, pings: batch.NewRunner(func(*struct{}) error {
 		if time.Since(pingedAt) >= pingEvery {
 			ctx, cancel := context.WithTimeout(context.Background(), pingTimeout)
 			defer cancel()
-			if outcome = backends.Each(func(b backend.Backend) error { return b.Ping(ctx) }); ctx.Err() != nil {
+			if outcome = config.Backends.Each(func(b backend.Backend) error { return b.Ping(ctx) }); ctx.Err() != nil {
 				outcome = pulsar.Refuse(pulsar.Unavailable, "Pub/Sub has not answered within %s", pingTimeout)
 			}
 			pingedAt = time.Now()
@@ -70,10 +80,10 @@ func (c *Checker) Ready(ctx context.Context) error {
 	if c.stopping.Load() {
 		return errStopping
 	}
-	if _, err := c.owner.ReplicaID(); err != nil {
+	if _, err := c.config.Replica.ID(); err != nil {
 		return err
 	}
-	return c.catalog.Sync(ctx)
+	return c.config.Catalog.Sync(ctx)
 }
 
 // Healthy also needs the backend of every configured cluster, and every topic's resources there.

@@ -8,7 +8,7 @@ import (
 
 // checkRecovery fails from when a restore is noticed until all is back, or has been given up.
 func (c *Checker) checkRecovery(ctx context.Context) error {
-	latest, err := c.owner.Store.LatestBreak(ctx)
+	latest, err := c.config.Store.LatestBreak(ctx)
 	switch losses := latest.LeftResources + latest.LostMessages; {
 	case err != nil:
 		return err

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/control/audit"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
@@ -29,9 +30,9 @@ func (c *Checker) auditIfDue(life context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(life, auditTimeout)
 	defer cancel()
-	listed, err := c.owner.Auditor().Sweep(ctx)
+	listed, err := audit.Auditor{Catalog: c.config.Catalog, Backends: c.config.Backends, Logger: c.config.Logger}.Sweep(ctx)
 	if err != nil && life.Err() == nil {
-		c.owner.Logger.Warn("looking for missing Google resources failed", "error", err)
+		c.config.Logger.Warn("looking for missing Google resources failed", "error", err)
 	}
 	c.auditDue = time.Now().Add(max(auditEvery, time.Duration(listed)*auditPerResource))
 }
@@ -40,12 +41,12 @@ func (c *Checker) checkResources(ctx context.Context) error {
 	waiting, cancel := context.WithTimeout(ctx, auditPatience)
 	defer cancel()
 	_ = c.audits.Add(nil).Wait(waiting) // What it finds is in the catalog.
-	if err := c.catalog.Sync(ctx); err != nil {
+	if err := c.config.Catalog.Sync(ctx); err != nil {
 		return err
 	}
 	var damaged []string
 	var caution string
-	for _, topic := range c.catalog.Topics() {
+	for _, topic := range c.config.Catalog.Topics() {
 		missing := topic.MissingResources()
 		if len(missing) > 0 {
 			damaged = append(damaged, topic.Name.String())

@@ -7,10 +7,12 @@ package history
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"sync"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/broker/owner"
+	"github.com/pulsub/pulsub/internal/control/catalog"
+	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/internal/observe/summary"
 	"github.com/pulsub/pulsub/internal/pulsar/stats"
 	"github.com/pulsub/pulsub/store"
@@ -28,7 +30,10 @@ type tier struct{ span, kept time.Duration }
 
 // Config is what a Recorder needs.
 type Config struct {
-	Owner     *owner.Owner
+	Store     *store.Store
+	Catalog   *catalog.Catalog
+	Replica   *replica.Replica
+	Logger    *slog.Logger
 	Summaries *summary.Service
 	// SampleEvery must divide five minutes. It is stats.RateWindow if zero, so that the rates cover all of the time.
 	SampleEvery time.Duration
@@ -36,16 +41,16 @@ type Config struct {
 
 // Recorder writes and reads the history.
 type Recorder struct {
-	Config
-	tiers []tier
-	stop  context.CancelFunc
-	loops sync.WaitGroup
+	config Config
+	tiers  []tier
+	stop   context.CancelFunc
+	loops  sync.WaitGroup
 }
 
 // Start begins to sample, whenever this replica leads.
 func Start(config Config) *Recorder {
 	finest := cmp.Or(config.SampleEvery, stats.RateWindow)
-	r := &Recorder{Config: config, tiers: []tier{{finest, finePoints * finest}, {5 * time.Minute, 24 * time.Hour}, {time.Hour, Kept}}}
+	r := &Recorder{config: config, tiers: []tier{{finest, finePoints * finest}, {5 * time.Minute, 24 * time.Hour}, {time.Hour, Kept}}}
 	ctx, stop := context.WithCancel(context.Background())
 	r.stop = stop
 	var written map[int64]store.Sample
@@ -74,22 +79,22 @@ func (r *Recorder) repeat(ctx context.Context, period time.Duration, what string
 			case <-time.After(time.Until(due)):
 			}
 			// An outage of Postgres is logged by the owner.
-			if _, err := r.Owner.ReplicaID(); err != nil {
+			if _, err := r.config.Replica.ID(); err != nil {
 				continue
 			}
 			if err := job(due); err != nil && ctx.Err() == nil {
-				r.Owner.Logger.Warn(what+" the history failed; it is tried again later", "error", err)
+				r.config.Logger.Warn(what+" the history failed; it is tried again later", "error", err)
 			}
 		}
 	})
 }
 
 func (r *Recorder) leads(ctx context.Context) (bool, error) {
-	self, err := r.Owner.ReplicaID()
+	self, err := r.config.Replica.ID()
 	if err != nil {
 		return false, err
 	}
-	live, err := r.Owner.Store.ReplicasWithFigures(ctx)
+	live, err := r.config.Store.ReplicasWithFigures(ctx)
 	return len(live) > 0 && live[0].ID == self, err
 }
 
@@ -99,7 +104,7 @@ func (r *Recorder) record(ctx context.Context, end time.Time, written map[int64]
 		return nil, err
 	}
 	if written == nil {
-		latest, err := r.Owner.Store.HistoryLatest(ctx)
+		latest, err := r.config.Store.HistoryLatest(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -108,7 +113,7 @@ func (r *Recorder) record(ctx context.Context, end time.Time, written map[int64]
 			written[sample.TopicID] = sample
 		}
 	}
-	survey, err := r.Summaries.Survey(ctx)
+	survey, err := r.config.Summaries.Survey(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -136,7 +141,7 @@ func (r *Recorder) record(ctx context.Context, end time.Time, written map[int64]
 		all.UnknownBacklogs = 0 // The installation's line is the sum of what is known, as in the overview.
 	}
 	if note(store.WholeInstallation, all); len(changed) > 0 {
-		if err := r.Owner.Store.HistoryAdd(ctx, changed); err != nil {
+		if err := r.config.Store.HistoryAdd(ctx, changed); err != nil {
 			return nil, err
 		}
 	}
@@ -169,11 +174,11 @@ func (r *Recorder) Thin(ctx context.Context, now time.Time) error {
 		return err
 	}
 	for level, t := range r.tiers {
-		step := func() (bool, error) { return r.Owner.Store.HistoryForget(ctx, level, now.Add(-t.kept).UnixMilli()) }
+		step := func() (bool, error) { return r.config.Store.HistoryForget(ctx, level, now.Add(-t.kept).UnixMilli()) }
 		if level+1 < len(r.tiers) {
 			span := r.tiers[level+1].span
 			step = func() (bool, error) {
-				return r.Owner.Store.HistoryThin(ctx, level, span.Milliseconds(), now.Add(-t.kept).Truncate(span).UnixMilli())
+				return r.config.Store.HistoryThin(ctx, level, span.Milliseconds(), now.Add(-t.kept).Truncate(span).UnixMilli())
 			}
 		}
 		for done := false; !done; {

@@ -28,7 +28,7 @@ type Point struct {
 
 // OfTopic gives a plain or partitioned topic's history over the last period.
 func (r *Recorder) OfTopic(ctx context.Context, name pulsar.Topic, period time.Duration) (Series, error) {
-	target, err := r.Owner.Catalog.Resolve(ctx, name)
+	target, err := r.config.Catalog.Resolve(ctx, name)
 	if err != nil {
 		return Series{}, err
 	}
@@ -51,7 +51,7 @@ func (r *Recorder) read(ctx context.Context, id int64, period time.Duration) (Se
 	}
 	step, end := r.tiers[level].span, time.Now().Truncate(r.tiers[0].span)
 	start := end.Add(-period).Truncate(step)
-	samples, err := r.Owner.Store.HistorySince(ctx, id, start.UnixMilli())
+	samples, err := r.config.Store.HistorySince(ctx, id, start.UnixMilli())
 	return Series{StepSeconds: step.Seconds(), Points: resample(samples, start.UnixMilli(), end.UnixMilli(), step.Milliseconds())}, err
 }
 

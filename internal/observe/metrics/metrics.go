@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"log/slog"
 	"runtime/debug"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/pulsub/pulsub/internal/base/version"
+	"github.com/pulsub/pulsub/internal/control/clusters"
 	"github.com/pulsub/pulsub/internal/observe/summary"
 	"github.com/pulsub/pulsub/internal/workers"
 )
@@ -31,13 +33,15 @@ const (
 type Metrics struct {
 	Requests  *Requests
 	summaries *summary.Service
+	workers   *workers.Supervisor
+	backends  *clusters.Backends
+	logger    *slog.Logger
 	registry  *prometheus.Registry
 }
 
 // New makes a replica's metrics.
-func New(summaries *summary.Service) *Metrics {
-	m := &Metrics{Requests: NewRequests(), summaries: summaries, registry: prometheus.NewRegistry()}
-	backends := summaries.Owner.Backends
+func New(summaries *summary.Service, hosted *workers.Supervisor, backends *clusters.Backends, logger *slog.Logger) *Metrics {
+	m := &Metrics{Requests: NewRequests(), summaries: summaries, workers: hosted, backends: backends, logger: logger, registry: prometheus.NewRegistry()}
 	info := prometheus.NewGauge(prometheus.GaugeOpts{
 		Name: "pulsar_version_info", Help: "The version of Pulsar's API, and of pulsub.",
 		ConstLabels: prometheus.Labels{"cluster": backends.Default(), "version": version.PulsarAPI + "-pulsub-" + version.String(), "commit": commit()},
@@ -66,7 +70,7 @@ func (m *Metrics) Write(ctx context.Context, to io.Writer) error {
 	for _, family := range registered {
 		out.write(family)
 	}
-	writeQuotas(out, m.summaries.Owner.Backends.Usage.LastMinute(time.Now()))
+	writeQuotas(out, m.backends.Usage.LastMinute(time.Now()))
 	survey, hosted, err := m.read(ctx)
 	out.gauge("pulsub_database_up", "1 if this scrape could read Postgres. Without it, no topic or worker is reported.").add(oneIf(err == nil))
 	if err == nil {
@@ -76,7 +80,7 @@ func (m *Metrics) Write(ctx context.Context, to io.Writer) error {
 		writeInstallation(out, survey)
 		writeWorkers(out, survey, hosted)
 	} else {
-		m.summaries.Owner.Logger.Debug("reading the topics' metrics failed", "error", err)
+		m.logger.Debug("reading the topics' metrics failed", "error", err)
 	}
 	return errors.Join(gatherErr, out.close())
 }
@@ -88,7 +92,7 @@ func (m *Metrics) read(ctx context.Context) (*summary.Survey, []workers.Standing
 	if err != nil {
 		return nil, nil, err
 	}
-	hosted, err := m.summaries.Workers.Census(ctx)
+	hosted, err := m.workers.Census(ctx)
 	return survey, hosted, err
 }
 

@@ -66,7 +66,7 @@ func (s *Service) checkBackends(ctx context.Context) []BackendHealth {
 	defer s.backends.mu.Unlock()
 	var all []BackendHealth
 	for _, cluster := range s.clustersInUse() {
-		p := s.Owner.Backends.Place(cluster)
+		p := s.config.Backends.Place(cluster)
 		all = append(all, BackendHealth{Cluster: cluster, Kind: p.Kind, Project: p.Project, Location: p.Location, StandIn: p.StandIn, Check: s.backends.latest[cluster]})
 	}
 	return all
@@ -105,13 +105,13 @@ func (s *Service) startChecksIfDue() <-chan struct{} {
 
 // clustersInUse leaves out one that nobody has configured, until it has a topic.
 func (s *Service) clustersInUse() []string {
-	return slices.DeleteFunc(s.Owner.Backends.Configured(), func(cluster string) bool {
-		return s.Owner.Backends.IsImplied(cluster) && !s.Owner.Catalog.HasTopicIn(cluster)
+	return slices.DeleteFunc(s.config.Backends.Configured(), func(cluster string) bool {
+		return s.config.Backends.IsImplied(cluster) && !s.config.Catalog.HasTopicIn(cluster)
 	})
 }
 
 func (s *Service) ping(cluster string) error {
-	reached, err := s.Owner.Backends.At(s.Owner.Backends.Place(cluster))
+	reached, err := s.config.Backends.At(s.config.Backends.Place(cluster))
 	if err != nil {
 		return err
 	}

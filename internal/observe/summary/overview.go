@@ -96,7 +96,7 @@ func (s *Service) Overview(ctx context.Context, sight Sight) (*Overview, error) 
 		return nil, err
 	}
 	asked := time.Now()
-	hosted, err := s.Workers.Census(ctx)
+	hosted, err := s.config.Workers.Census(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -75,11 +75,11 @@ type sharer struct {
 
 // share writes what has changed since the last call. A replica that is alone writes nothing.
 func (s *Service) share(ctx context.Context, told *sharer) error {
-	replica, err := s.Owner.ReplicaID()
+	replica, err := s.config.Replica.ID()
 	if err != nil {
 		return err
 	}
-	live, err := s.Owner.Store.ReplicasWithFigures(ctx)
+	live, err := s.config.Store.ReplicasWithFigures(ctx)
 	if err != nil || len(live) < 2 {
 		return err
 	}
@@ -87,12 +87,12 @@ func (s *Service) share(ctx context.Context, told *sharer) error {
 		*told = sharer{replica: replica}
 	}
 	if report := encode(s.report()); !slices.Equal(report, told.report) {
-		if err := s.Owner.Store.ReplicaFiguresPut(ctx, replica, report); err != nil {
+		if err := s.config.Store.ReplicaFiguresPut(ctx, replica, report); err != nil {
 			return err
 		}
 		told.report = report
 	}
-	figures, err := s.owned.look(ctx, s.Owner)
+	figures, err := s.owned.look(ctx, s.config.Owner)
 	if err != nil {
 		return err
 	}
@@ -105,7 +105,7 @@ func (s *Service) share(ctx context.Context, told *sharer) error {
 		}
 	}
 	for some := range slices.Chunk(changed, shareBatch) {
-		if err := s.Owner.Store.TopicFiguresPut(ctx, some); err != nil {
+		if err := s.config.Store.TopicFiguresPut(ctx, some); err != nil {
 			return err
 		}
 	}

@@ -3,13 +3,18 @@ package summary
 import (
 	"cmp"
 	"context"
+	"log/slog"
 	"sync"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/base/batch"
 	"github.com/pulsub/pulsub/internal/base/version"
 	"github.com/pulsub/pulsub/internal/broker/owner"
+	"github.com/pulsub/pulsub/internal/control/catalog"
+	"github.com/pulsub/pulsub/internal/control/clusters"
+	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/internal/workers"
+	"github.com/pulsub/pulsub/store"
 )
 
 const (
@@ -19,15 +24,20 @@ const (
 
 // Config is what a Service needs.
 type Config struct {
-	Owner   *owner.Owner
-	Workers *workers.Supervisor
+	Store    *store.Store
+	Catalog  *catalog.Catalog
+	Backends *clusters.Backends
+	Replica  *replica.Replica
+	Logger   *slog.Logger
+	Owner    *owner.Owner
+	Workers  *workers.Supervisor
 	// ShareEvery is how old the figures of other replicas' topics can be: 2 s if zero.
 	ShareEvery time.Duration
 }
 
 // Service is safe for concurrent use.
 type Service struct {
-	Config
+	config    Config
 	startedAt time.Time
 	owned     owned
 	surveyor  surveyor
@@ -40,7 +50,7 @@ type Service struct {
 
 // Start begins to share this replica's figures with the others.
 func Start(config Config) *Service {
-	s := &Service{Config: config, startedAt: time.Now()}
+	s := &Service{config: config, startedAt: time.Now()}
 	s.life, s.stop = context.WithCancel(context.Background())
 	s.surveys = batch.NewRunner(func(waiting *[]**Survey) error {
 		ctx, cancel := context.WithTimeout(s.life, surveyTimeout)
@@ -73,7 +83,7 @@ func (s *Service) Survey(ctx context.Context) (*Survey, error) {
 }
 
 func (s *Service) keepSharing() {
-	ticker := time.NewTicker(cmp.Or(s.ShareEvery, defaultShareEvery))
+	ticker := time.NewTicker(cmp.Or(s.config.ShareEvery, defaultShareEvery))
 	defer ticker.Stop()
 	var told sharer
 	for {
@@ -83,11 +93,11 @@ func (s *Service) keepSharing() {
 		case <-ticker.C:
 		}
 		if err := s.share(s.life, &told); err != nil {
-			s.Owner.Logger.Debug("sharing the figures failed; it is tried again", "error", err)
+			s.config.Logger.Debug("sharing the figures failed; it is tried again", "error", err)
 		}
 	}
 }
 
 func (s *Service) report() Report {
-	return Report{Version: version.String(), StartedAt: s.startedAt, Calls: s.Owner.Backends.Usage.LastMinute(time.Now())}
+	return Report{Version: version.String(), StartedAt: s.startedAt, Calls: s.config.Backends.Usage.LastMinute(time.Now())}
 }

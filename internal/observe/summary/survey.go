@@ -110,18 +110,18 @@ func (v *surveyor) follow(topics []*store.Topic) {
 
 // survey has one caller at a time.
 func (s *Service) survey(ctx context.Context) (*Survey, error) {
-	self, err := s.Owner.ReplicaID()
+	self, err := s.config.Replica.ID()
 	if err != nil {
 		return nil, err
 	}
-	if err := s.Owner.Catalog.Sync(ctx); err != nil {
+	if err := s.config.Catalog.Sync(ctx); err != nil {
 		return nil, err
 	}
 	if s.surveyor.replica != self {
 		s.surveyor = surveyor{replica: self} // Postgres may have restarted, and forgotten the tenures.
 	}
-	s.surveyor.follow(s.Owner.Catalog.Topics())
-	listed, live, err := s.Owner.Store.Tenures(ctx)
+	s.surveyor.follow(s.config.Catalog.Topics())
+	listed, live, err := s.config.Store.Tenures(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -129,11 +129,11 @@ func (s *Service) survey(ctx context.Context) (*Survey, error) {
 	if survey.Self == NoOwner {
 		return nil, store.ErrFenced
 	}
-	own, err := s.owned.look(ctx, s.Owner)
+	own, err := s.owned.look(ctx, s.config.Owner)
 	if err != nil {
 		return nil, err
 	}
-	ingests, err := s.Owner.Store.IngestStandings(ctx)
+	ingests, err := s.config.Store.IngestStandings(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -186,7 +186,7 @@ func (s *Service) complete(ctx context.Context, survey *Survey, lacking []int) e
 		}
 	}
 	if len(reported) > 0 {
-		rows, err := s.Owner.Store.TopicFiguresGet(ctx, reported)
+		rows, err := s.config.Store.TopicFiguresGet(ctx, reported)
 		if err != nil {
 			return err
 		}
@@ -202,7 +202,7 @@ func (s *Service) complete(ctx context.Context, survey *Survey, lacking []int) e
 			unread = append(unread, e.Meta)
 		}
 	}
-	stored, err := readStored(ctx, s.Owner.Store, unread)
+	stored, err := readStored(ctx, s.config.Store, unread)
 	if err != nil {
 		return err
 	}

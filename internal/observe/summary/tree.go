@@ -35,7 +35,7 @@ type Namespace struct {
 
 // Tree lists by name the tenants and namespaces that a caller may see, or that hold something which it may see.
 func (s *Service) Tree(ctx context.Context, sight Sight) ([]Tenant, error) {
-	catalog := s.Owner.Catalog
+	catalog := s.config.Catalog
 	if err := catalog.Sync(ctx); err != nil {
 		return nil, err
 	}

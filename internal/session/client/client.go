@@ -33,20 +33,6 @@ const (
 	callTimeout = 2 * time.Minute
 )
 
-var kinds = map[int]pulsar.Kind{
-	http.StatusUnauthorized:          pulsar.Forbidden,
-	http.StatusForbidden:             pulsar.Forbidden,
-	http.StatusNotFound:              pulsar.NotFound,
-	http.StatusMethodNotAllowed:      pulsar.NotAllowed,
-	http.StatusNotAcceptable:         pulsar.NotAcceptable,
-	http.StatusConflict:              pulsar.Conflict,
-	http.StatusPreconditionFailed:    pulsar.Precondition,
-	http.StatusRequestEntityTooLarge: pulsar.TooLarge,
-	http.StatusUnprocessableEntity:   pulsar.Unprocessable,
-	http.StatusTooManyRequests:       pulsar.Unavailable,
-	http.StatusNotImplemented:        pulsar.Unsupported,
-}
-
 // Client is safe for concurrent use.
 type Client struct {
 	base  string
@@ -174,13 +160,7 @@ func refusal(status int, body []byte) error {
 			reply.Reason += ": its URL must begin with https://"
 		}
 	}
-	kind, known := kinds[status]
-	if !known {
-		if kind = pulsar.Invalid; status >= http.StatusInternalServerError {
-			kind = pulsar.Unavailable
-		}
-	}
-	return &pulsar.Error{Kind: kind, Reason: reply.Reason}
+	return &pulsar.Error{Kind: pulsar.KindOfStatus(status), Reason: reply.Reason}
 }
 
 // TopicPath is a topic's admin route, in the family of its name.

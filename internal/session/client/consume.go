@@ -7,7 +7,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/broker/dispatch"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -29,7 +28,7 @@ func seconds(duration time.Duration) string {
 }
 
 // Receive is Owner.Receive over HTTP.
-func (c *Client) Receive(ctx context.Context, topic pulsar.Topic, subscription string, request dispatch.Request) (dispatch.Batch, error) {
+func (c *Client) Receive(ctx context.Context, topic pulsar.Topic, subscription string, request pulsar.ReceiveRequest) (pulsar.Received, error) {
 	query := url.Values{
 		"max": {strconv.Itoa(request.Max)}, "wait": {seconds(request.Wait)}, "deadline": {seconds(request.Deadline)}, "consumerName": {request.Client.Name},
 	}
@@ -39,22 +38,22 @@ func (c *Client) Receive(ctx context.Context, topic pulsar.Topic, subscription s
 	}
 	path := SubscriptionPath(topic, subscription) + "/receive?" + query.Encode()
 	if err := c.call(ctx, call{method: http.MethodPost, path: path, reply: &reply, as: request.Client, wait: request.Wait}); err != nil {
-		return dispatch.Batch{}, err
+		return pulsar.Received{}, err
 	}
-	batch := dispatch.Batch{Receipt: reply.Receipt, Deliveries: make([]dispatch.Delivery, len(reply.Messages))}
+	batch := pulsar.Received{Receipt: reply.Receipt, Deliveries: make([]pulsar.Delivery, len(reply.Messages))}
 	for i, m := range reply.Messages {
 		id, err := pulsar.ParseMessageID(m.MessageID)
 		if err != nil {
-			return dispatch.Batch{}, err
+			return pulsar.Received{}, err
 		}
 		entry := m.entry(id.Position)
 		if entry.EventTime, err = pulsar.ParseEventTime(m.EventTime); err != nil {
-			return dispatch.Batch{}, err
+			return pulsar.Received{}, err
 		}
 		if err := m.Fill(&entry.Message); err != nil {
-			return dispatch.Batch{}, err
+			return pulsar.Received{}, err
 		}
-		batch.Deliveries[i] = dispatch.Delivery{Entry: entry, Partition: id.Partition, Redeliveries: m.RedeliveryCount}
+		batch.Deliveries[i] = pulsar.Delivery{Entry: entry, Partition: id.Partition, Redeliveries: m.RedeliveryCount}
 	}
 	return batch, nil
 }
@@ -70,17 +69,17 @@ func (m incoming) entry(position pulsar.Position) *pulsar.Entry {
 }
 
 // Commit is Owner.Commit over HTTP.
-func (c *Client) Commit(ctx context.Context, topic pulsar.Topic, subscription string, claim dispatch.Claim) error {
+func (c *Client) Commit(ctx context.Context, topic pulsar.Topic, subscription string, claim pulsar.Selection) error {
 	return c.settle(ctx, SubscriptionPath(topic, subscription)+"/commit", claim)
 }
 
 // Rollback is Owner.Rollback over HTTP.
-func (c *Client) Rollback(ctx context.Context, topic pulsar.Topic, subscription string, claim dispatch.Claim) error {
+func (c *Client) Rollback(ctx context.Context, topic pulsar.Topic, subscription string, claim pulsar.Selection) error {
 	return c.settle(ctx, SubscriptionPath(topic, subscription)+"/rollback", claim)
 }
 
 // Extend is Owner.Extend over HTTP.
-func (c *Client) Extend(ctx context.Context, topic pulsar.Topic, subscription string, claim dispatch.Claim, period time.Duration) error {
+func (c *Client) Extend(ctx context.Context, topic pulsar.Topic, subscription string, claim pulsar.Selection, period time.Duration) error {
 	path := SubscriptionPath(topic, subscription) + "/extend"
 	if period > 0 {
 		path += "?deadline=" + seconds(period)
@@ -88,7 +87,7 @@ func (c *Client) Extend(ctx context.Context, topic pulsar.Topic, subscription st
 	return c.settle(ctx, path, claim)
 }
 
-func (c *Client) settle(ctx context.Context, path string, claim dispatch.Claim) error {
+func (c *Client) settle(ctx context.Context, path string, claim pulsar.Selection) error {
 	body := map[string]any{"receipt": claim.Receipt}
 	if claim.IDs != nil {
 		ids := make([]string, len(claim.IDs))

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/translate"
 )
 
 const (
@@ -33,21 +33,21 @@ type outgoing struct {
 
 // Publish is Owner.Publish over HTTP. It sends a large publication in parts, and none after one that failed.
 // An error means that none of the messages is known to be stored.
-func (c *Client) Publish(ctx context.Context, p *owner.Publication) ([]owner.Result, error) {
-	if err := p.Check(); err != nil {
+func (c *Client) Publish(ctx context.Context, p *pulsar.Publication) ([]pulsar.SendResult, error) {
+	if err := p.Check(translate.CheckMessage); err != nil {
 		return nil, err
 	}
-	results := make([]owner.Result, 0, len(p.Messages))
+	results := make([]pulsar.SendResult, 0, len(p.Messages))
 	for {
 		part, err := c.publishPart(ctx, p, firstPart(p.Messages[len(results):], len(p.Client.Name)))
 		if err != nil && len(results) == 0 {
 			return nil, err
 		}
-		if failed := slices.IndexFunc(part, func(r owner.Result) bool { return r.Err != nil }); failed >= 0 {
+		if failed := slices.IndexFunc(part, func(r pulsar.SendResult) bool { return r.Err != nil }); failed >= 0 {
 			err = part[failed].Err
 		}
 		for results = append(results, part...); err != nil && len(results) < len(p.Messages); {
-			results = append(results, owner.Result{Err: err})
+			results = append(results, pulsar.SendResult{Err: err})
 		}
 		if len(results) == len(p.Messages) {
 			return results, nil
@@ -75,7 +75,7 @@ func firstPart(messages []*pulsar.Message, nameBytes int) []*pulsar.Message {
 	return messages
 }
 
-func (c *Client) publishPart(ctx context.Context, p *owner.Publication, messages []*pulsar.Message) ([]owner.Result, error) {
+func (c *Client) publishPart(ctx context.Context, p *pulsar.Publication, messages []*pulsar.Message) ([]pulsar.SendResult, error) {
 	encoded := make([]outgoing, len(messages))
 	for i, m := range messages {
 		encoded[i] = outgoing{
@@ -107,10 +107,10 @@ func (c *Client) publishPart(ctx context.Context, p *owner.Publication, messages
 	if len(reply.Results) != len(messages) {
 		return nil, fmt.Errorf("the server answered %d results for %d messages", len(reply.Results), len(messages))
 	}
-	results := make([]owner.Result, len(messages))
+	results := make([]pulsar.SendResult, len(messages))
 	for i, result := range reply.Results {
 		if result.ErrorMsg != "" {
-			results[i] = owner.Result{Err: &pulsar.Error{Kind: pulsar.Unavailable, Reason: result.ErrorMsg}, FailedAt: result.Partition}
+			results[i] = pulsar.SendResult{Err: &pulsar.Error{Kind: pulsar.Unavailable, Reason: result.ErrorMsg}, FailedAt: result.Partition}
 		} else {
 			results[i].ID, results[i].Err = pulsar.ParseMessageID(result.MessageID)
 		}

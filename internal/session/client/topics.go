@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/pulsub/pulsub/internal/admin/topics"
-	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -45,5 +44,5 @@ func (c *Client) EnsureSubscription(ctx context.Context, topic pulsar.Topic, wan
 // Attend connects a client, calls admitted, and stays for a while: until ctx ends, the topic moves, or the server's limit is up.
 func (c *Client) Attend(ctx context.Context, topic pulsar.Topic, subscription string, who pulsar.Client, admitted func()) error {
 	query := url.Values{"topic": {topic.String()}, "subscription": {subscription}, "name": {who.Name}}
-	return c.call(ctx, call{method: http.MethodPost, path: "/pulsub/v1/presence?" + query.Encode(), as: who, wait: owner.MaxDeadline, accepted: admitted})
+	return c.call(ctx, call{method: http.MethodPost, path: "/pulsub/v1/presence?" + query.Encode(), as: who, wait: pulsar.MaxDeadline, accepted: admitted})
 }

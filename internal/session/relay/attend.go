@@ -36,7 +36,7 @@ func (r *Relay) Attend(ctx context.Context, topic pulsar.Topic, subscription str
 	attending.Go(func() {
 		for ctx.Err() == nil {
 			again := time.After(attendPause)
-			answer(r.orAtOwner(ctx, r.owner.Attend(ctx, topic, subscription, who, admitted), func(ctx context.Context, peer *client.Client) error {
+			answer(r.orAtOwner(ctx, r.config.Owner.Attend(ctx, topic, subscription, who, admitted), func(ctx context.Context, peer *client.Client) error {
 				return peer.Attend(ctx, topic, subscription, who, admitted)
 			}))
 			select {

@@ -18,7 +18,7 @@ const topicsAtOnce = 8
 // eachTopic acts on all of a namespace's topics, and reports the first failure. One that fails does not stop the
 // others, and one that is deleted meanwhile is no failure.
 func (r *Relay) eachTopic(ctx context.Context, namespace pulsar.Namespace, act func(*store.Topic) error) error {
-	listing, err := r.topics.Directory.Topics(ctx, namespace)
+	listing, err := r.config.Directory.Topics(ctx, namespace)
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func subscriptionsOf(topic *store.Topic, only string) map[string]bool {
 func (r *Relay) ClearBacklogs(ctx context.Context, namespace pulsar.Namespace, subscription string) error {
 	return r.eachTopic(ctx, namespace, func(topic *store.Topic) error {
 		for name := range subscriptionsOf(topic, subscription) {
-			err := r.orAtOwner(ctx, r.owner.ClearBacklog(ctx, topic.Name, name), func(ctx context.Context, peer *client.Client) error {
+			err := r.orAtOwner(ctx, r.config.Owner.ClearBacklog(ctx, topic.Name, name), func(ctx context.Context, peer *client.Client) error {
 				return peer.ClearBacklog(ctx, topic.Name, name)
 			})
 			if unlessMissing(err) != nil {
@@ -80,7 +80,7 @@ func (r *Relay) UnsubscribeAll(ctx context.Context, namespace pulsar.Namespace, 
 		if len(subscriptionsOf(topic, subscription)) == 0 {
 			return nil
 		}
-		_, err := r.topics.Unsubscribe(ctx, topic.Name, subscription, false)
+		_, err := r.config.Topics.Unsubscribe(ctx, topic.Name, subscription, false)
 		return r.orAtOwner(ctx, err, func(ctx context.Context, peer *client.Client) error {
 			return peer.DeleteSubscription(ctx, topic.Name, subscription)
 		})
@@ -90,7 +90,7 @@ func (r *Relay) UnsubscribeAll(ctx context.Context, namespace pulsar.Namespace, 
 // UnloadAll has every topic of a namespace given up by its owner.
 func (r *Relay) UnloadAll(ctx context.Context, namespace pulsar.Namespace) error {
 	return r.eachTopic(ctx, namespace, func(topic *store.Topic) error {
-		return r.orAtOwner(ctx, r.owner.Unload(ctx, topic.Name), func(ctx context.Context, peer *client.Client) error {
+		return r.orAtOwner(ctx, r.config.Owner.Unload(ctx, topic.Name), func(ctx context.Context, peer *client.Client) error {
 			return peer.Unload(ctx, topic.Name)
 		})
 	})
@@ -100,9 +100,9 @@ func (r *Relay) UnloadAll(ctx context.Context, namespace pulsar.Namespace) error
 // some topics are gone, and a repeat goes on with the rest.
 func (r *Relay) ForceDeleteNamespace(ctx context.Context, namespace pulsar.Namespace) error {
 	err := r.eachTopic(ctx, namespace, func(topic *store.Topic) error {
-		remove := r.topics.Delete
+		remove := r.config.Topics.Delete
 		if topic.Count > 0 {
-			remove = r.topics.DeletePartitioned
+			remove = r.config.Topics.DeletePartitioned
 		}
 		_, err := remove(ctx, topic.Name, true)
 		return r.orAtOwner(ctx, err, func(ctx context.Context, peer *client.Client) error {
@@ -112,12 +112,12 @@ func (r *Relay) ForceDeleteNamespace(ctx context.Context, namespace pulsar.Names
 	if unlessMissing(err) != nil {
 		return err
 	}
-	return r.topics.Directory.DeleteNamespace(ctx, namespace)
+	return r.config.Directory.DeleteNamespace(ctx, namespace)
 }
 
 // ForceDeleteTenant is ForceDeleteNamespace for all of a tenant's, and then removes the tenant. It must have no workers.
 func (r *Relay) ForceDeleteTenant(ctx context.Context, tenant string) error {
-	namespaces, err := r.topics.Directory.NamespacesToDelete(ctx, tenant)
+	namespaces, err := r.config.Directory.NamespacesToDelete(ctx, tenant)
 	if err != nil {
 		return err
 	}
@@ -126,5 +126,5 @@ func (r *Relay) ForceDeleteTenant(ctx context.Context, tenant string) error {
 			return err
 		}
 	}
-	return r.topics.Directory.DeleteTenant(ctx, tenant)
+	return r.config.Directory.DeleteTenant(ctx, tenant)
 }

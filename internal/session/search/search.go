@@ -109,7 +109,7 @@ func New(o *owner.Owner) *Searcher {
 	return &Searcher{owner: o, slots: semaphore.NewWeighted(parallelScans)}
 }
 
-// Search fails with an owner.ElsewhereError if another replica owns the topic.
+// Search fails with an replica.ElsewhereError if another replica owns the topic.
 func (s *Searcher) Search(ctx context.Context, q Query) (page Page, err error) {
 	q.Text = strings.ToLower(q.Text)
 	err = s.owner.Look(ctx, q.Topic, func(shelf owner.Shelf) error {

@@ -31,7 +31,7 @@ func (p *Publisher) publishOrCreate(ctx context.Context, to sink, messages []*pu
 	}
 	if !p.missing.Load() {
 		outcomes := to.publish(ctx, messages)
-		if slices.ContainsFunc(outcomes, func(o outcome) bool { return !isRefusal(o.err, pulsar.NotFound) }) {
+		if slices.ContainsFunc(outcomes, func(o outcome) bool { return pulsar.KindOf(o.err) != pulsar.NotFound }) {
 			return outcomes, nil
 		}
 		p.missing.Store(true)

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/backend/native"
-	"github.com/pulsub/pulsub/internal/session/relay"
+	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
 const (
@@ -146,7 +146,7 @@ func (c *Consumer) persist(ctx context.Context, leases []*lease, act func(contex
 	defer cancel()
 	for try := 1; ; try++ {
 		err := safely(func() error { return act(ctx, leases) })
-		if !relay.Retryable(err) || try == settleTries || !pause(ctx, settlePause) {
+		if !pulsar.Retryable(err) || try == settleTries || !pause(ctx, settlePause) {
 			return err
 		}
 	}

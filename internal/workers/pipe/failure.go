@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/session/relay"
 )
 
 // reportTimeout bounds how long a failure's result waits for errorTopic.
@@ -92,7 +91,7 @@ func (p *Publisher) report(items []*item) (err error) {
 	defer cancel()
 	for retries := 0; ; retries++ {
 		reports, err = unsent(reports, p.errorTopic.publish(ctx, reports))
-		if err == nil || !relay.Retryable(err) || retries == p.spec.RetryAttempts || !pause(ctx, p.spec.RetryDelay()) {
+		if err == nil || !pulsar.Retryable(err) || retries == p.spec.RetryAttempts || !pause(ctx, p.spec.RetryDelay()) {
 			return err
 		}
 	}

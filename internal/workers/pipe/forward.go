@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/session/relay"
 	"github.com/pulsub/pulsub/internal/workers/spec"
 )
 
@@ -50,9 +49,9 @@ func (c *Consumer) Forward(ctx context.Context) error {
 		case undelivered:
 			c.note("Messages were released", err)
 			rest = c.backoff(c.spec.RetryAttempts)
-		case isRefusal(err, pulsar.Conflict):
+		case pulsar.KindOf(err) == pulsar.Conflict:
 			// Other consumers leave no place, for now. After a handover one may be this worker's own last run.
-		case !relay.Retryable(err):
+		case !pulsar.Retryable(err):
 			return err
 		}
 		if !pause(ctx, max(rest, leastRest)) {
@@ -193,7 +192,7 @@ func (r *round) deliverAll(ctx context.Context, messages []Message) error {
 
 // isAboutTheTopic tells a refusal that every message would get, as from a topic that is deleted or terminated.
 func isAboutTheTopic(err error) bool {
-	return isRefusal(err, pulsar.NotFound) || isRefusal(err, pulsar.Precondition) || isRefusal(err, pulsar.Forbidden)
+	return slices.Contains([]pulsar.Kind{pulsar.NotFound, pulsar.Precondition, pulsar.Unauthorized, pulsar.Forbidden}, pulsar.KindOf(err))
 }
 
 // undelivered ends the round, or the worker if the message would be refused for ever. refuser is a key of the spec.
@@ -233,7 +232,7 @@ func (r *round) deliver(ctx context.Context, to target, messages []Message, coun
 		if i := slices.IndexFunc(outcomes, func(o outcome) bool { return isAboutTheTopic(o.err) }); i >= 0 {
 			err = outcomes[i].err
 		}
-		if err == nil || retries >= r.spec.RetryAttempts || !relay.Retryable(err) || ctx.Err() != nil {
+		if err == nil || retries >= r.spec.RetryAttempts || !pulsar.Retryable(err) || ctx.Err() != nil {
 			return messages, err
 		}
 		r.note("A delivery failed, and will be tried again", err)

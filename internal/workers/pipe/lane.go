@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/session/relay"
 )
 
 // unorderedWidth is how many requests without a key may be on their way to one Google topic.
@@ -219,7 +218,7 @@ func (p *Publisher) record(ctx context.Context, batch []*item, outcomes []outcom
 			it.err, failed = errStopped, append(failed, it)
 		case ctx.Err() != nil || (it.clock != nil && !time.Now().Before(it.clock.deadline)):
 			it.err, failed = p.timedOut(it.err), append(failed, it)
-		case mayRetry && relay.Retryable(err):
+		case mayRetry && pulsar.Retryable(err):
 			outcomes[i].pin(&it.message)
 			it.err, again = err, append(again, it)
 		default:

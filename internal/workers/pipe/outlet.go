@@ -89,7 +89,7 @@ func (s *outletRun) acknowledge(count int) error {
 	s.unused = slices.Delete(s.unused, 0, count)
 	err := s.ack(leases)
 	// A receipt goes stale when its topic moves, and the run can take those messages again.
-	if isRefusal(err, pulsar.Conflict) && !s.ended {
+	if pulsar.KindOf(err) == pulsar.Conflict && !s.ended {
 		s.note("Messages could not be acknowledged, and come again", err)
 		return nil
 	}

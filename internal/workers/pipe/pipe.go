@@ -1,7 +1,7 @@
 // Package pipe is what a worker does: a Publisher and a Consumer that act alike on Pulsar's topics and on
 // Google's own. It knows no routes and no database, so the server and the command line both run it.
 //
-// Errors that are meant for a user are refusals of package pulsar. relay.Retryable tells which may pass.
+// Errors that are meant for a user are refusals of package pulsar. pulsar.Retryable tells which may pass.
 package pipe
 
 import (
@@ -17,8 +17,6 @@ import (
 
 	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/backend/native"
-	"github.com/pulsub/pulsub/internal/broker/dispatch"
-	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/internal/workers/spec"
@@ -26,11 +24,11 @@ import (
 
 // Topics reaches Pulsar's topics. Both *relay.Relay and *client.Client are one.
 type Topics interface {
-	Publish(ctx context.Context, publication *owner.Publication) ([]owner.Result, error)
-	Receive(ctx context.Context, topic pulsar.Topic, subscription string, request dispatch.Request) (dispatch.Batch, error)
-	Commit(ctx context.Context, topic pulsar.Topic, subscription string, claim dispatch.Claim) error
-	Rollback(ctx context.Context, topic pulsar.Topic, subscription string, claim dispatch.Claim) error
-	Extend(ctx context.Context, topic pulsar.Topic, subscription string, claim dispatch.Claim, period time.Duration) error
+	Publish(ctx context.Context, publication *pulsar.Publication) ([]pulsar.SendResult, error)
+	Receive(ctx context.Context, topic pulsar.Topic, subscription string, request pulsar.ReceiveRequest) (pulsar.Received, error)
+	Commit(ctx context.Context, topic pulsar.Topic, subscription string, claim pulsar.Selection) error
+	Rollback(ctx context.Context, topic pulsar.Topic, subscription string, claim pulsar.Selection) error
+	Extend(ctx context.Context, topic pulsar.Topic, subscription string, claim pulsar.Selection, period time.Duration) error
 	Exists(ctx context.Context, topic pulsar.Topic, subscription string) error
 	AutoCreateTopic(ctx context.Context, topic pulsar.Topic) error
 	EnsureSubscription(ctx context.Context, topic pulsar.Topic, wanted topics.Subscription) error
@@ -138,11 +136,6 @@ func safely(act func() error) (err error) {
 		}
 	}()
 	return act()
-}
-
-func isRefusal(err error, kind pulsar.Kind) bool {
-	refusal, ok := errors.AsType[*pulsar.Error](err)
-	return ok && refusal.Kind == kind
 }
 
 // pause tells whether ctx outlasted the wait.

@@ -16,8 +16,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/pulsub/pulsub/internal/broker/dispatch"
-	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 	"github.com/pulsub/pulsub/internal/workers/logical"
@@ -117,12 +115,12 @@ func TestRetriesKeepEachKeysOrderOnGoogle(t *testing.T) {
 // halfHearted stores the first half of each publication, as an owner that fails part way does.
 type halfHearted struct{ pipe.Topics }
 
-func (h halfHearted) Publish(ctx context.Context, p *owner.Publication) ([]owner.Result, error) {
+func (h halfHearted) Publish(ctx context.Context, p *pulsar.Publication) ([]pulsar.SendResult, error) {
 	half := *p
 	half.Messages = p.Messages[:(len(p.Messages)+1)/2]
 	results, err := h.Topics.Publish(ctx, &half)
 	for len(results) < len(p.Messages) {
-		results = append(results, owner.Result{Err: pulsar.Refuse(pulsar.Unavailable, "not now")})
+		results = append(results, pulsar.SendResult{Err: pulsar.Refuse(pulsar.Unavailable, "not now")})
 	}
 	return results, err
 }
@@ -270,11 +268,11 @@ type buggy struct {
 	polls atomic.Int64
 }
 
-func (*buggy) Publish(context.Context, *owner.Publication) ([]owner.Result, error) {
+func (*buggy) Publish(context.Context, *pulsar.Publication) ([]pulsar.SendResult, error) {
 	panic("in a publish")
 }
 
-func (b *buggy) Receive(ctx context.Context, topic pulsar.Topic, subscription string, request dispatch.Request) (dispatch.Batch, error) {
+func (b *buggy) Receive(ctx context.Context, topic pulsar.Topic, subscription string, request pulsar.ReceiveRequest) (pulsar.Received, error) {
 	if b.polls.Add(1) > 1 {
 		panic("in a poll")
 	}

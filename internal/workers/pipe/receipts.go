@@ -10,7 +10,6 @@ import (
 
 	"github.com/pulsub/pulsub/internal/backend/native"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/session/relay"
 	"github.com/pulsub/pulsub/internal/workers/spec"
 )
 
@@ -78,7 +77,7 @@ func (c *Consumer) withClaim(ctx context.Context, claim Claim, how ending, act f
 		return err
 	}
 	switch err = act(ctx, leases); {
-	case relay.Retryable(err), err == nil && how == nil:
+	case pulsar.Retryable(err), err == nil && how == nil:
 		return err
 	case err != nil:
 		how = expired

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/session/relay"
+	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/workers/spec"
 	"github.com/pulsub/pulsub/translate"
 )
@@ -225,7 +225,7 @@ func (k *custody) pollSource(ctx context.Context, count int, wait time.Duration,
 			return arrivals, err
 		}
 		k.note("A poll failed", err)
-		if retries--; retries < 0 || !relay.Retryable(err) || !pause(ctx, k.spec.RetryDelay()) {
+		if retries--; retries < 0 || !pulsar.Retryable(err) || !pause(ctx, k.spec.RetryDelay()) {
 			return nil, err
 		}
 	}

@@ -8,8 +8,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pulsub/pulsub/internal/backend/native"
-	"github.com/pulsub/pulsub/internal/broker/ledger"
-	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/workers/spec"
 	"github.com/pulsub/pulsub/translate"
@@ -136,7 +134,7 @@ func (s *pulsarSink) check(m *pulsar.Message) error {
 }
 
 func (s *pulsarSink) publish(ctx context.Context, messages []*pulsar.Message) []outcome {
-	results, err := s.env.Topics.Publish(ctx, &owner.Publication{
+	results, err := s.env.Topics.Publish(ctx, &pulsar.Publication{
 		Topic: s.topic, Hashing: s.spec.HashingScheme, Client: s.producer(), Messages: messages,
 	})
 	if len(messages) > 1 && isAboutOneMessage(err) {
@@ -150,7 +148,7 @@ func (s *pulsarSink) publish(ctx context.Context, messages []*pulsar.Message) []
 		case results[i].Err != nil:
 			outcomes[i] = outcome{err: results[i].Err, failedAt: results[i].FailedAt}
 		default:
-			outcomes[i] = outcome{id: results[i].ID.String(), repeat: results[i].ID.Position == ledger.Duplicate}
+			outcomes[i] = outcome{id: results[i].ID.String(), repeat: results[i].ID.Position == pulsar.Duplicate}
 		}
 	}
 	return outcomes
@@ -158,7 +156,7 @@ func (s *pulsarSink) publish(ctx context.Context, messages []*pulsar.Message) []
 
 // isAboutOneMessage tells a refusal, such as that of maxMessageSize, by which one message fails its whole call.
 func isAboutOneMessage(err error) bool {
-	return isRefusal(err, pulsar.TooLarge) || isRefusal(err, pulsar.Invalid)
+	return pulsar.KindOf(err) == pulsar.TooLarge || pulsar.KindOf(err) == pulsar.Invalid
 }
 
 // publishHalves narrows such a refusal down to its messages. Only the topic's owner knows its policies.

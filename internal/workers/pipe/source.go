@@ -8,7 +8,6 @@ import (
 
 	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/backend/native"
-	"github.com/pulsub/pulsub/internal/broker/dispatch"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/workers/spec"
 )
@@ -113,7 +112,7 @@ func (s *pulsarSource) deadline() time.Duration { return s.deadlineOr(s.subscrip
 func (s *pulsarSource) holdsBackKeys() bool { return false }
 
 func (s *pulsarSource) poll(ctx context.Context, count int, wait time.Duration) ([]Message, error) {
-	batch, err := s.env.Topics.Receive(ctx, s.topic, s.name, dispatch.Request{
+	batch, err := s.env.Topics.Receive(ctx, s.topic, s.name, pulsar.ReceiveRequest{
 		Client: s.env.Client, Partition: pulsar.NoPartition, Max: count, Wait: wait, Deadline: s.deadline(),
 	})
 	messages := leased(len(batch.Deliveries), s.deadline())
@@ -126,18 +125,18 @@ func (s *pulsarSource) poll(ctx context.Context, count int, wait time.Duration) 
 }
 
 func (s *pulsarSource) ack(ctx context.Context, leases []*lease) error {
-	return byReceipt(leases, func(claim dispatch.Claim) error { return s.env.Topics.Commit(ctx, s.topic, s.name, claim) })
+	return byReceipt(leases, func(claim pulsar.Selection) error { return s.env.Topics.Commit(ctx, s.topic, s.name, claim) })
 }
 
 func (s *pulsarSource) release(ctx context.Context, leases []*lease) error {
-	return byReceipt(leases, func(claim dispatch.Claim) error { return s.env.Topics.Rollback(ctx, s.topic, s.name, claim) })
+	return byReceipt(leases, func(claim pulsar.Selection) error { return s.env.Topics.Rollback(ctx, s.topic, s.name, claim) })
 }
 
 func (s *pulsarSource) extend(ctx context.Context, leases []*lease, period time.Duration) error {
-	return byReceipt(leases, func(claim dispatch.Claim) error { return s.env.Topics.Extend(ctx, s.topic, s.name, claim, period) })
+	return byReceipt(leases, func(claim pulsar.Selection) error { return s.env.Topics.Extend(ctx, s.topic, s.name, claim, period) })
 }
 
-func byReceipt(leases []*lease, act func(dispatch.Claim) error) error {
+func byReceipt(leases []*lease, act func(pulsar.Selection) error) error {
 	claims := map[string][]pulsar.MessageID{}
 	for _, l := range leases {
 		claims[l.token] = append(claims[l.token], l.id)
@@ -146,7 +145,7 @@ func byReceipt(leases []*lease, act func(dispatch.Claim) error) error {
 	calls.SetLimit(receiptsAtOnce)
 	for receipt, ids := range claims {
 		calls.Go(func() error {
-			return safely(func() error { return act(dispatch.Claim{Receipt: receipt, IDs: ids}) })
+			return safely(func() error { return act(pulsar.Selection{Receipt: receipt, IDs: ids}) })
 		})
 	}
 	return calls.Wait()

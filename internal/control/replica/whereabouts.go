@@ -1,6 +1,7 @@
-package owner
+package replica
 
 import (
+	"errors"
 	"sync"
 	"time"
 )
@@ -11,18 +12,18 @@ const rememberFor = 5 * time.Second
 // ElsewhereError says that another replica owns the topic, and has to serve the request.
 type ElsewhereError struct {
 	URL string
-	// Remembered says that Postgres was not asked just now, so the answer may be out of date.
-	Remembered bool
-	forget     func()
+	// remembered says that Postgres was not asked just now, so the answer may be out of date.
+	remembered bool
+	// forget, unless nil, has the next request ask Postgres.
+	forget func()
 }
 
 func (e *ElsewhereError) Error() string { return "the topic is owned by " + e.URL }
 
-// Forget has the next request ask Postgres. Call it when the replica did not serve this one.
-func (e *ElsewhereError) Forget() {
-	if e.forget != nil {
-		e.forget()
-	}
+// IsElsewhere tells whether err is an ElsewhereError.
+func IsElsewhere(err error) bool {
+	_, elsewhere := errors.AsType[*ElsewhereError](err)
+	return elsewhere
 }
 
 // Whereabouts remembers which replica has a topic or a worker, so that a request that is passed on costs no query.
@@ -31,18 +32,18 @@ type Whereabouts[K comparable] struct {
 	peers *peers
 
 	mu      sync.Mutex
-	known   map[K]sighting
+	known   map[K]location
 	sweptAt time.Time
 }
 
-type sighting struct {
+type location struct {
 	url string
 	at  time.Time
 }
 
 // NewWhereabouts makes an empty memory.
-func NewWhereabouts[K comparable](o *Owner) *Whereabouts[K] {
-	return &Whereabouts[K]{peers: o.peers, known: map[K]sighting{}}
+func NewWhereabouts[K comparable](r *Replica) *Whereabouts[K] {
+	return &Whereabouts[K]{peers: r.peers, known: map[K]location{}}
 }
 
 // Recall gives an ElsewhereError, or nil. It names no replica that is late or stopping.
@@ -53,7 +54,7 @@ func (w *Whereabouts[K]) Recall(key K) error {
 	if !known || time.Since(seen.at) > rememberFor || !w.peers.takesWork(seen.url) {
 		return nil
 	}
-	return &ElsewhereError{URL: seen.url, Remembered: true, forget: func() { w.forget(key) }}
+	return &ElsewhereError{URL: seen.url, remembered: true, forget: func() { w.forget(key) }}
 }
 
 // Remember notes what Postgres has just said, and gives it as an ElsewhereError.
@@ -69,7 +70,7 @@ func (w *Whereabouts[K]) Remember(key K, url string) error {
 			}
 		}
 	}
-	w.known[key] = sighting{url: url, at: now}
+	w.known[key] = location{url: url, at: now}
 	return &ElsewhereError{URL: url, forget: func() { w.forget(key) }}
 }
 

@@ -1,4 +1,4 @@
-package owner
+package replica
 
 import (
 	"context"
@@ -9,20 +9,20 @@ import (
 	"github.com/pulsub/pulsub/store"
 )
 
-// lateAfter is the silence after which a replica may be paused, and is given no more work.
-const lateAfter = 5 * heartbeatEvery / 2
-
 // Peer is another replica that takes work.
 type Peer struct {
 	ID  int64
 	URL string
 	// Since is when this replica first saw it.
 	Since time.Time
-	load  int
+	// Load counts the partitions that it has in use.
+	Load int
 }
 
 // peers is what the last heartbeat learnt of the other replicas.
 type peers struct {
+	timing Timing
+
 	mu sync.Mutex
 	// takers are those that take work and are not late. Their loads, and own, include what was placed since.
 	takers []Peer
@@ -41,8 +41,8 @@ type watch struct {
 	since time.Time
 }
 
-func newPeers() *peers {
-	return &peers{watched: map[string]watch{}, lost: make(chan struct{}, 1)}
+func newPeers(timing Timing) *peers {
+	return &peers{timing: timing, watched: map[string]watch{}, lost: make(chan struct{}, 1)}
 }
 
 // update takes the answer to a query that was sent at asOf.
@@ -54,10 +54,11 @@ func (p *peers) update(asOf time.Time, own int, alive []store.Peer) {
 	}
 	var takers []Peer
 	for _, peer := range alive {
-		if peer.Load == nil || sessionTTL-peer.Left > lateAfter {
+		// One that has missed two heartbeats may be paused, and is given no more work.
+		if peer.Load == nil || p.timing.Lease-peer.Left > 5*p.timing.Heartbeat/2 {
 			continue
 		}
-		taker := Peer{ID: peer.ID, URL: peer.URL, Since: asOf, load: *peer.Load}
+		taker := Peer{ID: peer.ID, URL: peer.URL, Since: asOf, Load: *peer.Load}
 		if known := slices.IndexFunc(p.takers, func(other Peer) bool { return other.ID == peer.ID }); known >= 0 {
 			taker.Since = p.takers[known].Since
 		}
@@ -81,10 +82,10 @@ func (p *peers) update(asOf time.Time, own int, alive []store.Peer) {
 	p.takers, p.own, p.alive, p.asOf = takers, own, alive, asOf
 }
 
-func (p *peers) loads() (own int, takers []Peer) {
+func (p *peers) taking() []Peer {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.own, slices.Clone(p.takers)
+	return slices.Clone(p.takers)
 }
 
 func (p *peers) takesWork(url string) bool {
@@ -100,15 +101,15 @@ func (p *peers) place(weight int, leaving bool) (Peer, bool) {
 	defer p.mu.Unlock()
 	var least *Peer
 	for i := range p.takers {
-		if least == nil || p.takers[i].load < least.load {
+		if least == nil || p.takers[i].Load < least.Load {
 			least = &p.takers[i]
 		}
 	}
-	if least == nil || (!leaving && p.own <= least.load) {
+	if least == nil || (!leaving && p.own <= least.Load) {
 		p.own += weight
 		return Peer{}, false
 	}
-	least.load += weight
+	least.Load += weight
 	return *least, true
 }
 
@@ -132,18 +133,25 @@ func (p *peers) watch(url string) context.Context {
 }
 
 // Peers lists the other replicas that work may be given to.
-func (o *Owner) Peers() []Peer {
-	if o.Sticky {
+func (r *Replica) Peers() []Peer {
+	if r.config.Sticky {
 		return nil
 	}
-	_, takers := o.peers.loads()
-	return takers
+	return r.peers.taking()
 }
 
-// WhileAlive gives a context that ends when no live replica has that URL any more. A request that was
-// passed on to a paused replica would otherwise wait for as long as the pause lasts.
-func (o *Owner) WhileAlive(ctx context.Context, url string) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
-	unwatch := context.AfterFunc(o.peers.watch(url), cancel)
-	return ctx, func() { unwatch(); cancel() }
+// ProvenPeers are those of Peers that are past their probation, so that work may be moved to them.
+func (r *Replica) ProvenPeers() []Peer {
+	return slices.DeleteFunc(r.Peers(), func(peer Peer) bool { return time.Since(peer.Since) < r.config.Timing.Probation })
+}
+
+// HasSuccessor tells whether another replica would take over when this one stops.
+func (r *Replica) HasSuccessor() bool { return len(r.peers.taking()) > 0 }
+
+// PeerLost gets a signal when a replica has died. It is for one goroutine.
+func (r *Replica) PeerLost() <-chan struct{} { return r.peers.lost }
+
+// LiveURLs asks Postgres for all replicas, this one included.
+func (r *Replica) LiveURLs(ctx context.Context) ([]string, error) {
+	return r.config.Store.LiveReplicaURLs(ctx)
 }

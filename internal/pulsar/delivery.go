@@ -1,0 +1,38 @@
+package pulsar
+
+import "time"
+
+// Delivery is a message on its way to a consumer. Its entry must not be changed.
+type Delivery struct {
+	*Entry
+	Partition    int
+	Redeliveries int
+}
+
+// ID is the id that the message's producer was given.
+func (d Delivery) ID() MessageID { return MessageID{Position: d.Position, Partition: d.Partition} }
+
+// MaxDeadline bounds how long a receive waits, and how long its messages stay out without an extension.
+const MaxDeadline = 10 * time.Minute
+
+// ReceiveRequest asks for a subscription's messages on behalf of a consumer that is not connected.
+type ReceiveRequest struct {
+	Client Client
+	// Partition is NoPartition for all.
+	Partition int
+	Max       int
+	// Wait is for the first message. Deadline is how long the caller may take to commit.
+	Wait, Deadline time.Duration
+}
+
+// Received is what a receive hands out.
+type Received struct {
+	Receipt    string
+	Deliveries []Delivery
+}
+
+// Selection names messages of a receive, to commit, roll back or extend. With nil IDs it names all that are still out.
+type Selection struct {
+	Receipt string
+	IDs     []MessageID
+}
