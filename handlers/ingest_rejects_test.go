@@ -1,6 +1,7 @@
 package handlers_test
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -90,10 +91,13 @@ func TestARestoreLosesNoReject(t *testing.T) {
 	srv.Expect(204, "POST", topic+"/maxMessageSize", 5)
 	srv.Expect(204, "PUT", topic+"/properties", ingestOn)
 	google, ingestTopic := newGoogleClient(t, srv), srv.IngestTopic("orders")
+	encoded := func(payload string) string { return base64.StdEncoding.EncodeToString([]byte(payload)) }
 	reject := func(payload string) {
-		// The message behind it, of the same key, shows that it has been acknowledged at Google.
 		google.publish(ingestTopic, &pubsub.Message{Data: []byte(payload), OrderingKey: "k"})
-		pulsubtest.Eventually(t, "it is kept", func() bool { return strings.Contains(srv.Expect(200, "GET", rejectsOfOrders, nil).Body, payload) })
+		pulsubtest.Eventually(t, "it is kept", func() bool {
+			return strings.Contains(srv.Expect(200, "GET", rejectsOfOrders, nil).Body, encoded(payload))
+		})
+		// The message behind it, of the same key, shows that it has been acknowledged at Google.
 		google.publish(ingestTopic, &pubsub.Message{Data: []byte("fits"), OrderingKey: "k"})
 		srv.Consume(topic+"/subscription/s", 1)
 	}
@@ -105,7 +109,7 @@ func TestARestoreLosesNoReject(t *testing.T) {
 	pulsubtest.Eventually(t, "it is recovered", func() bool { return srv.Do("GET", "/admin/v2/brokers/health", nil).Status == 200 })
 	kept := rejectsOf(srv, "")
 	require.Len(t, kept, 2)
-	require.Contains(t, string(kept[1].Message), "after the backup")
+	require.Contains(t, string(kept[1].Message), encoded("after the backup"))
 }
 
 func TestARejectWithNoRoomWaitsAtGoogle(t *testing.T) {
