@@ -12,6 +12,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/app/embedded/google"
 	"github.com/pulsub/pulsub/internal/testkit/pgtest"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest/migrated"
 )
 
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
@@ -19,7 +20,7 @@ func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
 func runBriefly(t *testing.T, o options) string {
 	t.Helper()
 	t.Parallel()
-	url := pgtest.URL(t)
+	url := migrated.URL(t)
 	service, err := google.Start(t.Context(), google.Config{DatabaseURL: url, Unthrottled: !o.capped})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, service.Stop(context.Background())) })

@@ -8,7 +8,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/app/embedded/google"
 	"github.com/pulsub/pulsub/internal/testkit/backendtest"
-	"github.com/pulsub/pulsub/internal/testkit/pgtest"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest/migrated"
 )
 
 func TestEmbeddedServiceConforms(t *testing.T) {
@@ -25,7 +25,7 @@ func TestAwkwardEmbeddedServiceConforms(t *testing.T) {
 }
 
 func conform(t *testing.T, switches google.Switches) {
-	service := startEmbedded(t, pgtest.URL(t), "")
+	service := startEmbedded(t, migrated.URL(t), "")
 	service.Faults().Set(switches)
 	t.Cleanup(func() {
 		assert.Empty(t, append(service.LiteTopicNames(), service.LiteSubscriptionNames()...), "the suite leaves nothing behind")

@@ -15,6 +15,7 @@ import (
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/testkit/backendtest"
 	"github.com/pulsub/pulsub/internal/testkit/pgtest"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest/migrated"
 )
 
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
@@ -47,7 +48,7 @@ type rig struct {
 }
 
 func newRig(t testing.TB) *rig {
-	r := &rig{t: t, databaseURL: pgtest.URL(t), topic: backendtest.NewTopicID(), subscription: backendtest.NewSubscriptionID()}
+	r := &rig{t: t, databaseURL: migrated.URL(t), topic: backendtest.NewTopicID(), subscription: backendtest.NewSubscriptionID()}
 	r.service = startEmbedded(t, r.databaseURL, "")
 	r.Backend = newBackend(t, Config{Endpoint: r.service.Addr()})
 	require.NoError(t, r.CreateTopic(t.Context(), r.topic, time.Hour))

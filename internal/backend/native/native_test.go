@@ -20,6 +20,7 @@ import (
 	"github.com/pulsub/pulsub/internal/app/embedded/google"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/testkit/pgtest"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest/migrated"
 	"github.com/pulsub/pulsub/translate"
 )
 
@@ -38,7 +39,7 @@ type rig struct {
 func start(t *testing.T) rig {
 	t.Helper()
 	t.Parallel()
-	service, err := google.Start(t.Context(), google.Config{DatabaseURL: pgtest.URL(t), Unthrottled: true})
+	service, err := google.Start(t.Context(), google.Config{DatabaseURL: migrated.URL(t), Unthrottled: true})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, service.Stop(context.Background())) })
 	r := rig{service: service}

@@ -20,13 +20,14 @@ import (
 	"github.com/pulsub/pulsub/internal/backend/verify"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/testkit/pgtest"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest/migrated"
 )
 
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
 
 func start(t *testing.T) (*google.Server, backend.Backend) {
 	t.Helper()
-	service, err := google.Start(t.Context(), google.Config{DatabaseURL: pgtest.URL(t), Unthrottled: true})
+	service, err := google.Start(t.Context(), google.Config{DatabaseURL: migrated.URL(t), Unthrottled: true})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, service.Stop(context.WithoutCancel(t.Context()))) })
 	b, err := pubsub.New(t.Context(), pubsub.Config{Project: "local", Endpoint: service.Addr(), Installation: verify.Installation})

@@ -23,6 +23,7 @@ import (
 	"github.com/pulsub/pulsub/internal/broker/rangeread"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/testkit/pgtest"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest/migrated"
 	"github.com/pulsub/pulsub/store"
 	"github.com/pulsub/pulsub/translate"
 )
@@ -103,7 +104,7 @@ func (s watchedStream) Receive() ([]backend.Delivery, error) {
 func setUp(t *testing.T) *fixture {
 	t.Helper()
 	t.Parallel()
-	url := pgtest.URL(t)
+	url := migrated.URL(t)
 	service, err := google.Start(t.Context(), google.Config{DatabaseURL: url, Unthrottled: true})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, service.Stop(context.Background())) })

@@ -12,13 +12,14 @@ import (
 
 	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/internal/testkit/pgtest"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest/migrated"
 	"github.com/pulsub/pulsub/store"
 )
 
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
 
 func TestACrowdOfReadersNeverHidesAWriteThatHasReturned(t *testing.T) {
-	db, err := store.Open(t.Context(), pgtest.URL(t))
+	db, err := store.Open(t.Context(), migrated.URL(t))
 	require.NoError(t, err)
 	defer db.Close()
 	writer, reader := catalog.New(db), catalog.New(db)

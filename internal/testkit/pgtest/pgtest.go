@@ -1,14 +1,17 @@
-// Package pgtest gives each test an empty database on a real Postgres. One server
-// serves a test binary, and starts when the first test asks for a database.
+// Package pgtest gives each test a database of its own on a real Postgres. One server serves all the packages of a
+// go test command, so a test that stops, pauses or reconfigures Postgres needs another: see proctest.
 package pgtest
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
+	"flag"
 	"fmt"
-	"log/slog"
 	"net/url"
 	"os"
+	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -16,88 +19,113 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
-
-	"github.com/pulsub/pulsub/internal/app/embedded/postgres"
 )
 
 const (
-	maxConnections = 500
-	startTimeout   = 5 * time.Minute // the first start on a machine may download Postgres
-	timeout        = time.Minute
+	// parallel replaces go test's default of one test for each core, since these tests mostly wait.
+	parallel = 12
+	timeout  = time.Minute
 )
 
 var (
 	inMain    atomic.Bool
-	databases atomic.Int64
-
-	startOnce = sync.OnceValue(start)
-	dataDir   string
-	server    *postgres.Server
+	serverURL = sync.OnceValues(join)
 )
 
-// Main runs the tests, then stops the server and removes its data. A package that
-// calls URL needs it:
+// Main runs the tests. A package that asks for a database needs it:
 //
 //	func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
 func Main(m *testing.M) int {
-	inMain.Store(true)
-	code := m.Run()
-	if err := stop(); err != nil {
-		fmt.Fprintln(os.Stderr, "pgtest:", err)
-		return max(code, 1)
+	if dir := os.Getenv(hostDirVariable); dir != "" {
+		return host(dir)
 	}
-	return code
+	inMain.Store(true)
+	_ = flag.Set("test.parallel", strconv.Itoa(parallel)) // The command line can name another.
+	return m.Run()
 }
 
 // URL returns the URL of a new, empty database, which is dropped when the test
 // ends, open connections or not. Parallel tests may call it.
 func URL(t testing.TB) string {
 	t.Helper()
-	require.True(t, inMain.Load(), "pgtest.URL needs a TestMain that calls pgtest.Main")
-	require.NoError(t, startOnce())
-
-	name := fmt.Sprintf("test_%d", databases.Add(1))
-	require.NoError(t, execute("CREATE DATABASE "+name))
-	t.Cleanup(func() { require.NoError(t, execute("DROP DATABASE "+name+" WITH (FORCE)")) })
-
-	address, err := url.Parse(server.URL())
-	require.NoError(t, err)
-	address.Path = "/" + name
-	return address.String()
+	return empty.Copy(t)
 }
 
-func start() (err error) {
-	if dataDir, err = os.MkdirTemp("", "pgtest-"); err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
-	defer cancel()
-	server, err = postgres.Start(ctx, postgres.Config{
-		DataDir:        dataDir,
-		BinDir:         os.Getenv("PULSUB_POSTGRES_BIN"),
-		Logger:         slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError})),
-		MaxConnections: maxConnections,
-		NoSync:         true,
-	})
-	return err
+// A Template is a database that is filled once, and copied for each test.
+type Template struct {
+	name func() (string, error)
 }
 
-func stop() (err error) {
-	if server != nil {
+var empty = Template{name: func() (string, error) { return "template0", nil }}
+
+// NewTemplate has fill called when the first copy is asked for. fill must close its connections.
+func NewTemplate(fill func(ctx context.Context, url string) error) Template {
+	return Template{name: sync.OnceValues(func() (string, error) {
+		name, address, err := empty.copy()
+		if err != nil {
+			return "", err
+		}
 		ctx, cancel := context.WithTimeout(context.Background(), timeout)
 		defer cancel()
-		err = server.Stop(ctx)
-	}
-	return errors.Join(err, os.RemoveAll(dataDir))
+		return name, fill(ctx, address)
+	})}
 }
 
-func execute(statement string) error {
+// Copy is like URL, for a database that starts with the template's contents.
+func (from Template) Copy(t testing.TB) string {
+	t.Helper()
+	require.True(t, inMain.Load(), "a database needs a TestMain that calls pgtest.Main")
+	name, address, err := from.copy()
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		server, _ := serverURL() // It gave the database.
+		Exec(t, server, "DROP DATABASE "+name+" WITH (FORCE)")
+	})
+	return address
+}
+
+func (from Template) copy() (name, address string, err error) {
+	server, err := serverURL()
+	if err != nil {
+		return "", "", fmt.Errorf("start the tests' Postgres: %w", err)
+	}
+	template, err := from.name()
+	if err != nil {
+		return "", "", fmt.Errorf("make the template database: %w", err)
+	}
+	parsed, err := url.Parse(server)
+	if err != nil {
+		return "", "", err
+	}
+	name = "test_" + strings.ToLower(rand.Text())
+	parsed.Path = "/" + name
+	return name, parsed.String(), connected(server, func(ctx context.Context, conn *pgx.Conn) error {
+		create := "CREATE DATABASE " + name + " TEMPLATE " + template
+		// Copying files takes half the time of the default. Postgres 14 has no other way, and no name for it.
+		if !strings.HasPrefix(conn.PgConn().ParameterStatus("server_version"), "14") {
+			create += " STRATEGY FILE_COPY"
+		}
+		_, err := conn.Exec(ctx, create)
+		return err
+	})
+}
+
+// Exec runs statements in one transaction, on a connection of their own.
+func Exec(t testing.TB, url, statements string) {
+	t.Helper()
+	require.NoError(t, connected(url, func(ctx context.Context, conn *pgx.Conn) error {
+		_, err := conn.Exec(ctx, statements)
+		return err
+	}))
+}
+
+// connected does not use a test's context, which ends before its cleanups run.
+func connected(url string, use func(context.Context, *pgx.Conn) error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
-	conn, err := pgx.Connect(ctx, server.URL())
+	conn, err := pgx.Connect(ctx, url)
 	if err != nil {
 		return err
 	}
-	_, err = conn.Exec(ctx, statement)
-	return errors.Join(err, conn.Close(ctx))
+	return errors.Join(use(ctx, conn), conn.Close(ctx))
 }

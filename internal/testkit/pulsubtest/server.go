@@ -14,7 +14,7 @@ import (
 	"github.com/pulsub/pulsub/internal/app/embedded/google"
 	"github.com/pulsub/pulsub/internal/app/server"
 	"github.com/pulsub/pulsub/internal/broker/dispatch"
-	"github.com/pulsub/pulsub/internal/testkit/pgtest"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest/migrated"
 )
 
 // Patience is how long a test waits for something that should happen at once, on a busy machine.
@@ -44,7 +44,7 @@ type Server struct {
 // Start runs a new installation until the test ends. Each of change may alter its options.
 func Start(t testing.TB, change ...func(*server.Options)) *Server {
 	t.Helper()
-	url := pgtest.URL(t)
+	url := migrated.URL(t)
 	logger := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
 	pubsub, err := google.Start(t.Context(), google.Config{DatabaseURL: url, Unthrottled: true, Logger: logger})
 	require.NoError(t, err)

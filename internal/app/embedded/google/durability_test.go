@@ -62,7 +62,8 @@ func TestOneServicePerDatabase(t *testing.T) {
 
 func TestMigrations(t *testing.T) {
 	t.Parallel()
-	h := startOrdered(t)
+	h := startWith(t, google.Config{DatabaseURL: pgtest.URL(t)})
+	h.createOrdered()
 	db := h.postgres()
 	var schemas []string
 	require.NoError(t, db.QueryRow(h.ctx, `SELECT array_agg(DISTINCT schemaname::text) FROM pg_stat_user_tables`).Scan(&schemas))

@@ -18,6 +18,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/app/embedded/google"
 	"github.com/pulsub/pulsub/internal/testkit/pgtest"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest/migrated"
 )
 
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
@@ -41,7 +42,7 @@ type harness struct {
 }
 
 func start(t testing.TB) *harness {
-	return startWith(t, google.Config{DatabaseURL: pgtest.URL(t), Unthrottled: true})
+	return startWith(t, google.Config{DatabaseURL: migrated.URL(t), Unthrottled: true})
 }
 
 func startWith(t testing.TB, config google.Config) *harness {

@@ -20,7 +20,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/pulsub/pulsub/internal/app/embedded/google"
-	"github.com/pulsub/pulsub/internal/testkit/pgtest"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest/migrated"
 )
 
 func TestLiteKeepsMessagesCursorsAndSequencesOverARestart(t *testing.T) {
@@ -176,7 +176,7 @@ func (l *lite) requireTimeCursor(log []*pb.SequencedMessage, target *pb.TimeTarg
 
 func TestLiteThrottlesAtTheCapacity(t *testing.T) {
 	t.Parallel()
-	l := liteOn(startWith(t, google.Config{DatabaseURL: pgtest.URL(t)})).withOrders(liteTopic(1))
+	l := liteOn(startWith(t, google.Config{DatabaseURL: migrated.URL(t)})).withOrders(liteTopic(1))
 	// At 4 MiB/s with a second's burst, 5 MiB cannot pass in less. A slow machine only takes longer.
 	const least = 250 * time.Millisecond
 	began, p := time.Now(), l.publisher("")
@@ -254,7 +254,7 @@ func TestLiteHandsOverPartitionsOnlyAfterTheAck(t *testing.T) {
 
 func TestLiteSurvivesACommitWhoseOutcomeIsUnknown(t *testing.T) {
 	t.Parallel()
-	link := newLink(t, pgtest.URL(t))
+	link := newLink(t, migrated.URL(t))
 	l := liteOn(startWith(t, google.Config{DatabaseURL: link.url})).withOrders(liteTopic(1))
 	p, open := l.publisher("x"), l.subscribe(nil)
 	link.cutAfterCommit.Store(true)

@@ -12,6 +12,7 @@ import (
 	"github.com/pulsub/pulsub/internal/app/embedded/google/faults"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
 	"github.com/pulsub/pulsub/internal/testkit/pgtest"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest/migrated"
 )
 
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
@@ -32,7 +33,7 @@ type aging struct {
 // newAging has the topic orders, which retains for an hour.
 func newAging(t *testing.T) *aging {
 	t.Parallel()
-	database, err := storage.NewDatabase(pgtest.URL(t))
+	database, err := storage.NewDatabase(migrated.URL(t))
 	require.NoError(t, err)
 	a := &aging{Service: New(Config{Faults: faults.New()}), t: t, database: database}
 	a.now = func() time.Time { return time.Unix(1e9, 0).Add(a.elapsed) }

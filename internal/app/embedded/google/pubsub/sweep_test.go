@@ -16,6 +16,7 @@ import (
 	"github.com/pulsub/pulsub/internal/app/embedded/google/faults"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
 	"github.com/pulsub/pulsub/internal/testkit/pgtest"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest/migrated"
 )
 
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
@@ -36,7 +37,7 @@ type aging struct {
 
 func newAging(t *testing.T, topicRetention *durationpb.Duration, sub *pb.Subscription) *aging {
 	t.Parallel()
-	database, err := storage.NewDatabase(pgtest.URL(t))
+	database, err := storage.NewDatabase(migrated.URL(t))
 	require.NoError(t, err)
 	a := &aging{Service: New(Config{Faults: faults.New(), Logger: slog.New(slog.DiscardHandler)}), t: t, database: database}
 	a.now = func() time.Time { return time.Unix(1e9, a.elapsed.Load()) }
