@@ -1,7 +1,7 @@
 package e2e_test
 
 import (
-	"os/exec"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -28,7 +28,9 @@ const asLeftThreeHoursAgo = `
 		UPDATE segments SET first_time = first_time + millis, last_time = last_time + millis;
 		UPDATE pulsub_local.batches SET published_at = published_at + millis * 1000;
 		UPDATE pulsub_local.lite_batches SET published_at = published_at + millis * 1000;
-		FOR dated IN SELECT table_name, column_name FROM information_schema.columns WHERE table_schema = 'pulsub' AND udt_name = 'timestamptz' LOOP
+		FOR dated IN SELECT table_name, column_name FROM information_schema.columns WHERE table_schema = 'pulsub' AND udt_name = 'timestamptz'
+			AND (table_name, column_name) <> ('topics', 'created_at') -- It is part of the lineage that a checkpoint holds.
+		LOOP
 			EXECUTE format('UPDATE %I SET %2$I = %2$I + $1 WHERE %2$I > ''epoch''', dated.table_name, dated.column_name) USING millis * interval '1 millisecond';
 		END LOOP;
 	END $$`
@@ -48,9 +50,9 @@ func queryColumn(t *testing.T, database, query string) []string {
 func TestWhatSchemaVersion11StoredOpensWhole(t *testing.T) {
 	t.Parallel()
 	database := pgtest.URL(t)
-	output, err := exec.CommandContext(t.Context(), "psql", "-X", "--set=ON_ERROR_STOP=1", "--single-transaction",
-		"--file=../../testdata/upgrade/df81789.sql", "--command="+asLeftThreeHoursAgo, database).CombinedOutput()
-	require.NoError(t, err, "%s", output)
+	dump, err := os.ReadFile("../../testdata/upgrade/df81789.sql")
+	require.NoError(t, err)
+	pgtest.Exec(t, database, string(dump)+asLeftThreeHoursAgo)
 	c := pulsubtest.NewClient(t, proctest.Start(t, "--database-url", database).URL)
 	const orders, events, workers = "/admin/v2/persistent/shop/eu/orders", "/admin/v2/persistent/shop/eu/events", "/pulsub/v1/workers/shop"
 
