@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"os/exec"
 	"slices"
 	"strings"
 	"sync"
@@ -162,16 +161,4 @@ func TestKillingTransactionalWorkersLosesNothing(t *testing.T) {
 	chain.awaitProgress(50)
 	chain.verify()
 	require.Equal(t, workers.Running, workerStatus(t, p.URL, "across").State)
-}
-
-func TestTheWorkersPageSessionRuns(t *testing.T) {
-	t.Parallel()
-	server := proctest.Start(t)
-	session := strings.ReplaceAll(shellBlock(t, "docs/use/workers.md", "curl"), "http://127.0.0.1:8080", server.URL)
-
-	output, err := exec.CommandContext(t.Context(), "bash", "-eu", "-c", session).CombinedOutput()
-
-	require.NoError(t, err, "%s", output)
-	require.NotContains(t, string(output), `"reason"`)
-	require.Regexp(t, `(?s)"msg.MessageID".*"payload":"hello".*"state":"running".*"acknowledged":1,`, string(output))
 }

@@ -1,30 +1,54 @@
 package pulsubtest
 
 import (
-	"bytes"
-	"os/exec"
+	"fmt"
+	"strings"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
+
+	"github.com/pulsub/pulsub/internal/testkit/pgtest"
 )
 
-// Backup dumps pulsub's schema, and not that of the Pub/Sub beside it.
+// asRestored begins a restore as pg_restore would have it: triggers and foreign keys do not act on the rows, and the
+// table by which pulsub notices a restore has a new object id.
+const asRestored = `
+	SET session_replication_role = replica;
+	ALTER TABLE installation RENAME TO replaced;
+	CREATE TABLE installation (LIKE replaced INCLUDING ALL);
+	DROP TABLE replaced;`
+
+// Backup gives statements that put back the rows and sequences of pulsub's schema, and not those of the Pub/Sub beside it.
+// Unlike pg_dump, it needs no program that a fetched Postgres lacks.
 func (s *Server) Backup() []byte {
 	s.t.Helper()
-	dump, err := exec.CommandContext(s.t.Context(), "pg_dump", "--schema=pulsub", s.DatabaseURL).Output() //nolint:gosec // The test's own database.
+	ctx := s.t.Context()
+	conn, err := pgx.Connect(ctx, s.DatabaseURL)
 	require.NoError(s.t, err)
-	return dump
+	defer func() { _ = conn.Close(ctx) }()
+	texts := func(query string) []string {
+		rows, _ := conn.Query(ctx, query, pgx.QueryExecModeSimpleProtocol) // CollectRows reports the error.
+		found, err := pgx.CollectRows(rows, pgx.RowTo[string])
+		require.NoError(s.t, err)
+		return found
+	}
+	// One query sees all tables at one moment.
+	queries := []string{`
+		SELECT format('SELECT setval(%L, %s, %L)', sequencename, coalesce(last_value, start_value), last_value IS NOT NULL)
+		FROM pg_sequences WHERE schemaname = 'pulsub'`}
+	for _, table := range texts(`SELECT 'pulsub.' || tablename FROM pg_tables WHERE schemaname = 'pulsub'`) {
+		queries = append(queries, fmt.Sprintf(`
+			SELECT format('DELETE FROM %[1]s; INSERT INTO %[1]s OVERRIDING SYSTEM VALUE SELECT * FROM unnest(%%L::%[1]s[])', array_agg(whole))
+			FROM %[1]s AS whole`, table))
+	}
+	return []byte(strings.Join(texts(strings.Join(queries, " UNION ALL ")), ";\n"))
 }
 
-// Restore stops the server, puts a backup in place of its schema, runs any statements, and starts it again.
+// Restore stops the server, puts a backup in place of its schema's contents, runs any statements, and starts it again.
 func (s *Server) Restore(backup []byte, statements ...string) {
 	s.t.Helper()
 	s.Shutdown()
-	s.SQL("DROP SCHEMA pulsub CASCADE")
-	psql := exec.CommandContext(s.t.Context(), "psql", "-X", "--single-transaction", "--set=ON_ERROR_STOP=1", "--file=-", s.DatabaseURL) //nolint:gosec // The test's own database.
-	psql.Stdin = bytes.NewReader(backup)
-	output, err := psql.CombinedOutput()
-	require.NoError(s.t, err, "%s", output)
+	s.SQL(asRestored + string(backup))
 	for _, statement := range statements {
 		s.SQL(statement)
 	}
@@ -34,9 +58,5 @@ func (s *Server) Restore(backup []byte, statements ...string) {
 // SQL runs statements in pulsub's schema, for a state that no route makes.
 func (s *Server) SQL(statements string) {
 	s.t.Helper()
-	conn, err := pgx.Connect(s.t.Context(), s.DatabaseURL)
-	require.NoError(s.t, err)
-	defer func() { _ = conn.Close(s.t.Context()) }()
-	_, err = conn.Exec(s.t.Context(), "SET search_path = pulsub; "+statements)
-	require.NoError(s.t, err)
+	pgtest.Exec(s.t, s.DatabaseURL, "SET search_path = pulsub; "+statements)
 }

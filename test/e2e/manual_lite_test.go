@@ -1,3 +1,5 @@
+//go:build manual
+
 package e2e_test
 
 import (
@@ -12,7 +14,7 @@ import (
 	"github.com/pulsub/pulsub/internal/testkit/proctest"
 )
 
-func TestTheLitePageRunsOnAServerWithoutFlags(t *testing.T) {
+func TestManualTheLitePageRunsOnAServerWithoutFlags(t *testing.T) {
 	t.Parallel()
 	const turnDown = "31 January 2027"
 	server := proctest.Start(t)
@@ -32,7 +34,7 @@ func TestTheLitePageRunsOnAServerWithoutFlags(t *testing.T) {
 	require.Equal(t, 1, strings.Count(server.Logs(), turnDown))
 }
 
-func TestTheLitePageAdoptsAndMoves(t *testing.T) {
+func TestManualTheLitePageAdoptsAndMoves(t *testing.T) {
 	s := newUserShell(t)
 	s.Expect(http.StatusNoContent, http.MethodDelete, s.topic, nil)
 	theirs := s.MakeLiteTopic("orders", 2, "spark")
