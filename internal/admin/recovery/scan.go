@@ -48,7 +48,7 @@ type scan struct {
 
 // aim bounds the search, since a publish that failed, or a message that was trimmed, looks like one that is lacking.
 func (s *scan) aim(latest store.Break, lacking map[int64]store.Lack) {
-	s.anchor, s.until = s.log.Seam(latest.LastLedger)-1, latest.ResumedAt
+	s.anchor, s.until = s.log.EndOfLedgers(latest.LastLedger)-1, latest.ResumedAt
 	start := s.log.Start().Offset
 	switch lack, isKnown := lacking[s.partition.ID]; {
 	case isKnown:
@@ -108,7 +108,7 @@ func (s *scan) run(ctx context.Context) (err error) {
 
 func (s *scan) seek(ctx context.Context, id string) error {
 	if s.began = time.Now(); s.anchor >= s.log.Start().Offset {
-		return s.log.Rewind(ctx, id, s.anchor, ledger.Aim{})
+		return s.log.Rewind(ctx, id, s.anchor, ledger.RewindOptions{})
 	}
 	return s.backend.Seek(ctx, id, s.began.Add(-policy.MaxRetention))
 }

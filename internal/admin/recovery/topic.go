@@ -232,7 +232,7 @@ func (j *job) spliceAll(ctx context.Context, scans []*scan) (rewinds []func() er
 		for sub, c := range cursors {
 			if !policy.Direct.IsOn(sub.Properties) {
 				rewinds = append(rewinds, func() error {
-					return log.Rewind(ctx, sub.Resource, max(c.Mark.Offset, log.Start().Offset), ledger.Aim{})
+					return log.Rewind(ctx, sub.Resource, max(c.Mark.Offset, log.Start().Offset), ledger.RewindOptions{})
 				})
 			}
 		}

@@ -167,7 +167,7 @@ func (sub *subscription) start(ctx context.Context, id string) (err error) {
 	if sub.Mark, err = firstFrom(ctx, sub.log, sub.from); err != nil {
 		return err
 	}
-	return sub.log.Rewind(ctx, id, sub.Mark.Offset, ledger.Aim{Direct: policy.Direct.IsOn(sub.Properties)})
+	return sub.log.Rewind(ctx, id, sub.Mark.Offset, ledger.RewindOptions{Direct: policy.Direct.IsOn(sub.Properties)})
 }
 
 // firstFrom is the point before the first message at or after a position that the backend still holds.

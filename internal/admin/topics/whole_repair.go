@@ -66,7 +66,7 @@ func (r *repair) restoreWholeTopic(ctx context.Context, parts []store.Resource) 
 		if err != nil || !r.hasOrphans(part) {
 			return err
 		}
-		return log.RestartIfOlder(ctx, r.topic.Backing.Missing[part.ID])
+		return log.Lite().RestartIfOlder(ctx, r.topic.Backing.Missing[part.ID])
 	})
 }
 

@@ -27,6 +27,7 @@ type Subscription struct {
 	env      ledger.Env
 	log      *ledger.Log
 	resource string
+	tracker  tracker
 	// moving lets one seek run at a time, and keeps samples out meanwhile.
 	moving sync.Mutex
 
@@ -34,13 +35,24 @@ type Subscription struct {
 	gauge gauge
 	// stored is what Postgres has, or has been sent.
 	stored store.Cursor
-	// cursor is the backend's as of the sample, if the log is an index.
-	cursor int64
 }
+
+// tracker moves and measures the subscription, in the way that its backend allows.
+type tracker interface {
+	// seek needs moving.
+	seek(ctx context.Context, offset int64) error
+	backlog(ctx context.Context) (mark store.Point, messages, bytes int64, err error)
+}
+
+// byTime is the tracker on Pub/Sub.
+type byTime struct{ *Subscription }
 
 // Load takes a subscription over at its stored mark.
 func Load(env ledger.Env, log *ledger.Log, resource string, cursor store.Cursor) *Subscription {
 	s := &Subscription{env: env, log: log, resource: resource, stored: cursor, gauge: gauge{mark: cursor.Mark}}
+	if s.tracker = (byTime{s}); log.Lite() != nil {
+		s.tracker = &byCursor{Subscription: s}
+	}
 	s.gauge.note(time.Now(), log.End())
 	return s
 }
@@ -96,10 +108,10 @@ func (s *Subscription) Observe(ctx context.Context, samples map[string]backend.S
 func (s *Subscription) Seek(ctx context.Context, offset int64) error {
 	s.moving.Lock()
 	defer s.moving.Unlock()
-	offset = max(offset, s.log.Start().Offset)
-	if s.log.IsIndex() {
-		return s.commitCursor(ctx, offset)
-	}
+	return s.tracker.seek(ctx, max(offset, s.log.Start().Offset))
+}
+
+func (s byTime) seek(ctx context.Context, offset int64) error {
 	mark, isEnd, err := s.landing(ctx, offset)
 	if err != nil {
 		return err
@@ -111,7 +123,7 @@ func (s *Subscription) Seek(ctx context.Context, offset int64) error {
 		}
 	})
 	if err == nil {
-		err = s.log.Rewind(ctx, s.resource, offset, ledger.Aim{Direct: true, Clear: isEnd})
+		err = s.log.Rewind(ctx, s.resource, offset, ledger.RewindOptions{Direct: true, Clear: isEnd})
 	}
 	if err != nil {
 		return err
@@ -120,13 +132,20 @@ func (s *Subscription) Seek(ctx context.Context, offset int64) error {
 }
 
 // landing gives the first point that can be delivered after a seek to an offset.
-func (s *Subscription) landing(ctx context.Context, offset int64) (mark store.Point, isEnd bool, err error) {
+func (s byTime) landing(ctx context.Context, offset int64) (mark store.Point, isEnd bool, err error) {
 	mark, published, err := s.log.At(ctx, offset)
 	if err != nil || published.IsZero() {
 		return mark, true, err
 	}
 	mark, err = s.log.FirstSince(ctx, published.Add(-2*s.env.Backend.Timing().ClockSkew))
 	return mark, false, err
+}
+
+func (s byTime) backlog(context.Context) (mark store.Point, messages, bytes int64, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	messages, bytes = s.gauge.backlog(s.log.End())
+	return s.gauge.mark, messages, bytes, nil
 }
 
 // Forget voids the samples so far.
@@ -151,21 +170,17 @@ func (s *Subscription) Expire(before store.Point) error {
 
 // Describe makes no call to the backend.
 func (s *Subscription) Describe(ctx context.Context) (*stats.Subscription, error) {
-	s.mu.Lock()
-	messages, bytes := s.gauge.backlog(s.log.End())
-	mark, sample := s.gauge.mark, s.gauge.sample
-	s.mu.Unlock()
-	var err error
-	if s.log.IsIndex() {
-		if mark, messages, bytes, err = s.measureCursor(ctx); err != nil {
-			return nil, err
-		}
+	mark, messages, bytes, err := s.tracker.backlog(ctx)
+	if err != nil {
+		return nil, err
 	}
 	described := &stats.Subscription{
 		MsgBacklog: messages, MsgBacklogNoDelayed: messages, BacklogSize: bytes,
 		Type: "None", IsDurable: true, Durable: true, Consumers: []stats.Consumer{}, SubscriptionProperties: map[string]string{},
 	}
-	oldest := sample.Oldest
+	s.mu.Lock()
+	oldest := s.gauge.sample.Oldest
+	s.mu.Unlock()
 	if messages > 0 && oldest.IsZero() {
 		_, oldest, err = s.log.At(ctx, max(mark.Offset, s.log.Start().Offset))
 	}

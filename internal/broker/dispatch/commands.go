@@ -21,7 +21,7 @@ type Standing struct {
 func (s *Subscription) Standing(partition int) (standing Standing, ok bool) {
 	s.onFeed(partition, func(f *feed) {
 		standing, ok = Standing{Mark: f.cursor.Mark(), ActiveAt: f.activeAt}, true
-		standing.Backlog, standing.BacklogBytes = f.backlog()
+		standing.Backlog, standing.BacklogBytes = f.source.backlog()
 	})
 	return standing, ok
 }
@@ -139,6 +139,6 @@ func (f *feed) dropPassed(why Why, count int64, outcome chan<- error) {
 	f.removeDelayed(isSettled)
 	f.advance()
 	f.unplaced = false
-	f.shareMark()
+	f.source.markMoved()
 	f.sub.store(writes, gone, outcome)
 }

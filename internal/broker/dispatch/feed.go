@@ -21,6 +21,7 @@ type feed struct {
 	log    *ledger.Log
 	stored *store.Subscription
 	cursor *cursor.Cursor
+	source source
 
 	// held are by offset, and foreign by the backend's id.
 	held    map[int64]*message
@@ -45,9 +46,8 @@ type feed struct {
 	dispatched pace.Budget
 	// paused is set during a reset.
 	paused bool
-	// unplaced is set while the mark is the backend's cursor of an adopted subscription, and sharing while the
-	// mark is on its way to that cursor.
-	unplaced, sharing bool
+	// unplaced is set until the mark that the subscription came with has been found in the log.
+	unplaced bool
 	// orderedUntil, unless zero, is where a replay under order per key ends.
 	orderedUntil int64
 	// activeAt is when the feed last had a consumer, and activeStoredAt what Postgres was last told of that.
@@ -68,11 +68,9 @@ func newFeed(s *Subscription, log *ledger.Log, stored *store.Subscription, state
 	if err != nil {
 		return nil, fmt.Errorf("load subscription %s: %w", stored.Resource, err)
 	}
-	unplaced := log.IsAdoptedMark(state.Cursor.Mark) && state.Cursor.MessagesOut == 0
 	f := &feed{sub: s, log: log, stored: stored, cursor: loaded, held: map[int64]*message{}, foreign: map[string]*message{}, keys: keyHolders{}}
 	f.traffic.out.Messages, f.traffic.out.Bytes = state.Cursor.MessagesOut, state.Cursor.BytesOut
 	f.traffic.expired.Messages = state.Cursor.Expired
-	f.unplaced = unplaced
 	f.activeAt, f.activeStoredAt = state.Cursor.ActiveAt, state.Cursor.ActiveAt
 	var stale []store.ParkedKey
 	for _, parked := range state.Parked {
@@ -84,12 +82,8 @@ func newFeed(s *Subscription, log *ledger.Log, stored *store.Subscription, state
 		f.held[m.offset] = m
 		s.parked.add(m)
 	}
-	if !unplaced {
-		// The ledger may have been trimmed while the subscription was being created.
-		if dropped, _ := f.skipSparing(log.Start(), f.spared(0)); log.IsIndex() {
-			f.traffic.expired.Messages += dropped // The last owner may have ended between finding them gone and counting them.
-		}
-	}
+	f.source = sourceOf(f)
+	f.source.skipTrimmed()
 	if len(stale) > 0 {
 		s.env.Journal.Write(store.Writes{Unpark: stale}, nil)
 	}
@@ -101,9 +95,6 @@ func newFeed(s *Subscription, log *ledger.Log, stored *store.Subscription, state
 func (f *feed) admit(deliveries []backend.Delivery) {
 	for i := range deliveries {
 		m := arrived(f, &deliveries[i])
-		if f.log.IsIndex() {
-			m.ackID = inWindow
-		}
 		f.leased.add(m)
 		f.gap.reached = deliveries[i].TakenAt
 		if m.foreign {
@@ -279,7 +270,7 @@ func (f *feed) settle(now time.Time, messages []*message, writes *store.Writes) 
 	}
 	if f.cursor.Mark() != mark {
 		f.traffic.markMovedAt = now
-		f.shareMark()
+		f.source.markMoved()
 	}
 	writes.Cursors = append(writes.Cursors, f.record())
 }
@@ -341,7 +332,7 @@ func (f *feed) rest() {
 	f.stopStream()
 	f.restart()
 	if len(ids) > 0 {
-		f.sub.background(func(ctx context.Context) { f.extend(ctx, ids, 0) })
+		f.sub.background(func(ctx context.Context) { f.source.extend(ctx, ids, 0) })
 	}
 }
 

@@ -66,19 +66,19 @@ func (f *feed) isStuck(now time.Time) bool {
 
 // readAgain seeks the backend back.
 func (f *feed) readAgain() {
-	if f.gap.attempts >= maxBackoff && f.frontier == f.cursor.Mark().Offset && !f.log.IsIndex() {
-		f.expireDropped()
+	if f.gap.attempts >= maxBackoff && f.frontier == f.cursor.Mark().Offset {
+		f.source.expireDropped()
 	}
 	margin := f.sub.env.Timing.seekMargin() << min(f.gap.attempts, maxMarginBackoff)
 	f.gap.attempts++
 	f.sub.env.Logger.Warn("a committed message has not arrived; reading it again",
 		"resource", f.stored.Resource, "position", f.log.PositionAt(f.frontier).String(), "attempt", f.gap.attempts)
-	f.seek(margin, time.Time{})
+	f.source.seek(margin, time.Time{})
 }
 
 // expireDropped gives up the missing messages that are past the topic's retention, since no seek can bring those. It
 // comes only after minutes of seeks, because the subscription itself may hold them for longer.
-func (f *feed) expireDropped() {
+func (f pubSubSource) expireDropped() {
 	ctx, missingUntil := f.stream.ctx, f.log.End().Offset
 	for offset := range f.held {
 		if offset >= f.frontier {
@@ -109,16 +109,12 @@ func (f *feed) leapIfBehind() {
 	if f.gap.passed >= leapAfter && f.gap.attempts == 0 && !f.gap.reading && len(f.foreign) == 0 {
 		margin := f.sub.env.Timing.seekMargin()
 		f.gap.passed = 0
-		f.seek(margin, f.gap.reached.Add(margin))
+		f.source.seek(margin, f.gap.reached.Add(margin))
 	}
 }
 
 // seek aims before the first message that only the backend holds, unless that is before notBefore.
-func (f *feed) seek(margin time.Duration, notBefore time.Time) {
-	if f.log.IsIndex() {
-		f.reopen()
-		return
-	}
+func (f pubSubSource) seek(margin time.Duration, notBefore time.Time) {
 	from := f.frontier
 	for _, m := range f.held {
 		if m.ackID != "" && !m.settled {
@@ -129,11 +125,11 @@ func (f *feed) seek(margin time.Duration, notBefore time.Time) {
 	// Ending the stream ends the seek too, which would otherwise land on top of a reset's.
 	ctx, last := f.stream.ctx, max(f.log.End().Offset-1, 0)
 	f.sub.tasks.Go(func() {
-		f.afterSeek(ctx, f.log.Rewind(ctx, f.stored.Resource, min(from, last), ledger.Aim{Margin: margin, NotBefore: notBefore}))
+		f.afterSeek(ctx, f.log.Rewind(ctx, f.stored.Resource, min(from, last), ledger.RewindOptions{Margin: margin, NotBefore: notBefore}))
 	})
 }
 
-func (f *feed) afterSeek(streaming context.Context, err error) {
+func (f pubSubSource) afterSeek(streaming context.Context, err error) {
 	f.sub.mu.Lock()
 	defer f.sub.mu.Unlock()
 	f.gap.reading = false

@@ -16,19 +16,22 @@ func (f *feed) unlease(m *message) string {
 	return id
 }
 
-// acknowledge tells the backend to forget a message. Acknowledgements gather while a call is in flight.
+// acknowledge tells the backend to forget a message.
 func (f *feed) acknowledge(m *message) {
-	id := f.unlease(m)
-	if id == "" || f.discarded || f.log.IsIndex() {
-		return
+	if id := f.unlease(m); id != "" && !f.discarded {
+		f.source.ack(id)
 	}
+}
+
+// ack gathers acknowledgements while a call is in flight.
+func (f pubSubSource) ack(id string) {
 	if f.acks = append(f.acks, id); !f.acking {
 		f.acking = true
 		f.sub.background(f.sendAcks)
 	}
 }
 
-func (f *feed) sendAcks(ctx context.Context) {
+func (f pubSubSource) sendAcks(ctx context.Context) {
 	for {
 		f.sub.mu.Lock()
 		ids := f.acks
@@ -56,15 +59,12 @@ func (f *feed) extendLeases(now time.Time) {
 		}
 	}
 	if len(ids) > 0 {
-		f.sub.background(func(ctx context.Context) { f.extend(ctx, ids, lease) })
+		f.sub.background(func(ctx context.Context) { f.source.extend(ctx, ids, lease) })
 	}
 }
 
 // extend is best effort: a lease that runs out costs only a duplicate.
-func (f *feed) extend(ctx context.Context, ids []string, by time.Duration) {
-	if f.log.IsIndex() {
-		return
-	}
+func (f pubSubSource) extend(ctx context.Context, ids []string, by time.Duration) {
 	if err := f.sub.env.Backend.Extend(ctx, f.stored.Resource, ids, by); err != nil {
 		f.sub.env.Logger.Debug("extending leases failed", "resource", f.stored.Resource, "error", err)
 	}

@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/backend"
@@ -11,20 +10,32 @@ import (
 	"github.com/pulsub/pulsub/store"
 )
 
-// Where the log is an index, a stream starts at any offset and the backend leases nothing. So there is no seek and
-// no acknowledgement, but messages can be dropped from under the cursor.
+// shareEvery is how far Lite's cursor lags behind the mark.
+const shareEvery = time.Second
 
-const (
-	// inWindow stands in for an ack id, by which a message takes its place in the window.
-	inWindow = "-"
-	// shareEvery is how far the backend's cursor lags behind the mark.
-	shareEvery = time.Second
-)
+// liteSource starts a stream at any offset. So there is no seek and no acknowledgement, but messages can be dropped
+// from under the cursor.
+type liteSource struct {
+	*feed
+	index *ledger.LiteIndex
+	// sharing is set while the mark is on its way to Lite's cursor.
+	sharing bool
+}
 
-var errReopen = errors.New("the stream is to start elsewhere")
+func (*liteSource) ack(string)                                      {}
+func (*liteSource) extend(context.Context, []string, time.Duration) {}
+func (*liteSource) expireDropped()                                  {} // FollowIndex does that.
 
-// openIndexed streams from the first message that is missing. reopen ends the attempt that ctx belongs to.
-func (f *feed) openIndexed(ctx context.Context, reader *stream, reopen func()) (backend.Stream, error) {
+func (f *liteSource) skipTrimmed() {
+	if f.unplaced = f.index.IsAdoptedMark(f.cursor.Mark()) && f.traffic.out.Messages == 0; !f.unplaced {
+		// The last owner may have ended between finding them gone and counting them.
+		dropped, _ := f.skipSparing(f.log.Start(), f.spared(0))
+		f.traffic.expired.Messages += dropped
+	}
+}
+
+// open streams from the first message that is missing.
+func (f *liteSource) open(ctx context.Context, reader *stream, reopen func()) (backend.Stream, error) {
 	s := f.sub
 	s.mu.Lock()
 	unplaced := f.unplaced
@@ -42,19 +53,19 @@ func (f *feed) openIndexed(ctx context.Context, reader *stream, reopen func()) (
 	reader.reopen = reopen
 	s.mu.Unlock()
 	if from < f.log.End().Offset {
-		f.log.GlanceAtOldest() // If all is gone, the stream stays silent.
+		f.index.RefreshOldest() // If all is gone, the stream stays silent.
 	}
 	// The feed holds up to two windows, and the stream this much on top.
-	return f.log.OpenAt(ctx, f.stored.Resource, from, backend.Window{Messages: reader.window.messages, Bytes: max(reader.window.bytes/2, minWindowBytes)})
+	return f.index.OpenAt(ctx, f.stored.Resource, from, backend.Window{Messages: reader.window.messages, Bytes: max(reader.window.bytes/2, minWindowBytes)})
 }
 
-// reopen has the stream start again from the frontier. After a silence it first asks what is left there.
-func (f *feed) reopen() {
+// seek has the stream start again from the frontier. After a silence it first asks what is left there.
+func (f *liteSource) seek(time.Duration, time.Time) {
 	reader, silent := f.stream, f.gap.attempts > 0
 	f.gap.reading = true
 	f.sub.tasks.Go(func() {
 		if silent {
-			if err := f.log.CheckOldest(reader.ctx); err != nil {
+			if err := f.index.CheckOldest(reader.ctx); err != nil {
 				f.sub.env.Logger.Debug("asking for the oldest message failed", "resource", f.log.Resource, "error", err)
 			}
 		}
@@ -76,7 +87,7 @@ func (s *Subscription) FollowIndex(ctx context.Context, partition int) (expired 
 		return 0, nil
 	}
 	if unplaced {
-		return 0, f.placeAdopted(ctx, mark)
+		return 0, placeAdopted(ctx, f, mark)
 	}
 	start := f.log.Start()
 	if mark.Offset >= start.Offset {
@@ -86,11 +97,11 @@ func (s *Subscription) FollowIndex(ctx context.Context, partition int) (expired 
 }
 
 // placeAdopted turns the backend's cursor that the subscription was adopted with into a mark, once the index has it.
-func (f *feed) placeAdopted(ctx context.Context, adopted store.Point) error {
+func placeAdopted(ctx context.Context, f *feed, adopted store.Point) error {
 	s := f.sub
 	// Before its first message an index does not know where it starts.
-	isWhole, isBlank := f.log.IsWhole(), f.log.End().Offset == 0
-	mark, ahead, err := f.log.AtEntry(ctx, adopted.Offset)
+	isWhole, isBlank := f.log.Lite().IsWhole(), f.log.End().Offset == 0
+	mark, ahead, err := f.log.Lite().AtEntry(ctx, adopted.Offset)
 	if err != nil || (!isWhole && (isBlank || ahead > 0)) {
 		return err
 	}
@@ -107,10 +118,7 @@ func (f *feed) placeAdopted(ctx context.Context, adopted store.Point) error {
 }
 
 // backlog also counts what is not indexed yet, and leaves out what is about to expire.
-func (f *feed) backlog() (messages, bytes int64) {
-	if !f.log.IsIndex() {
-		return f.cursor.Backlog(f.log.End())
-	}
+func (f *liteSource) backlog() (messages, bytes int64) {
 	start, end := f.log.Start(), f.log.Reach()
 	for _, parked := range f.spared(0) {
 		start.Offset, start.Bytes = start.Offset-1, start.Bytes-parked.Bytes
@@ -122,9 +130,9 @@ func (f *feed) backlog() (messages, bytes int64) {
 	return messages, min(bytes, end.Bytes-start.Bytes)
 }
 
-// shareMark commits the mark to the backend's cursor before long, for the backend's own metrics and clients.
-func (f *feed) shareMark() {
-	if !f.log.IsIndex() || f.sharing {
+// markMoved commits the mark to the backend's cursor before long, for the backend's own metrics and clients.
+func (f *liteSource) markMoved() {
+	if f.sharing {
 		return
 	}
 	s := f.sub
@@ -138,12 +146,12 @@ func (f *feed) shareMark() {
 		mark, discarded := f.cursor.Mark(), f.discarded
 		s.mu.Unlock()
 		if !discarded && s.env.Journal.Err() == nil {
-			_ = f.log.Rewind(ctx, f.stored.Resource, mark.Offset, ledger.Aim{}) // It is best effort, and logs a failure.
+			_ = f.log.Rewind(ctx, f.stored.Resource, mark.Offset, ledger.RewindOptions{}) // It is best effort, and logs a failure.
 		}
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if f.sharing = false; f.cursor.Mark() != mark {
-			f.shareMark()
+			f.markMoved()
 		}
 	})
 }

@@ -42,10 +42,13 @@ type message struct {
 	acked, settled bool
 }
 
+// inWindow stands in where a delivery has no ack id, by which a message takes its place in the window.
+const inWindow = "-"
+
 func arrived(f *feed, d *backend.Delivery) *message {
 	m := &message{
 		feed: f, position: d.Position, size: d.Size(), deliverAt: d.DeliverAt, foreign: d.Foreign,
-		entry: new(d.Entry), ackID: d.AckID, serviceID: d.ServiceID,
+		entry: new(d.Entry), ackID: cmp.Or(d.AckID, inWindow), serviceID: d.ServiceID,
 	}
 	if d.HasKey {
 		// Parked messages keep this hash, so it is a stored format.

@@ -107,7 +107,7 @@ func (f *feed) rewind(ctx context.Context, offset int64) (store.Point, error) {
 	if err != nil || published.IsZero() {
 		return mark, err
 	}
-	return mark, f.log.Rewind(ctx, f.stored.Resource, mark.Offset, ledger.Aim{Margin: f.sub.env.Timing.seekMargin()})
+	return mark, f.log.Rewind(ctx, f.stored.Resource, mark.Offset, ledger.RewindOptions{Margin: f.sub.env.Timing.seekMargin()})
 }
 
 func (f *feed) isAcking() bool {
@@ -138,6 +138,6 @@ func (f *feed) restartAt(mark store.Point, writes *store.Writes) {
 	f.cursor.Reopen(spared)
 	f.unplaced = false
 	f.rest()
-	f.shareMark()
+	f.source.markMoved()
 	writes.Cursors = append(writes.Cursors, f.record())
 }

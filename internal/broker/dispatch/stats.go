@@ -62,7 +62,7 @@ func (f *feed) describe(now time.Time) *stats.Subscription {
 		Consumers:              f.describeConsumers(now),
 		SubscriptionProperties: map[string]string{},
 	}
-	described.MsgBacklog, described.BacklogSize = f.backlog()
+	described.MsgBacklog, described.BacklogSize = f.source.backlog()
 	for _, m := range f.delayed {
 		if m.nackedBy == nil && !m.foreign {
 			described.MsgDelayed++

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"time"
-
-	"github.com/pulsub/pulsub/internal/backend"
 )
 
 const (
@@ -27,6 +25,8 @@ const (
 	maxReopen   = time.Second
 )
 
+var errReopen = errors.New("the stream is to start elsewhere")
+
 // stream is a feed's goroutine that reads from the backend, through any number of the backend's streams.
 type stream struct {
 	ctx    context.Context
@@ -35,7 +35,7 @@ type stream struct {
 	room   chan struct{}
 	// failure is set between two attempts once two in a row have failed.
 	failure error
-	// reopen ends the present attempt on an index.
+	// reopen ends the present attempt, if the source needs that.
 	reopen func()
 }
 
@@ -107,13 +107,7 @@ func (f *feed) readOnce(ctx context.Context, reader *stream) (steady bool, err e
 		steady = steady || errors.Is(context.Cause(ctx), errReopen)
 		cancel(nil)
 	}()
-	var source backend.Stream
-	if f.log.IsIndex() {
-		source, err = f.openIndexed(ctx, reader, func() { cancel(errReopen) })
-	} else {
-		window := backend.Window{Messages: reader.window.messages, Bytes: reader.window.bytes, Lease: lease}
-		source, err = f.sub.env.Backend.Open(ctx, f.log.Resource, f.stored.Resource, window)
-	}
+	incoming, err := f.source.open(ctx, reader, func() { cancel(errReopen) })
 	if err != nil {
 		return false, err
 	}
@@ -123,7 +117,7 @@ func (f *feed) readOnce(ctx context.Context, reader *stream) (steady bool, err e
 		if err := f.waitForRoom(ctx, reader); err != nil {
 			return steady, err
 		}
-		deliveries, err := source.Receive()
+		deliveries, err := incoming.Receive()
 		if err != nil {
 			return steady || time.Since(opened) > steadyAfter, err
 		}

@@ -13,33 +13,24 @@ import (
 )
 
 const (
-	// A batch is one call to Google, which takes 1,000 messages, and 1 MB a second on one ordering key.
-	batchMessages = 1000
-	batchBytes    = 1 << 20
-	// Under order per key a batch is many calls, side by side.
-	laneBatchFactor = 8
-	// Lite takes 16 MiB a second, which these reach if a call lasts a quarter of one.
-	indexBatchMessages = 4000
-	indexBatchBytes    = 4 << 20
-	indexQueueBytes    = 128 << 20
-	// A writer lingers for a small batch to fill, as Pulsar's clients do, but only if its last one was shared by several callers.
+	// A writer lingers for a small group to fill, as Pulsar's clients do, but only if its last one was shared by several callers.
 	linger         = time.Millisecond
 	lingerMessages = 32
+	lingerBytes    = 1 << 20
 	// holdPoll is how often a writer that a rate or a quota holds back looks again.
 	holdPoll = 20 * time.Millisecond
-	// queueBytes is about half a minute of a partition's throughput, as queueTime is.
-	queueBytes = 32 << 20
-	queueTime  = 30 * time.Second
+	// queueTime is how long a message may wait for its group.
+	queueTime = 30 * time.Second
 )
 
-var (
-	errBehind = pulsar.Refuse(pulsar.Unavailable,
-		"The partition has too many messages waiting, and takes about 1 MB/s: retry later, or add partitions")
-	errOverCapacity = pulsar.Refuse(pulsar.Unavailable,
-		"The partition has too many messages waiting: retry later, raise its publish capacity, or add partitions")
-	// ErrClosed says that this replica no longer owns the topic. A retry finds the owner.
-	ErrClosed = pulsar.Refuse(pulsar.Unavailable, "The topic is being unloaded: retry")
-)
+// ErrClosed says that this replica no longer owns the topic. A retry finds the owner.
+var ErrClosed = pulsar.Refuse(pulsar.Unavailable, "The topic is being unloaded: retry")
+
+// writeLimits bound one group, and the bytes that may wait for one. errFull refuses more.
+type writeLimits struct {
+	groupMessages, groupBytes, queueBytes int
+	errFull                               error
+}
 
 // Append is one request's messages for one partition. They are stored in order, and none after a failed one.
 type Append struct {
@@ -91,7 +82,7 @@ type writer struct {
 	queuedBytes int
 	pending     int
 	running     bool
-	// shared tells that the latest batch had messages of several callers.
+	// shared tells that the latest group had messages of several callers.
 	shared bool
 	// refusal is set once the log takes no more messages.
 	refusal error
@@ -99,23 +90,15 @@ type writer struct {
 	limited int64
 	spent   pace.Budget
 	cancel  context.CancelFunc
-	// flight is closed when the latest batch has been committed or has failed.
+	// flight is closed when the latest group has been committed or has failed.
 	flight chan struct{}
 
-	// tail runs ahead of the log's by the batches that are being committed. An index guards these by its turn at writing.
+	// tail runs ahead of the log's by the groups that are being committed. The Numbering lets one writer at a time at these.
 	tail      store.Segment
 	sequences sequences
 	// forgotten says that Postgres has no sequence id of the partition.
 	forgotten bool
 	stopped   sync.WaitGroup
-}
-
-// queueLimit gives the bytes that may wait, and the error for more.
-func (l *Log) queueLimit() (int, error) {
-	if l.index != nil {
-		return indexQueueBytes, errOverCapacity
-	}
-	return queueBytes, errBehind
 }
 
 // Append queues messages. If ctx ends before they are sent, they are not.
@@ -132,18 +115,17 @@ func (l *Log) AppendRouted(ctx context.Context, client pulsar.Client, messages [
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	w := &l.writer
-	room, overfull := l.queueLimit()
 	switch {
 	case len(messages) == 0:
 		a.finish(nil)
 	case w.refusal != nil:
 		a.finish(w.refusal)
-	case len(w.queue) > 0 && w.queuedBytes+a.unsentBytes > room:
-		a.finish(overfull)
+	case len(w.queue) > 0 && w.queuedBytes+a.unsentBytes > l.limits.queueBytes:
+		a.finish(l.limits.errFull)
 	default:
 		w.queue, w.queuedBytes, w.pending = append(w.queue, a), w.queuedBytes+a.unsentBytes, w.pending+len(messages)
 		if !w.running {
-			// A batch serves many callers, so none of them may cancel it.
+			// A group serves many callers, so none of them may cancel it.
 			var writing context.Context
 			writing, w.cancel = context.WithCancel(context.WithoutCancel(ctx))
 			w.running = true
@@ -153,7 +135,7 @@ func (l *Log) AppendRouted(ctx context.Context, client pulsar.Client, messages [
 	return a
 }
 
-// Settle waits for the batch that is on its way to the backend. A subscription that was created there
+// Settle waits for the group that is on its way to the backend. A subscription that was created there
 // before the call then has every message from End on.
 func (l *Log) Settle() {
 	l.mu.Lock()
@@ -174,35 +156,32 @@ func (l *Log) Close() {
 	}
 	l.mu.Unlock()
 	l.writer.stopped.Wait()
-	if l.Settle(); l.index != nil {
-		l.closeIndex()
-	}
+	l.Settle()
+	l.numbering.close()
 }
 
 func (l *Log) write(ctx context.Context) {
 	for l.goesOn() {
-		if l.expectsCompany() {
+		if l.shouldLinger() {
 			time.Sleep(linger)
 		}
-		b, held := l.takeBatch(l.checkGate(ctx))
+		g, held := l.takeGroup(l.checkGate(ctx))
 		if held {
 			time.Sleep(holdPoll)
 		}
-		if b == nil {
+		if g == nil {
 			continue
 		}
-		err := l.store(ctx, b)
+		err := l.numbering.store(ctx, g)
 		if err == nil {
 			continue
 		}
-		if b.previous != nil {
-			<-b.previous // Its messages come first, and decide where the ledger ends.
-		}
+		g.awaitPrevious() // Its messages come first.
 		if ctx.Err() != nil {
 			err = ErrClosed
 		}
-		l.abandon(b, err)
-		close(b.done)
+		l.abandon(g, err)
+		close(g.done)
 	}
 }
 
@@ -218,7 +197,7 @@ func (l *Log) goesOn() bool {
 	return w.running
 }
 
-func (l *Log) expectsCompany() bool {
+func (l *Log) shouldLinger() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	w, waiting := &l.writer, 0
@@ -228,7 +207,7 @@ func (l *Log) expectsCompany() bool {
 	for _, a := range w.queue {
 		waiting += len(a.messages) - a.sent
 	}
-	return waiting < lingerMessages && w.queuedBytes < batchBytes
+	return waiting < lingerMessages && w.queuedBytes < lingerBytes
 }
 
 func (l *Log) checkGate(ctx context.Context) (hold bool, err error) {
@@ -238,14 +217,13 @@ func (l *Log) checkGate(ctx context.Context) (hold bool, err error) {
 	return l.env.Gate(ctx, l)
 }
 
-// takeBatch gives no batch while a quota or the rate holds the queue back.
-func (l *Log) takeBatch(hold bool, closedGate error) (b *batch, held bool) {
+// takeGroup gives no group while a quota or the rate holds the queue back.
+func (l *Log) takeGroup(hold bool, closedGate error) (g *group, held bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	w := &l.writer
 	now := time.Now()
-	_, overfull := l.queueLimit()
-	l.dropQueued(cmp.Or(closedGate, overfull), func(a *Append) bool {
+	l.dropQueued(cmp.Or(closedGate, l.limits.errFull), func(a *Append) bool {
 		return (closedGate != nil && !hold) || a.ctx.Err() != nil || (now.Sub(a.queuedAt) > queueTime && (a.sent == 0 || hold))
 	})
 	if len(w.queue) == 0 {
@@ -259,20 +237,14 @@ func (l *Log) takeBatch(hold bool, closedGate error) (b *batch, held bool) {
 		w.limited++
 		return nil, true
 	}
-	b = &batch{parts: parts, previous: w.flight, done: make(chan struct{})}
-	w.flight, w.shared = b.done, len(parts) > 1
-	return b, false
+	g = &group{parts: parts, previous: w.flight, done: make(chan struct{})}
+	w.flight, w.shared = g.done, len(parts) > 1
+	return g, false
 }
 
 func (l *Log) takeParts() (parts []part) {
 	w, rate := &l.writer, l.env.Policies().PublishRate
-	count, bytes := batchMessages, batchBytes
-	if l.env.OrderPerKey {
-		bytes *= laneBatchFactor
-	}
-	if l.index != nil {
-		count, bytes = indexBatchMessages, indexBatchBytes
-	}
+	count, bytes := l.limits.groupMessages, l.limits.groupBytes
 	hasRoom := func() bool { return count > 0 && bytes > 0 && w.spent.Allows(time.Now, rate) }
 	for len(w.queue) > 0 {
 		a := w.queue[0]

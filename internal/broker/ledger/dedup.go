@@ -17,7 +17,7 @@ const (
 	SequenceLife = 6 * time.Hour
 )
 
-// sequences belong to the writer's goroutine. They run ahead of Postgres by the batches that are being
+// sequences belong to the writer's goroutine. They run ahead of Postgres by the groups that are being
 // committed, and a duplicate is acknowledged only after those.
 type sequences map[string]store.Sequence
 
@@ -28,16 +28,16 @@ type Routing struct {
 	WentElsewhere  func(message *pulsar.Message, partitionCount int) bool
 }
 
-// deduplicator judges one batch. Without deduplication it is nil, and takes everything.
+// deduplicator judges one group. Without deduplication it is nil, and takes everything.
 type deduplicator struct {
 	known, raised sequences
 	partitionID   int64
 	now           time.Time
 }
 
-func (l *Log) newDeduplicator(ctx context.Context, b *batch, now time.Time) (*deduplicator, error) {
+func (l *Log) newDeduplicator(ctx context.Context, g *group, now time.Time) (*deduplicator, error) {
 	if !l.env.Policies().Deduplication {
-		return nil, l.forgetSequences(ctx, b, now)
+		return nil, l.forgetSequences(ctx, g, now)
 	}
 	l.writer.forgotten = false
 	if l.writer.sequences == nil {
@@ -53,22 +53,20 @@ func (l *Log) newDeduplicator(ctx context.Context, b *batch, now time.Time) (*de
 	return &deduplicator{known: l.writer.sequences, raised: sequences{}, partitionID: l.id, now: now}, nil
 }
 
-// forgetSequences is for a batch without deduplication. Its producers may have begun again from 0, and
+// forgetSequences is for a group without deduplication. Its producers may have begun again from 0, and
 // would lose messages to their old ids once deduplication is back.
-func (l *Log) forgetSequences(ctx context.Context, b *batch, now time.Time) error {
-	if l.writer.forgotten || !b.hasSequences() {
+func (l *Log) forgetSequences(ctx context.Context, g *group, now time.Time) error {
+	if l.writer.forgotten || !g.hasSequences() {
 		return nil
 	}
-	if b.previous != nil {
-		<-b.previous // It may still be storing some.
-	}
+	g.awaitPrevious() // It may still be storing some.
 	err := l.env.Store.SequencesDrop(ctx, l.id, now)
 	l.writer.sequences, l.writer.forgotten = nil, err == nil
 	return err
 }
 
-func (b *batch) hasSequences() bool {
-	return slices.ContainsFunc(b.parts, func(p part) bool {
+func (g *group) hasSequences() bool {
+	return slices.ContainsFunc(g.parts, func(p part) bool {
 		return p.of.client.Named && slices.ContainsFunc(p.messages, func(m *pulsar.Message) bool { return m.SequenceID != nil })
 	})
 }
@@ -114,10 +112,10 @@ func (l *Log) PendingSequence(ctx context.Context, producer string) (int64, erro
 			return 0, ctx.Err()
 		}
 	}
-	return highest, l.resolveDoubts(ctx)
+	return highest, l.numbering.resolveUnanswered(ctx)
 }
 
-// published keeps what the batch raised, and returns it for the commit.
+// published keeps what the group raised, and returns it for the commit.
 func (d *deduplicator) published() []store.Sequence {
 	if d == nil {
 		return nil

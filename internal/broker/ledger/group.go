@@ -13,19 +13,27 @@ import (
 
 const maxTimeAhead = time.Minute
 
-// batch is what goes to the backend in one call, and to Postgres in one write.
-type batch struct {
+// group is what goes to the backend in one call, and to Postgres in one write.
+type group struct {
 	parts []part
-	// done is closed when the batch has been committed or has failed. previous is that of the batch before.
+	// done is closed when the group has been committed or has failed. previous is that of the group before.
 	done, previous chan struct{}
 	// entries leave out the duplicates.
 	entries   []pulsar.Entry
 	sequences []store.Sequence
-	// isHistory marks messages that an index has read back long after their time.
+	// runs begin wherever an entry's number does not follow the one before.
+	runs []store.Ledger
+	// isHistory keeps messages that are recorded long after their time out of the publish rate.
 	isHistory bool
 }
 
-// part is an Append's share of one batch.
+func (g *group) awaitPrevious() {
+	if g.previous != nil {
+		<-g.previous
+	}
+}
+
+// part is an Append's share of one group.
 type part struct {
 	of        *Append
 	messages  []*pulsar.Message
@@ -34,17 +42,17 @@ type part struct {
 	bytes     int
 }
 
-// number makes a batch's entries, from a position on.
-func (l *Log) number(ctx context.Context, b *batch, position pulsar.Position) (*deduplicator, error) {
+// number makes a group's entries, from a position on.
+func (l *Log) number(ctx context.Context, g *group, position pulsar.Position) (*deduplicator, error) {
 	// Times never fall within a partition, whatever the clocks do, so that they can be searched.
 	now := time.UnixMilli(max(time.Now().UnixMilli(), l.writer.tail.LastTime))
-	unique, err := l.newDeduplicator(ctx, b, now)
+	unique, err := l.newDeduplicator(ctx, g, now)
 	if err != nil {
 		return nil, err
 	}
-	for i := range b.parts {
-		p := &b.parts[i]
-		b.entries, p.positions = slices.Grow(b.entries, len(p.messages)), make([]pulsar.Position, len(p.messages))
+	for i := range g.parts {
+		p := &g.parts[i]
+		g.entries, p.positions = slices.Grow(g.entries, len(p.messages)), make([]pulsar.Position, len(p.messages))
 		series := p.of.client.Series(l.env.Tenant)
 		for j, message := range p.messages {
 			if p.positions[j] = pulsar.Duplicate; p.of.client.Named && !unique.takes(series, message, p.of.routing) {
@@ -55,7 +63,7 @@ func (l *Log) number(ctx context.Context, b *batch, position pulsar.Position) (*
 			if unique != nil && message.SequenceID != nil {
 				entry.Producer = series // A message that is read back raises its producer's series.
 			}
-			b.entries, p.positions[j], p.stored, p.bytes = append(b.entries, entry), position, p.stored+1, p.bytes+message.Size()
+			g.entries, p.positions[j], p.stored, p.bytes = append(g.entries, entry), position, p.stored+1, p.bytes+message.Size()
 			position.Entry++
 		}
 	}
@@ -77,40 +85,37 @@ func (l *Log) laneOf(message *pulsar.Message, position pulsar.Position) int {
 	return 1 + int(position.Entry/lanes%lanes)
 }
 
-// commit does not wait: the next batch goes to the backend while this one goes to Postgres.
-func (l *Log) commit(b *batch) {
-	writes := l.extendTail(b.entries)
-	writes.Sequences = b.sequences
+// commit does not wait: the next group goes to the backend while this one goes to Postgres.
+func (l *Log) commit(g *group) {
+	writes := l.extendTail(g.entries)
+	writes.Sequences, writes.Ledgers = g.sequences, g.runs
 	tail := l.writer.tail
 	l.env.Journal.Write(writes, func(err error) {
-		defer close(b.done)
+		defer close(g.done)
 		if err != nil {
-			l.abandon(b, err)
+			l.abandon(g, err)
 			return
 		}
-		if l.env.Committed != nil && len(b.entries) > 0 {
-			l.env.Committed(l, tail.End.Offset-int64(len(b.entries)), b.entries)
+		if l.env.Committed != nil && len(g.entries) > 0 {
+			l.env.Committed(l, tail.End.Offset-int64(len(g.entries)), g.entries)
 		}
-		l.update(func() { l.acknowledge(b, tail, writes.Ledgers) })
+		l.update(func() { l.acknowledge(g, tail) })
 	})
 }
 
 // extendTail adds entries to the writer's tail, and gives the rows that stand for them.
 func (l *Log) extendTail(entries []pulsar.Entry) (writes store.Writes) {
-	w, now, sizes := &l.writer, time.Now(), make([]int, 0, min(len(entries), batchMessages))
+	w, now, sizes := &l.writer, time.Now(), make([]int, 0, min(len(entries), packMessages))
 	for len(entries) > 0 {
 		first := &entries[0]
 		sizes = append(sizes[:0], first.Size())
-		for n := 1; n < min(len(entries), batchMessages); n++ {
+		for n := 1; n < min(len(entries), packMessages); n++ {
 			if !entries[n].PublishTime.Equal(first.PublishTime) || entries[n].Position.Entry != first.Position.Entry+int64(n) {
 				break
 			}
 			sizes = append(sizes, entries[n].Size())
 		}
-		if x, entry := l.index, first.Position.Entry; x != nil && x.next.Swap(entry+int64(len(sizes))) != entry {
-			writes.Ledgers = append(writes.Ledgers, store.Ledger{PartitionID: l.id, ID: x.ledgerID, First: w.tail.End, FirstEntry: entry, OpenedAt: now})
-		}
-		// An index gets times from anyone's clock, and one far ahead would date all that follow.
+		// One time that is far ahead would date all that follow.
 		w.tail = extend(w.tail, max(min(first.PublishTime.UnixMilli(), now.Add(maxTimeAhead).UnixMilli()), w.tail.LastTime), sizes)
 		if last := len(writes.Segments) - 1; last >= 0 && writes.Segments[last].First == w.tail.First {
 			writes.Segments = writes.Segments[:last]
@@ -120,16 +125,16 @@ func (l *Log) extendTail(entries []pulsar.Entry) (writes store.Writes) {
 	return writes
 }
 
-func (l *Log) acknowledge(b *batch, tail store.Segment, runs []store.Ledger) {
+func (l *Log) acknowledge(g *group, tail store.Segment) {
 	now := time.Now()
-	if !b.isHistory {
+	if !g.isHistory {
 		l.traffic.Add(now, tail.End.Offset-l.tail.End.Offset, tail.End.Bytes-l.tail.End.Bytes)
 	}
 	l.tail = tail
-	l.addRuns(runs)
+	l.addRuns(g.runs)
 	// Callers wake before update calls this, and the statistics that they ask for next must be new.
 	l.env.Changed()
-	for _, p := range b.parts {
+	for _, p := range g.parts {
 		a := p.of
 		l.writer.pending -= len(p.messages)
 		l.publishers.count(now, a.client, p.stored, p.bytes)
@@ -140,21 +145,17 @@ func (l *Log) acknowledge(b *batch, tail store.Segment, runs []store.Ledger) {
 	}
 }
 
-// abandon fails a batch, and with it the rest of its appends, which must not overtake it.
-func (l *Log) abandon(b *batch, err error) {
-	// In an outage each queued batch would wait out a timeout of its own.
+// abandon fails a group, and with it the rest of its appends, which must not overtake it.
+func (l *Log) abandon(g *group, err error) {
+	// In an outage each queued group would wait out a timeout of its own.
 	outage := errors.Is(err, backend.ErrUnavailable)
 	l.update(func() {
-		// After a failed commit only Postgres knows where the ledger ends, and the topic is loaded again.
-		if l.env.Journal.Err() == nil {
-			l.open = false
-		}
-		if len(b.parts) == 0 {
+		if len(g.parts) == 0 {
 			return // It was read back.
 		}
-		last := b.parts[len(b.parts)-1].of
+		last := g.parts[len(g.parts)-1].of
 		l.dropQueued(err, func(a *Append) bool { return outage || a == last })
-		for _, p := range b.parts {
+		for _, p := range g.parts {
 			l.writer.pending -= len(p.messages)
 			p.of.finish(err)
 		}

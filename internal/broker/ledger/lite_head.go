@@ -8,34 +8,30 @@ import (
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
-// CatchUpWait is how long a request should wait for an index. The indexing goes on after it.
-const CatchUpWait = 10 * time.Second
-
 const (
-	// lookSpacing bounds the rate at which the head is asked for, whatever the rate of requests.
-	lookSpacing = 25 * time.Millisecond
-	// A glance waits for no longer than moment, and only if what is known is older than freshFor.
-	moment   = 500 * time.Millisecond
+	// headSpacing bounds the rate at which the head is asked for, whatever the rate of requests.
+	headSpacing = 25 * time.Millisecond
+	// AwaitHead waits for no longer than headWait, and only if what is known is older than freshFor.
+	headWait = 500 * time.Millisecond
 	freshFor = time.Second
 	// farBehind is more entries than are worth waiting for.
 	farBehind = 50_000
-	// fillBytes is how much the index reads before others get a turn at the tap.
+	// fillBytes is how much the index reads before it lets others use the private reader.
 	fillBytes = 8 << 20
 
 	firstRefill = 100 * time.Millisecond
 	maxRefill   = 10 * time.Second
 )
 
-// look is one request for the head, shared by all who came before it began.
-type look struct {
+// headRequest is shared by all who came before it began.
+type headRequest struct {
 	asked, began time.Time
 	done         chan struct{}
 	err          error
 }
 
-// lookSince gives a look that began, or will begin, after a time. It needs the lock.
-func (l *Log) lookSince(since time.Time) *look {
-	x := l.index
+// headRequestSince gives one that began, or will begin, after a time. It needs the lock.
+func (x *LiteIndex) headRequestSince(since time.Time) *headRequest {
 	previous := x.latest
 	if previous != nil && previous.began.After(since) {
 		return previous
@@ -43,8 +39,8 @@ func (l *Log) lookSince(since time.Time) *look {
 	if x.queued != nil {
 		return x.queued
 	}
-	next := &look{asked: time.Now(), done: make(chan struct{})}
-	if x.background(func() { l.runLook(previous, next) }) {
+	next := &headRequest{asked: time.Now(), done: make(chan struct{})}
+	if x.background(func() { x.askHead(previous, next) }) {
 		x.queued = next
 	} else {
 		next.err = ErrClosed
@@ -53,74 +49,70 @@ func (l *Log) lookSince(since time.Time) *look {
 	return next
 }
 
-func (l *Log) runLook(previous, next *look) {
-	x := l.index
+func (x *LiteIndex) askHead(previous, next *headRequest) {
 	defer close(next.done)
 	if previous != nil {
 		<-previous.done
-		time.Sleep(lookSpacing - time.Since(previous.began))
+		time.Sleep(headSpacing - time.Since(previous.began))
 	}
-	l.mu.Lock()
+	x.mu.Lock()
 	next.began, x.latest, x.queued = time.Now(), next, nil
-	l.mu.Unlock()
-	if next.err = l.readHead(next.began); x.ctx.Err() != nil {
+	x.mu.Unlock()
+	if next.err = x.readHead(next.began); x.ctx.Err() != nil {
 		next.err = ErrClosed
 	}
 }
 
-func (l *Log) readHead(began time.Time) error {
-	x := l.index
+func (x *LiteIndex) readHead(began time.Time) error {
 	indexed := x.next.Load()
-	head, err := l.tapHead(x.ctx)
+	head, err := x.streamHead(x.ctx)
 	if err == nil && head < indexed {
-		head, err = l.confirmHead(x.ctx)
+		head, err = x.confirmHead(x.ctx)
 	}
 	if err == nil && head < indexed {
-		err = l.restartIfPast(x.ctx, indexed)
+		err = x.restartIfPast(x.ctx, indexed)
 	}
 	if err != nil {
 		return err
 	}
-	l.mu.Lock()
+	x.mu.Lock()
 	x.headAt = began
-	l.noteHead(head)
-	l.mu.Unlock()
-	return x.Follow(x.ctx, l)
+	x.noteHead(head)
+	x.mu.Unlock()
+	return x.Follow(x.ctx, x)
 }
 
 // confirmHead is for when a stream's head is below the index. That may lag for any time, and only the computed one
 // is promised to be past every acknowledged publish.
-func (l *Log) confirmHead(ctx context.Context) (int64, error) {
-	if err := l.index.Quota.Wait(ctx); err != nil {
+func (x *LiteIndex) confirmHead(ctx context.Context) (int64, error) {
+	if err := x.Quota.Wait(ctx); err != nil {
 		return 0, err
 	}
-	return l.index.backend.ComputeHead(ctx, l.Resource)
+	return x.backend.ComputeHead(ctx, x.Resource)
 }
 
 // noteHead has the index filled up to an entry. It needs the lock.
-func (l *Log) noteHead(head int64) {
-	x := l.index
+func (x *LiteIndex) noteHead(head int64) {
 	if head > x.head {
 		x.head = head
-		if l.behind() > 0 {
-			l.env.Changed()
+		if x.behind() > 0 {
+			x.env.Changed()
 		}
 	}
-	if !x.filling && l.behind() > 0 {
-		x.failure, x.filling = nil, x.background(l.fill)
+	if !x.filling && x.behind() > 0 {
+		x.failure, x.filling = nil, x.background(x.fill)
 	}
 }
 
 // fill reads what the index lacks. Its stream does the indexing, as every stream does.
-func (l *Log) fill() {
-	x := l.index
+func (x *LiteIndex) fill() {
 	for pause := firstRefill; x.ctx.Err() == nil; {
-		l.mu.Lock()
-		head, behind, changed := x.head, l.behind() > 0, x.awaitChange()
+		x.mu.Lock()
+		head, behind, changed := x.head, x.behind() > 0, x.awaitChange()
 		x.filling = behind
-		l.mu.Unlock()
+		x.mu.Unlock()
 		if !behind {
-			if err := x.Follow(x.ctx, l); err != nil {
+			if err := x.Follow(x.ctx, x); err != nil {
 				x.Logger.Debug("moving cursors to the index failed; it is tried again", "error", err)
 			}
 			return
@@ -128,10 +120,10 @@ func (l *Log) fill() {
 		var retry <-chan time.Time
 		if from := x.next.Load(); from < head {
 			room := fillBytes
-			err := l.readTap(x.ctx, from,
+			err := x.readPrivate(x.ctx, from,
 				func(entry *pulsar.Entry) { room -= entry.Size() + messageOverhead },
-				func() bool { return room <= 0 || x.next.Load() >= head || l.IsTerminated() })
-			if l.noteFilled(err); err == nil {
+				func() bool { return room <= 0 || x.next.Load() >= head || x.IsTerminated() })
+			if x.noteFilled(err); err == nil {
 				pause = firstRefill
 				continue
 			}
@@ -145,28 +137,26 @@ func (l *Log) fill() {
 	}
 }
 
-func (l *Log) noteFilled(err error) {
-	x := l.index
-	l.mu.Lock()
-	defer l.mu.Unlock()
+func (x *LiteIndex) noteFilled(err error) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
 	if x.ctx.Err() != nil {
 		return
 	}
 	if err != nil && x.failure == nil {
-		x.Logger.Warn("indexing the partition's messages failed; it is tried again", "resource", l.Resource, "error", err)
+		x.Logger.Warn("indexing the partition's messages failed; it is tried again", "resource", x.Resource, "error", err)
 	}
 	x.failure = err
 	x.announce()
 }
 
 // awaitIndexed waits until the entries before one are committed, or an attempt to read them fails.
-func (l *Log) awaitIndexed(ctx context.Context, entry int64) error {
-	x := l.index
+func (x *LiteIndex) awaitIndexed(ctx context.Context, entry int64) error {
 	for waited := false; ; waited = true {
-		l.mu.Lock()
-		reached := l.behind() == 0 || l.positionAt(l.tail.End.Offset).Entry >= entry
+		x.mu.Lock()
+		reached := x.behind() == 0 || x.positionAt(x.tail.End.Offset).Entry >= entry
 		failure, changed := x.failure, x.awaitChange()
-		l.mu.Unlock()
+		x.mu.Unlock()
 		switch {
 		case reached:
 			return nil
@@ -183,27 +173,24 @@ func (l *Log) awaitIndexed(ctx context.Context, entry int64) error {
 	}
 }
 
-// CatchUp indexes all that the backend held when it was called. If ctx ends first, that goes on in the
-// background. On a log that is no index it does nothing.
-func (l *Log) CatchUp(ctx context.Context) error {
-	x := l.index
-	if x == nil || l.IsTerminated() {
+func (x *LiteIndex) catchUp(ctx context.Context) error {
+	if x.IsTerminated() {
 		return nil
 	}
-	l.mu.Lock()
-	asked := l.lookSince(time.Now())
-	l.mu.Unlock()
-	err := l.awaitLook(ctx, asked)
+	x.mu.Lock()
+	asked := x.headRequestSince(time.Now())
+	x.mu.Unlock()
+	err := x.awaitRequest(ctx, asked)
 	if err == nil {
-		return x.Follow(ctx, l)
+		return x.Follow(ctx, x)
 	}
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return l.errIndexing()
+		return x.errIndexing()
 	}
 	return err
 }
 
-func (l *Log) awaitLook(ctx context.Context, asked *look) error {
+func (x *LiteIndex) awaitRequest(ctx context.Context, asked *headRequest) error {
 	select {
 	case <-asked.done:
 	case <-ctx.Done():
@@ -212,63 +199,59 @@ func (l *Log) awaitLook(ctx context.Context, asked *look) error {
 	if asked.err != nil {
 		return asked.err
 	}
-	l.mu.Lock()
-	head := l.index.head
-	l.mu.Unlock()
-	return l.awaitIndexed(ctx, head)
+	x.mu.Lock()
+	head := x.head
+	x.mu.Unlock()
+	return x.awaitIndexed(ctx, head)
 }
 
-func (l *Log) errIndexing() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if behind := l.behind(); behind > 0 {
+func (x *LiteIndex) errIndexing() error {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if behind := x.behind(); behind > 0 {
 		return pulsar.Refuse(pulsar.Unavailable, "What Lite's own clients have published is still being indexed, with about %d messages to go: retry", behind)
 	}
 	return pulsar.Refuse(pulsar.Unavailable, "Lite has not said yet what the topic holds: retry")
 }
 
-// Glance has an index look for new messages in the background, unless it has done so within that time.
-func (l *Log) Glance(within time.Duration) {
-	if l.index == nil {
-		return
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !l.retention.Terminated {
-		l.lookSince(time.Now().Add(-within))
+// RefreshHead has an index look for new messages in the background, unless it has done so within that time.
+func (x *LiteIndex) RefreshHead(within time.Duration) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if !x.retention.Terminated {
+		x.headRequestSince(time.Now().Add(-within))
 	}
 }
 
-// AwaitGlance waits a moment, counted from the Glance, for an index that is out of date. It tells when the
+// AwaitHead waits a moment, counted from the RefreshHead, for an index that is out of date. It tells when the
 // head was last seen, which is zero for never, and fails only if the log's figures would mean nothing.
-func (l *Log) AwaitGlance(ctx context.Context) (seenAt time.Time, err error) {
-	x := l.index
-	if x == nil || l.IsTerminated() {
+func (x *LiteIndex) AwaitHead(ctx context.Context) (seenAt time.Time, err error) {
+	if x.IsTerminated() {
 		return time.Now(), nil
 	}
-	l.mu.Lock()
+	x.mu.Lock()
 	asked, isStale := x.latest, time.Since(x.headAt) > freshFor
 	if x.queued != nil {
 		asked = x.queued
 	}
-	head, behind := x.head, l.behind()
-	l.mu.Unlock()
+	head, behind := x.head, x.behind()
+	x.mu.Unlock()
 	if asked != nil && behind < farBehind && (isStale || behind > 0) {
-		limited, cancel := context.WithDeadline(ctx, asked.asked.Add(moment))
+		limited, cancel := context.WithDeadline(ctx, asked.asked.Add(headWait))
 		defer cancel()
 		// After a failure the figures are shown as they are, with their age.
 		if isStale {
-			_ = l.awaitLook(limited, asked)
+			_ = x.awaitRequest(limited, asked)
 		} else {
-			_ = l.awaitIndexed(limited, head)
+			_ = x.awaitIndexed(limited, head)
 		}
 	}
-	l.mu.Lock()
+	x.mu.Lock()
 	// Until its first message is found, the head of an adopted topic counts those that are long gone too.
-	seenAt, isBlank := x.headAt, x.Adopted && l.tail.End.Offset == 0 && (x.headAt.IsZero() || x.head > 0)
-	l.mu.Unlock()
+	seenAt, isBlank := x.headAt, x.Adopted && x.tail.End.Offset == 0 && (x.headAt.IsZero() || x.head > 0)
+	x.mu.Unlock()
 	if isBlank {
-		return seenAt, l.errIndexing()
+		return seenAt, x.errIndexing()
 	}
 	return seenAt, nil
 }

@@ -6,74 +6,74 @@ import (
 	"fmt"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
 const (
-	// nearEntries is how far the tap reads on to get somewhere, and does not open another stream.
+	// nearEntries is how far the private reader reads on to get somewhere, and does not open another stream.
 	nearEntries = 1000
 	// messageOverhead is about what a message costs in memory beyond its Size.
 	messageOverhead = 256
-	// tapLinger is how long the stream outlasts its last read.
-	tapLinger = 3 * time.Second
-	// After each tapPatience of silence the tap asks whether the messages are gone. It gives up at tapSilence.
-	tapPatience = time.Second
-	tapSilence  = 10 * time.Second
+	// streamLinger is how long the stream outlasts its last read.
+	streamLinger = 3 * time.Second
+	// After each silencePatience of silence the private reader asks whether the messages are gone. It gives up at maxSilence.
+	silencePatience = time.Second
+	maxSilence      = 10 * time.Second
 	// The backend may take until reopenWithin to see that the stream before has ended, and refuse another meanwhile.
 	reopenWithin = time.Second
 	reopenPause  = 20 * time.Millisecond
 )
 
 var (
-	tapWindow = backend.Window{Messages: 4000, Bytes: 2 << 20}
+	privateWindow = backend.Window{Messages: 4000, Bytes: 2 << 20}
 	// ErrDropped says that the backend no longer has a message. Start has moved past it.
 	ErrDropped = pulsar.Refuse(pulsar.Unavailable, "The first of these messages are no longer retained: retry from the earliest")
-	errSilent  = fmt.Errorf("%w: messages that it holds did not arrive within %v", backend.ErrUnavailable, tapSilence)
+	errSilent  = fmt.Errorf("%w: messages that it holds did not arrive within %v", backend.ErrUnavailable, maxSilence)
 )
 
-// tap is the partition's share of the subscription for pulsub's own reads. Lite may allow only one stream on
-// it, so the index, range reads and requests for the head take turns, and a read that goes on keeps the stream.
-type tap struct {
-	turn
+// privateReader is the partition's share of the subscription for pulsub's own reads. Lite may allow only one stream on
+// it, so the index, range reads and requests for the head use it one at a time, and a read that goes on keeps the stream.
+type privateReader struct {
+	inUse        *semaphore.Weighted
 	subscription string
-	stream       *tapStream
+	stream       *privateStream
 }
 
-type tapStream struct {
-	*follower
+type privateStream struct {
+	*indexingStream
 	stop context.CancelFunc
-	// batches is closed when the stream has ended with err.
-	batches chan []backend.Delivery
-	err     error
+	// arrivals is closed when the stream has ended with err.
+	arrivals chan []backend.Delivery
+	err      error
 	// pending have arrived, and at is the entry after the last one that was taken from them.
 	pending []backend.Delivery
 	at      int64
 	idle    *time.Timer
 }
 
-// hangUp needs the turn.
-func (t *tap) hangUp() {
+// closeStream needs inUse.
+func (t *privateReader) closeStream() {
 	if s := t.stream; s != nil {
 		s.idle.Stop()
 		s.stop()
-		for range s.batches { // It waits for the stream's end.
+		for range s.arrivals { // It waits for the stream's end.
 		}
 		t.stream = nil
 	}
 }
 
-func (t *tap) hangUpIfFree() {
-	select {
-	case t.turn <- struct{}{}:
-		t.hangUp()
-		t.release()
-	default:
+func (t *privateReader) closeIfIdle() {
+	if t.inUse.TryAcquire(1) {
+		t.closeStream()
+		t.inUse.Release(1)
 	}
 }
 
-// briefly repeats an attempt that fails at once.
-func briefly(ctx context.Context, attempt func() error) error {
+// retryBriefly repeats an attempt that fails at once.
+func retryBriefly(ctx context.Context, attempt func() error) error {
 	for began, pause := time.Now(), reopenPause; ; pause *= 2 {
 		err := attempt()
 		if err == nil || ctx.Err() != nil || errors.Is(err, backend.ErrNotFound) || time.Since(began)+pause > reopenWithin {
@@ -83,73 +83,72 @@ func briefly(ctx context.Context, attempt func() error) error {
 	}
 }
 
-func (l *Log) tapHead(ctx context.Context) (head int64, err error) {
-	t := &l.index.tap
-	if err := t.take(ctx); err != nil {
+func (x *LiteIndex) streamHead(ctx context.Context) (head int64, err error) {
+	t := &x.private
+	if err := t.inUse.Acquire(ctx, 1); err != nil {
 		return 0, err
 	}
-	defer t.release()
-	t.hangUp()
-	err = briefly(ctx, func() (err error) {
-		head, err = l.index.backend.Head(ctx, l.Resource, t.subscription)
+	defer t.inUse.Release(1)
+	t.closeStream()
+	err = retryBriefly(ctx, func() (err error) {
+		head, err = x.backend.Head(ctx, x.Resource, t.subscription)
 		return err
 	})
 	return head, err
 }
 
-// readTap shows visit the messages from an entry on, until done.
-func (l *Log) readTap(ctx context.Context, from int64, visit func(*pulsar.Entry), done func() bool) error {
-	t := &l.index.tap
-	if err := t.take(ctx); err != nil {
+// readPrivate shows visit the messages from an entry on, until done.
+func (x *LiteIndex) readPrivate(ctx context.Context, from int64, visit func(*pulsar.Entry), done func() bool) error {
+	t := &x.private
+	if err := t.inUse.Acquire(ctx, 1); err != nil {
 		return err
 	}
-	defer t.release()
-	return briefly(ctx, func() error {
+	defer t.inUse.Release(1)
+	return retryBriefly(ctx, func() error {
 		if done() {
 			return nil
 		}
 		if s := t.stream; s == nil || from < s.at || from > s.covered.Load()+nearEntries {
-			t.hangUp()
-			if err := l.openTap(from); err != nil {
+			t.closeStream()
+			if err := x.openPrivate(from); err != nil {
 				return err
 			}
 		}
 		s := t.stream
-		err := l.drain(ctx, s, from, visit, done)
+		err := x.drain(ctx, s, from, visit, done)
 		from = max(from, s.at)
-		if s.idle.Reset(tapLinger); err != nil && ctx.Err() == nil {
-			t.hangUp()
+		if s.idle.Reset(streamLinger); err != nil && ctx.Err() == nil {
+			t.closeStream()
 		}
 		return err
 	})
 }
 
-func (l *Log) openTap(from int64) error {
-	x := l.index
+func (x *LiteIndex) openPrivate(from int64) error {
 	ctx, stop := context.WithCancel(x.ctx)
-	source, err := l.follow(ctx, x.tap.subscription, from, tapWindow)
+	source, err := x.openIndexing(ctx, x.private.subscription, from, privateWindow)
 	if err != nil {
 		stop()
 		return err
 	}
-	s := &tapStream{follower: source, stop: stop, batches: make(chan []backend.Delivery), at: from}
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	s := &privateStream{indexingStream: source, stop: stop, arrivals: make(chan []backend.Delivery), at: from}
+	x.mu.Lock()
+	defer x.mu.Unlock()
 	if !x.background(s.pump) {
 		stop()
 		return ErrClosed
 	}
-	x.tap.stream, s.idle = s, time.AfterFunc(tapLinger, x.tap.hangUpIfFree)
+	x.private.stream, s.idle = s, time.AfterFunc(streamLinger, x.private.closeIfIdle)
 	return nil
 }
 
-func (s *tapStream) pump() {
-	defer close(s.batches)
+func (s *privateStream) pump() {
+	defer close(s.arrivals)
 	for s.err == nil {
 		var deliveries []backend.Delivery
 		if deliveries, s.err = s.Receive(); s.err == nil {
 			select {
-			case s.batches <- deliveries:
+			case s.arrivals <- deliveries:
 			case <-s.ctx.Done():
 				s.err = ErrClosed
 			}
@@ -157,7 +156,7 @@ func (s *tapStream) pump() {
 	}
 }
 
-func (l *Log) drain(ctx context.Context, s *tapStream, from int64, visit func(*pulsar.Entry), done func() bool) error {
+func (x *LiteIndex) drain(ctx context.Context, s *privateStream, from int64, visit func(*pulsar.Entry), done func() bool) error {
 	for silence := time.Duration(0); !done(); {
 		if len(s.pending) > 0 {
 			entry := &s.pending[0].Entry
@@ -168,18 +167,18 @@ func (l *Log) drain(ctx context.Context, s *tapStream, from int64, visit func(*p
 		}
 		var open bool
 		select {
-		case s.pending, open = <-s.batches:
+		case s.pending, open = <-s.arrivals:
 			if silence = 0; !open {
 				return s.err
 			}
 		case <-ctx.Done():
 			return ctx.Err()
-		case <-time.After(tapPatience):
-			if silence += tapPatience; silence >= tapSilence {
+		case <-time.After(silencePatience):
+			if silence += silencePatience; silence >= maxSilence {
 				return errSilent
 			}
-			if err := l.CheckOldest(ctx); err != nil {
-				l.index.Logger.Debug("asking for the oldest message failed", "resource", l.Resource, "error", err)
+			if err := x.CheckOldest(ctx); err != nil {
+				x.Logger.Debug("asking for the oldest message failed", "resource", x.Resource, "error", err)
 			}
 		}
 	}
@@ -187,17 +186,17 @@ func (l *Log) drain(ctx context.Context, s *tapStream, from int64, visit func(*p
 }
 
 // ReadFrom reads an index's committed messages from an offset on: at least one, and about that many bytes.
-func (l *Log) ReadFrom(ctx context.Context, offset int64, bytes int) (entries []pulsar.Entry, err error) {
-	next, end, passed := offset, l.End().Offset, false
-	err = l.readTap(ctx, l.PositionAt(offset).Entry, func(entry *pulsar.Entry) {
-		if passed = entry.Position != l.PositionAt(next); !passed {
+func (x *LiteIndex) ReadFrom(ctx context.Context, offset int64, bytes int) (entries []pulsar.Entry, err error) {
+	next, end, passed := offset, x.End().Offset, false
+	err = x.readPrivate(ctx, x.PositionAt(offset).Entry, func(entry *pulsar.Entry) {
+		if passed = entry.Position != x.PositionAt(next); !passed {
 			entries, next, bytes = append(entries, *entry), next+1, bytes-entry.Size()-messageOverhead
 		}
-	}, func() bool { return passed || bytes <= 0 || next >= end || next < l.Start().Offset })
+	}, func() bool { return passed || bytes <= 0 || next >= end || next < x.Start().Offset })
 	switch {
 	case len(entries) > 0:
 		return entries, nil
-	case l.index.ctx.Err() != nil:
+	case x.ctx.Err() != nil:
 		return nil, ErrClosed
 	case err != nil:
 		return nil, err

@@ -1,11 +1,8 @@
 // Package ledger gives a partition's messages positions, which Pub/Sub does not.
 //
-// The owner numbers a batch in memory, publishes it with the positions as attributes, commits the range
-// to Postgres, and only then acknowledges. Postgres holds the truth: a message whose position was never
-// committed does not exist, wherever Google has put it. A new owner, and a publish whose outcome is
-// unknown, close the ledger at its committed end and open another, so no position ever names two messages.
-//
-// On a backend that numbers messages itself it is the other way round: see Numbered.
+// A Log queues what is published, writes it to the backend in groups, and records each group in Postgres before it
+// acknowledges. From those records it finds messages by position, time and size. All that depends on the backend is
+// behind the interface in numbering.go: pubsub.go fulfils it for Pub/Sub, and lite_*.go for Lite.
 package ledger
 
 import (
@@ -30,16 +27,16 @@ type Env struct {
 	Backend backend.Backend
 	// Changed is called whenever a figure in the statistics moves.
 	Changed func()
-	// Committed, if set, is shown each batch just before the log's end moves past it. It must not block.
+	// Committed, if set, is shown each group just before the log's end moves past it. It must not block.
 	Committed func(log *Log, firstOffset int64, entries []pulsar.Entry)
 	// Effective, if set, gives the topic's policies.
 	Effective func() *policy.Effective
-	// Gate, if set, is asked before each batch. An error fails what is queued, or with hold keeps it waiting.
+	// Gate, if set, is asked before each group. An error fails what is queued, or with hold keeps it waiting.
 	Gate func(context.Context, *Log) (hold bool, err error)
 	// OrderPerKey says that the backend keeps only the order of each message key.
 	OrderPerKey bool
-	// Numbered is set if the backend numbers messages itself.
-	Numbered *Numbered
+	// Numbering, if set, replaces Pub/Sub's way of numbering messages.
+	Numbering func(*Log) Numbering
 	// Tenant is the topic's.
 	Tenant string
 }
@@ -65,8 +62,8 @@ type Log struct {
 	Dispatched pace.Budget
 	// retaining serialises changes of the retention.
 	retaining sync.Mutex
-	// index is nil unless the backend numbers the messages.
-	index *index
+	numbering Numbering
+	limits    writeLimits
 
 	mu        sync.Mutex
 	ledgers   []store.Ledger
@@ -74,13 +71,14 @@ type Log struct {
 	// tail is the last committed segment, and recent are the last older ones that were read.
 	tail   store.Segment
 	recent []store.Segment
-	// open says that this owner opened the last ledger and may still add to it.
+	// open says that the last ledger may still grow.
 	open       bool
 	watchers   map[any]func()
 	traffic    stats.Meter
 	writes     stats.RecentWrites
 	publishers publishers
 	writer     writer
+	outsideAt  time.Time
 }
 
 // Load takes over a partition. Its last ledger is closed; the first publish opens the next.
@@ -93,9 +91,10 @@ func Load(env Env, partition *store.Partition, state *store.PartitionState) *Log
 	if l.writer.tail = state.Tail; state.Retention.Terminated {
 		l.writer.refusal = pulsar.ErrTerminated
 	}
-	if env.Numbered != nil {
-		l.index = newIndex(l)
+	if env.Numbering == nil {
+		env.Numbering = onPubSub
 	}
+	l.numbering = env.Numbering(l)
 	return l
 }
 
@@ -120,11 +119,36 @@ func (l *Log) End() store.Point {
 	return l.tail.End
 }
 
+// Reach is End, and beyond it the messages that are known to be at the backend and are not recorded yet.
+// Those count gaps too, and have the others' average size.
+func (l *Log) Reach() store.Point {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.reach()
+}
+
+func (l *Log) reach() store.Point {
+	start, end, behind := l.retention.Start, l.tail.End, l.numbering.behind()
+	if behind > 0 && end.Offset > start.Offset {
+		end.Bytes += behind * ((end.Bytes - start.Bytes) / (end.Offset - start.Offset))
+	}
+	end.Offset += behind
+	return end
+}
+
 // LastPublishTime is the start of the epoch if nothing was ever published.
 func (l *Log) LastPublishTime() time.Time {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return time.UnixMilli(l.tail.LastTime)
+}
+
+// OutsidePublishSeenAt is the publish time of the latest message that this owner has recorded and pulsub did not
+// publish. It is zero if there was none. Call CatchUp first.
+func (l *Log) OutsidePublishSeenAt() time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.outsideAt
 }
 
 // Watch calls changed, with no lock held, after each commit and when a ledger closes. nil ends the watch.
@@ -144,7 +168,6 @@ func (l *Log) Watch(key any, changed func()) {
 func (l *Log) update(change func()) {
 	l.mu.Lock()
 	change()
-	l.index.announce()
 	watchers := l.watchers
 	l.mu.Unlock()
 	l.env.Changed()

@@ -29,7 +29,7 @@ func (l *Log) Locate(position pulsar.Position) (int64, Standing) {
 	switch into := position.Entry - run.FirstEntry; {
 	case into < l.ledgerEnd(i).Offset-run.First.Offset:
 		return run.First.Offset + into, Committed
-	case i == len(l.ledgers)-1 && (l.open || (l.index != nil && !l.retention.Terminated)):
+	case i == len(l.ledgers)-1 && l.open:
 		return 0, Pending
 	}
 	return 0, Void

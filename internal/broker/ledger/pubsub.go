@@ -1,38 +1,79 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/store"
 )
 
-// store publishes a batch, and has it committed.
-func (l *Log) store(ctx context.Context, b *batch) error {
-	if l.index != nil {
-		return l.storeNumbered(ctx, b)
+const (
+	// Under order per key a group is many calls, side by side.
+	laneGroupFactor = 8
+	// retentionMargin keeps readers away from messages that the backend is about to drop.
+	retentionMargin = 10 * time.Minute
+)
+
+// A group is one call to Google, which takes 1,000 messages, and 1 MB a second on one ordering key. The queue holds
+// about queueTime of that.
+var pubSubLimits = writeLimits{groupMessages: 1000, groupBytes: 1 << 20, queueBytes: 32 << 20, errFull: pulsar.Refuse(pulsar.Unavailable,
+	"The partition has too many messages waiting, and takes about 1 MB/s: retry later, or add partitions")}
+
+// pubSub numbers a group in memory, publishes it with the positions as attributes, and then commits the range.
+// Postgres holds the truth: a message whose position was never committed does not exist, wherever Google has put it.
+// A new owner, and a publish whose outcome is unknown, close the ledger at its committed end and open another, so no
+// position ever names two messages.
+type pubSub struct{ *Log }
+
+func onPubSub(l *Log) Numbering {
+	if l.limits = pubSubLimits; l.env.OrderPerKey {
+		l.limits.groupBytes *= laneGroupFactor
 	}
+	return pubSub{l}
+}
+
+// Since only what is committed exists, the log is never behind, and has nothing to do but write.
+func (pubSub) catchUp(context.Context) error           { return nil }
+func (pubSub) resolveUnanswered(context.Context) error { return nil }
+func (pubSub) behind() int64                           { return 0 }
+func (pubSub) close()                                  {}
+
+func (l pubSub) terminate() error { return l.changeRetention(setTerminated) }
+
+func (l pubSub) store(ctx context.Context, g *group) error {
+	err := l.publish(ctx, g)
+	if err == nil {
+		l.commit(g)
+		return nil
+	}
+	g.awaitPrevious() // It decides where the ledger ends.
+	// After a failed commit only Postgres knows that, and the topic is loaded again.
+	if l.env.Journal.Err() == nil {
+		l.update(func() { l.open = false })
+	}
+	return err
+}
+
+func (l pubSub) publish(ctx context.Context, g *group) error {
 	ledger, err := l.openLedger()
 	if err != nil {
 		return err
 	}
-	unique, err := l.number(ctx, b, pulsar.Position{Ledger: ledger.ID, Entry: l.writer.tail.End.Offset - ledger.First.Offset})
-	if err != nil {
+	unique, err := l.number(ctx, g, pulsar.Position{Ledger: ledger.ID, Entry: l.writer.tail.End.Offset - ledger.First.Offset})
+	if err != nil || len(g.entries) == 0 {
 		return err
 	}
-	if len(b.entries) > 0 {
-		if err := l.env.Backend.Publish(ctx, l.Resource, b.entries); err != nil {
-			return err
-		}
-		b.sequences = unique.published()
+	if err = l.env.Backend.Publish(ctx, l.Resource, g.entries); err == nil {
+		g.sequences = unique.published()
 	}
-	l.commit(b)
-	return nil
+	return err
 }
 
 // openLedger returns the ledger to write to. A new one is committed first, so that its id is spent for good.
-func (l *Log) openLedger() (store.Ledger, error) {
+func (l pubSub) openLedger() (store.Ledger, error) {
 	l.mu.Lock()
 	last, open, end := l.ledgers[len(l.ledgers)-1], l.open, l.tail.End
 	l.mu.Unlock()
@@ -50,17 +91,49 @@ func (l *Log) openLedger() (store.Ledger, error) {
 	return next, nil
 }
 
+// rewind seeks by time, which is all that Pub/Sub can do.
+func (l pubSub) rewind(ctx context.Context, subscription string, offset int64, options RewindOptions) error {
+	skew := l.env.Backend.Timing().ClockSkew
+	if options.Clear {
+		// By the backend's clock, this time is after every message so far, and is past when the seek arrives.
+		to := time.Now().Add(skew)
+		select {
+		case <-time.After(2 * skew):
+			return l.env.Backend.Seek(ctx, subscription, to)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	margin := cmp.Or(options.Margin, SeekMargin)
+	if options.Direct {
+		margin = skew
+	}
+	taken, err := l.seekTime(ctx, offset)
+	if to := taken.Add(-margin); err == nil && !taken.IsZero() && to.After(options.NotBefore) {
+		return l.env.Backend.Seek(ctx, subscription, to)
+	}
+	return err
+}
+
 // seekTime is a time by the backend's clock at or before which it took the message at an offset, give or take
 // the clocks' skew. At the end it is zero.
-func (l *Log) seekTime(ctx context.Context, offset int64) (time.Time, error) {
+func (l pubSub) seekTime(ctx context.Context, offset int64) (time.Time, error) {
 	_, published, err := l.At(ctx, offset)
 	if err != nil || published.IsZero() {
 		return published, err
 	}
-	// A message that came from Lite was taken when it was copied.
+	// A message that was moved here was taken when it was copied.
 	copied, err := l.env.Store.CopiedAt(ctx, l.id, offset)
 	if copied.IsZero() {
 		return published, err
 	}
 	return copied, nil
+}
+
+func (l pubSub) earliest(ctx context.Context, now time.Time) (store.Point, error) {
+	return l.FirstSince(ctx, retainedSince(l.currentRetention(), now).Add(retentionMargin))
+}
+
+func (l pubSub) restateRetention(ctx context.Context) error {
+	return l.sendPeriod(ctx, policy.MaxRetention)
 }

@@ -10,9 +10,6 @@ import (
 	"github.com/pulsub/pulsub/store"
 )
 
-// retentionMargin keeps readers away from messages that the backend is about to drop.
-const retentionMargin = 10 * time.Minute
-
 // Start is the point before the first message that the ledger still knows.
 func (l *Log) Start() store.Point { return l.currentRetention().Start }
 
@@ -20,14 +17,6 @@ func (l *Log) currentRetention() store.Retention {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.retention
-}
-
-// Earliest is the point before the first message that a new subscription can still be given.
-func (l *Log) Earliest(ctx context.Context, now time.Time) (store.Point, error) {
-	if l.index != nil {
-		return l.Start(), nil // It follows what the backend drops.
-	}
-	return l.FirstSince(ctx, retainedSince(l.currentRetention(), now).Add(retentionMargin))
 }
 
 func retainedSince(retention store.Retention, now time.Time) time.Time {
@@ -98,18 +87,11 @@ func (l *Log) Terminate() error {
 	l.writer.refusal = cmp.Or(l.writer.refusal, pulsar.ErrTerminated)
 	l.dropQueued(l.writer.refusal, func(*Append) bool { return true })
 	l.mu.Unlock()
-	if l.Settle(); l.index != nil {
-		// The end must lie past every acknowledged message. What others publish after it is left out.
-		ctx, cancel := context.WithTimeout(context.Background(), CatchUpWait)
-		defer cancel()
-		if err := l.CatchUp(ctx); err != nil {
-			return err
-		}
-		l.index.writing <- struct{}{}
-		defer l.index.writing.release()
-	}
-	return l.changeRetention(func(r *store.Retention) { r.Terminated = true })
+	l.Settle()
+	return l.numbering.terminate()
 }
+
+func setTerminated(r *store.Retention) { r.Terminated = true }
 
 // IsTerminated tells whether End will move no more.
 func (l *Log) IsTerminated() bool { return l.currentRetention().Terminated }
@@ -136,20 +118,15 @@ func (l *Log) changeRetentionWith(writes store.Writes, change func(*store.Retent
 	return nil
 }
 
-// RestateRetention tells the backend the log's period again, since a topic that was made by hand has another, or none.
-func (l *Log) RestateRetention(ctx context.Context) error {
-	period, longest := l.Period(), policy.MaxRetention
-	if l.index != nil {
-		if longest = policy.Forever; l.index.Adopted {
-			return nil
-		}
-	}
+// sendPeriod tells the backend the log's period, or the longest while a recovery is due, as Retain does.
+func (l *Log) sendPeriod(ctx context.Context, longest time.Duration) error {
+	period := l.Period()
 	awaits, err := l.env.Store.AwaitsRecovery(ctx, l.id)
 	if err != nil {
 		return err
 	}
 	if awaits {
-		period = longest // As in Retain.
+		period = longest
 	}
 	return l.env.Backend.SetRetention(ctx, l.Resource, period)
 }

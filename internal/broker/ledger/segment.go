@@ -7,14 +7,17 @@ import (
 	"github.com/pulsub/pulsub/store"
 )
 
-// A segment's packing is a stored format. For each batch it holds varints of the milliseconds since the
-// batch before (0 for the first), the number of messages, and each message's size.
+// A segment's packing is a stored format. For each group it holds varints of the milliseconds since the
+// group before (0 for the first), the number of messages, and each message's size.
 
 // segmentFull ends a segment. That is about 800 messages of 1 KiB, so a partition at Google's 1 MB/s fills
 // one a second, and small enough that rewriting the row at each commit stays cheap.
 const segmentFull = 1600
 
-// extend returns the tail with one more batch, in a new segment if the tail is full or empty.
+// packMessages is the most that is added to a segment at once.
+const packMessages = 1000
+
+// extend returns the tail with one more group, in a new segment if the tail is full or empty.
 func extend(tail store.Segment, millis int64, sizes []int) store.Segment {
 	if len(tail.Packed) == 0 || len(tail.Packed) >= segmentFull {
 		tail = store.Segment{PartitionID: tail.PartitionID, First: tail.End, End: tail.End, FirstTime: millis, LastTime: millis}

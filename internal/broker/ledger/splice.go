@@ -14,8 +14,8 @@ import (
 // A database that was restored from a backup lacks the positions given out since. Their ledger ids lie between
 // those of the backup and those opened after the restore, so they go between the two, and later offsets move up.
 
-// Seam is the offset at which the ledgers with ids up to one end, and at which later ones would be missing.
-func (l *Log) Seam(lastLedger int64) int64 {
+// EndOfLedgers is the offset at which the ledgers with ids up to one end, and at which later ones would be missing.
+func (l *Log) EndOfLedgers(lastLedger int64) int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i, run := range l.ledgers {
@@ -114,7 +114,7 @@ func (l *Log) newPatch(ctx context.Context, at int64) (*Patch, error) {
 
 func (p *Patch) add(ctx context.Context, finds *store.Finds, find store.Find) error {
 	millis := max(min(find.Time, cmp.Or(p.latest, find.Time)), p.millis)
-	if millis != p.millis || len(p.sizes) == batchMessages {
+	if millis != p.millis || len(p.sizes) == packMessages {
 		if err := p.flush(ctx, finds, false); err != nil {
 			return err
 		}

@@ -44,5 +44,5 @@ func (t *Topic) Rewind(ctx context.Context, resource store.Resource) error {
 		mark = s.Mark()
 	}
 	p.log.Settle()
-	return p.log.Rewind(ctx, resource.ID, max(mark.Offset, p.log.Start().Offset), ledger.Aim{Direct: s != nil})
+	return p.log.Rewind(ctx, resource.ID, max(mark.Offset, p.log.Start().Offset), ledger.RewindOptions{Direct: s != nil})
 }

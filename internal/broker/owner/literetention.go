@@ -32,7 +32,7 @@ func (t *Topic) applyLiteRetention(ctx context.Context, now time.Time) error {
 	var errs []error
 	var period time.Duration
 	for _, p := range v.partitions {
-		if p.log.GlanceAtOldest(); isOthers {
+		if p.log.Lite().RefreshOldest(); isOthers {
 			continue
 		}
 		trimmed := t.exclusively(ctx, func() error { return t.trim(ctx, now, v, p) })
@@ -56,7 +56,7 @@ func (t *Topic) retainWhole(ctx context.Context, period time.Duration, onlyRaise
 		current = max(current, log.Period())
 	}
 	switch {
-	case t.env.Numbered.Adopted:
+	case t.Meta().Placement.Adopted:
 		// The policy that an adoption sets is Lite's period in whole minutes.
 		if period = t.Policies().Retention.Time; period < current+time.Minute {
 			return nil

@@ -25,7 +25,7 @@ func (t *Topic) Changes() int64 { return t.reports.changes.Load() }
 func (t *Topic) LookOutside() {
 	if t.isIndexed() {
 		for _, log := range t.logsOf(pulsar.NoPartition) {
-			log.Glance(watchGlance)
+			log.Lite().RefreshHead(watchGlance)
 		}
 	}
 }

@@ -31,19 +31,19 @@ const (
 )
 
 // numbering is nil for a topic that is not on Lite.
-func (t *Topic) numbering(placement store.Placement) *ledger.Numbered {
+func (t *Topic) numbering(placement store.Placement) func(*ledger.Log) ledger.Numbering {
 	if t.shared.Offsets() == nil {
 		return nil
 	}
-	return &ledger.Numbered{Reader: placement.Reader, Adopted: placement.Adopted, Follow: t.followIndex, Quota: t.owner.statsQuota, Logger: t.env.Logger}
+	return (&ledger.LiteEnv{Reader: placement.Reader, Adopted: placement.Adopted, Follow: t.followIndex, Quota: t.owner.statsQuota, Logger: t.env.Logger}).Numbering
 }
 
-func (t *Topic) isIndexed() bool { return t.env.Numbered != nil }
+func (t *Topic) isIndexed() bool { return t.env.Numbering != nil }
 
 // followIndex expires what Lite has dropped, and places adopted cursors.
-func (t *Topic) followIndex(ctx context.Context, log *ledger.Log) error {
+func (t *Topic) followIndex(ctx context.Context, log *ledger.LiteIndex) error {
 	v := t.view.Load()
-	if p := v.partitions[log.Index]; p == nil || p.log != log {
+	if p := v.partitions[log.Index]; p == nil || p.log != log.Log {
 		return nil
 	}
 	errs := []error{v.expireDirect(log.Index, log.Start())}
@@ -87,7 +87,7 @@ func (t *Topic) checkOldest(ctx context.Context, logs []*ledger.Log) {
 		if log.Start().Offset == log.End().Offset {
 			return nil
 		}
-		return log.CheckOldest(ctx)
+		return log.Lite().CheckOldest(ctx)
 	})
 	if err != nil {
 		t.env.Logger.Debug("asking for the oldest message failed", "error", err)
@@ -113,11 +113,11 @@ func (t *Topic) glance(ctx context.Context, index int) (time.Time, error) {
 	}
 	logs := t.logsOf(index)
 	for _, log := range logs {
-		log.Glance(statsGlance)
-		log.GlanceAtOldest()
+		log.Lite().RefreshHead(statsGlance)
+		log.Lite().RefreshOldest()
 	}
 	for _, log := range logs {
-		seenAt, err := log.AwaitGlance(ctx)
+		seenAt, err := log.Lite().AwaitHead(ctx)
 		if err != nil {
 			return seenAt, err
 		}
@@ -137,9 +137,9 @@ func (o *Owner) tendIndexes(ctx context.Context) {
 			}
 			for _, log := range topic.logsOf(pulsar.NoPartition) {
 				if topic.Policies().NeedsOwner() {
-					log.Glance(policyGlance)
+					log.Lite().RefreshHead(policyGlance)
 				}
-				if log.IsBehind() {
+				if log.Lite().IsBehind() {
 					topic.touch()
 				}
 			}
@@ -149,9 +149,9 @@ func (o *Owner) tendIndexes(ctx context.Context) {
 
 func glanceForReader(log *ledger.Log) {
 	if time.Since(log.OutsidePublishSeenAt()) < busyFor {
-		log.Glance(readerPoll / 2)
+		log.Lite().RefreshHead(readerPoll / 2)
 	} else {
-		log.Glance(readerGlance)
+		log.Lite().RefreshHead(readerGlance)
 	}
 }
 

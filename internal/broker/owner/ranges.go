@@ -193,7 +193,7 @@ func lookAround(ctx context.Context, histories map[int]history) error {
 		glanceForReader(h.log)
 	}
 	for _, h := range histories {
-		if _, err := h.log.AwaitGlance(ctx); err != nil {
+		if _, err := h.log.Lite().AwaitHead(ctx); err != nil {
 			return err
 		}
 	}

@@ -260,5 +260,5 @@ func (at reading) seekToCursor(ctx context.Context, log *ledger.Log) error {
 		return nil
 	}
 	// One message short of the cursor, since a rewind to the end does nothing.
-	return log.Rewind(ctx, stored.Resource, standing.Mark.Offset-1, ledger.Aim{})
+	return log.Rewind(ctx, stored.Resource, standing.Mark.Offset-1, ledger.RewindOptions{})
 }

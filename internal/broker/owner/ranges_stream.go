@@ -131,7 +131,7 @@ func (s *Stream) Next(ctx context.Context, leave <-chan time.Time) ([]Chunk, err
 				return s.split(entries), err
 			}
 			poll = time.After(paceEvery)
-		} else if s.log.IsIndex() {
+		} else if s.topic.isIndexed() {
 			glanceForReader(s.log)
 			poll = time.After(readerPoll)
 		}

@@ -87,7 +87,7 @@ func newTopic(o *Owner, meta *store.Topic, self int64, lease store.Lease, reache
 		},
 		Timing: o.config.Timing, ReadAhead: o.config.ReadAhead, Owned: t.isOwned, Logger: logger,
 	}
-	t.env.Numbered, t.droppedWarning.Interval = t.numbering(meta.Placement), time.Minute
+	t.env.Numbering, t.droppedWarning.Interval = t.numbering(meta.Placement), time.Minute
 	t.clients, t.rejects = newClients(), ingest.Rejects{Store: o.config.Store, TopicID: meta.ID, Changed: t.reports.outdate}
 	t.view.Store(&view{meta: &store.Topic{}})
 	t.touch()
@@ -179,7 +179,7 @@ func (t *Topic) followParts(ctx context.Context, meta *store.Topic) error {
 	t.view.Store(next)
 	for _, p := range next.partitions {
 		if meta.Placement.Adopted && partitions[p.meta.ID] != nil {
-			p.log.Glance(0) // Its index may be far behind.
+			p.log.Lite().RefreshHead(0) // Its index may be far behind.
 		}
 	}
 	t.followIngest(meta.Backing)

@@ -12,27 +12,27 @@ import (
 )
 
 const (
-	chunksBytes = 64 << 20
-	// maxChunks keeps the search through them short.
-	maxChunks = 256
+	pagesBytes = 64 << 20
+	// maxPages keeps the search through them short.
+	maxPages = 256
 )
 
-// readIndexed completes a result from a log that can be read at any offset. It reads a window at a time, since
+// readLite completes a result from a log that can be read at any offset. It reads a window at a time, since
 // all readers of a partition share one stream, and each change of place opens another.
-func (p *Pool) readIndexed(ctx context.Context, source Source, found *result) error {
+func (p *Pool) readLite(ctx context.Context, source Source, found *result) error {
 	limited, cancel := context.WithTimeout(ctx, p.config.Timeout)
 	defer cancel()
 	for !found.complete() {
-		chunk := p.chunks.holding(source.Log, found.next)
-		if chunk == nil {
-			entries, err := source.Log.ReadFrom(limited, found.next, p.config.WindowBytes)
+		page := p.pages.holding(source.Log, found.next)
+		if page == nil {
+			entries, err := source.Log.Lite().ReadFrom(limited, found.next, p.config.WindowBytes)
 			if err != nil {
 				return p.explain(ctx, source, err)
 			}
-			chunk = newBatch(source.Log, found.next, entries)
-			p.chunks.add(chunk)
+			page = newBatch(source.Log, found.next, entries)
+			p.pages.add(page)
 		}
-		chunk.fill(found)
+		page.fill(found)
 		p.cache.fill(source.Log, found)
 	}
 	return nil
@@ -51,41 +51,41 @@ func (p *Pool) explain(ctx context.Context, source Source, err error) error {
 	return err
 }
 
-// chunks holds what was last read from indexes, oldest first.
-type chunks struct {
+// pages holds what was last read from indexes, oldest first.
+type pages struct {
 	mu     sync.Mutex
 	all    []*batch
 	weight int
 }
 
-func (c *chunks) holding(log *ledger.Log, offset int64) *batch {
+func (c *pages) holding(log *ledger.Log, offset int64) *batch {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, chunk := range slices.Backward(c.all) {
-		if chunk.log == log && chunk.first <= offset && offset < chunk.end() {
-			return chunk
+	for _, page := range slices.Backward(c.all) {
+		if page.log == log && page.first <= offset && offset < page.end() {
+			return page
 		}
 	}
 	return nil
 }
 
-func (c *chunks) add(chunk *batch) {
+func (c *pages) add(page *batch) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.all, c.weight = append(c.all, chunk), c.weight+chunk.weight
-	for c.weight > chunksBytes || len(c.all) > maxChunks {
+	c.all, c.weight = append(c.all, page), c.weight+page.weight
+	for c.weight > pagesBytes || len(c.all) > maxPages {
 		c.weight -= c.all[0].weight
 		c.all = slices.Delete(c.all, 0, 1)
 	}
 }
 
-func (c *chunks) forget(log *ledger.Log) {
+func (c *pages) forget(log *ledger.Log) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.all = slices.DeleteFunc(c.all, func(chunk *batch) bool {
-		if chunk.log == log {
-			c.weight -= chunk.weight
+	c.all = slices.DeleteFunc(c.all, func(page *batch) bool {
+		if page.log == log {
+			c.weight -= page.weight
 		}
-		return chunk.log == log
+		return page.log == log
 	})
 }

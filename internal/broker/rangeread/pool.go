@@ -3,7 +3,7 @@
 // The latest messages come from a cache that the ledger fills as it commits. Older ones come from private
 // subscriptions, which seek to shortly before a message's time and read on from there. The ledger says what
 // belongs in a range, so nothing that the backend does can make a result wrong: it can only make it late.
-// A log that is an index reads from any offset by itself.
+// A log on Lite reads from any offset by itself.
 //
 // One lock guards the pool and all its readers. The cache's lock may be taken under it, and a log's never is.
 package rangeread
@@ -51,7 +51,7 @@ type Source struct {
 type Pool struct {
 	config Config
 	cache  *cache
-	chunks chunks
+	pages  pages
 	seeks  *rate.Limiter
 	// slots counts subscriptions until they are removed, which is after their readers have left the pool.
 	slots *semaphore.Weighted
@@ -95,8 +95,8 @@ func (p *Pool) Read(ctx context.Context, source Source, from, to int64, maxBytes
 	if to > end.Offset {
 		return nil, fmt.Errorf("read %s up to offset %d: it ends at %d", source.Name, to, end.Offset)
 	}
-	if source.Log.IsIndex() {
-		if err := p.readIndexed(ctx, source, found); err != nil {
+	if source.Log.Lite() != nil {
+		if err := p.readLite(ctx, source, found); err != nil {
 			return nil, err
 		}
 		return found.entries, nil
@@ -219,7 +219,7 @@ func (p *Pool) Remember(log *ledger.Log, firstOffset int64, entries []pulsar.Ent
 // subscriptions, and removes those in the background.
 func (p *Pool) Forget(log *ledger.Log) {
 	p.cache.forget(log)
-	p.chunks.forget(log)
+	p.pages.forget(log)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, r := range slices.Clone(p.readers) {

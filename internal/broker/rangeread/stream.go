@@ -85,7 +85,7 @@ func (r *reader) seekIfNeeded(ctx context.Context, id string) error {
 	r.pool.mu.Unlock()
 
 	// A late arrival may have brought the last message meanwhile.
-	err := r.Log.Rewind(ctx, id, min(offset, r.Log.End().Offset-1), ledger.Aim{Margin: margin})
+	err := r.Log.Rewind(ctx, id, min(offset, r.Log.End().Offset-1), ledger.RewindOptions{Margin: margin})
 	r.pool.mu.Lock()
 	defer r.pool.mu.Unlock()
 	r.mustSeek, r.stalledSince = r.mustSeek || err != nil, time.Time{}
