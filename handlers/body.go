@@ -3,17 +3,20 @@ package handlers
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"io"
 	"math"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
+	jsonv2 "github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
@@ -32,13 +35,9 @@ func (r *request) read(limit int64) ([]byte, error) {
 			return nil, err
 		}
 	}
-	body := r.body
 	// Windows PowerShell writes UTF-16 by default.
-	if bytes.HasPrefix(body, []byte("\xff\xfe")) || bytes.HasPrefix(body, []byte("\xfe\xff")) {
-		body, _ = unicode.UTF16(unicode.LittleEndian, unicode.ExpectBOM).NewDecoder().Bytes(body) // It replaces what it cannot read.
-	}
-	body = bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\xef\xbb\xbf")))
-	if !utf8.Valid(body) {
+	body, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), r.body)
+	if body = bytes.TrimSpace(body); err != nil || !utf8.Valid(body) {
 		return nil, pulsar.Refuse(pulsar.Invalid, "The request body is not UTF-8: convert it, or send binary data as payloadBase64")
 	}
 	if isTooDeep(body) {
@@ -83,40 +82,52 @@ func unreadBody(err error) error {
 }
 
 // decode reads an admin route's body into value, and tells whether there was one. null counts as none.
-func (r *request) decode(value any) (present bool, err error) {
+func (r *request) decode(value any, options ...jsonv2.Options) (present bool, err error) {
 	body, err := r.read(MaxAdminBody)
 	if err != nil || len(body) == 0 || string(body) == "null" {
 		return false, err
 	}
-	return true, badJSON(json.Unmarshal(body, value))
+	return true, unmarshal(body, value, options...)
 }
 
 // decodeStrictly is decode for pulsub's own routes, where an unknown key is a mistake.
 func (r *request) decodeStrictly(value any) error {
-	if present, err := r.decode(value); err != nil || !present {
-		return err
+	_, err := r.decode(value, jsonv2.RejectUnknownMembers(true))
+	return err
+}
+
+// lenient takes what encoding/json takes, such as a key in another case, but decodes in one pass: thrice as fast for a publish.
+var lenient = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false))
+
+func unmarshal(body []byte, value any, options ...jsonv2.Options) error {
+	err := jsonv2.Unmarshal(body, value, append(options, lenient)...)
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok && jsonv1.Valid(body[:syntax.ByteOffset]) {
+		return pulsar.Refuse(pulsar.Invalid, "The request body has more after its JSON value: send one, with all messages or items in one array")
 	}
-	body, _ := r.read(MaxAdminBody) // It has just been read.
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(value); err != nil {
-		return pulsar.Refuse(pulsar.Invalid, "The request body has an %s", shorten([]byte(strings.TrimPrefix(err.Error(), "json: "))))
-	}
-	return nil
+	return badJSON(err)
 }
 
 // badJSON says what is wrong with a body in its own terms, not in Go's.
 func badJSON(err error) error {
-	if _, isRefusal := errors.AsType[*pulsar.Error](err); err == nil || isRefusal {
+	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return pulsar.Refuse(pulsar.Invalid, "The request body is not valid JSON: %v at byte %d", syntax.Err, syntax.ByteOffset)
+	}
+	misfit, ok := errors.AsType[*jsonv2.SemanticError](err)
+	if !ok {
 		return err
 	}
-	if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return pulsar.Refuse(pulsar.Invalid, "The request body has a JSON %s for %s, which has another type", mistyped.Value, cmp.Or(mistyped.Field, "its value"))
+	if _, isRefusal := errors.AsType[*pulsar.Error](misfit.Err); isRefusal {
+		return misfit.Err
 	}
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return pulsar.Refuse(pulsar.Invalid, "The request body is not valid JSON: %v at byte %d", err, syntax.Offset)
+	field := cmp.Or(shorten([]byte(strings.Join(slices.Collect(misfit.JSONPointer.Tokens()), "."))), "its value")
+	switch {
+	case errors.Is(misfit.Err, jsonv2.ErrUnknownName):
+		return pulsar.Refuse(pulsar.Invalid, "The request body has an unknown field %q", field)
+	case misfit.Err != nil:
+		return pulsar.Refuse(pulsar.Invalid, "The request body has a bad value for %s: %v", field, misfit.Err)
 	}
-	return pulsar.Refuse(pulsar.Invalid, "The request body is not valid JSON: %v", err)
+	kind := map[jsontext.Kind]string{'{': "object", '[': "array", '"': "string", '0': "number", 't': "bool", 'f': "bool"}[misfit.JSONKind]
+	return pulsar.Refuse(pulsar.Invalid, "The request body has a JSON %s for %s, which has another type", kind, field)
 }
 
 // text is a JSON string. As in Pulsar, a number or a boolean stands for its own spelling.

@@ -2,7 +2,6 @@ package handlers
 
 import (
 	"bytes"
-	"encoding/json"
 	"math"
 	"strconv"
 	"strings"
@@ -83,8 +82,8 @@ func (r *request) position() (p position, err error) {
 	case body[0] != '{':
 		return p, errNoPosition
 	}
-	if err := json.Unmarshal(body, &p); err != nil {
-		return p, badJSON(err)
+	if err := unmarshal(body, &p); err != nil {
+		return p, err
 	}
 	// An object with only other keys, such as {"messageId":"earliest"}, must not pass for "no position".
 	onlyOtherKeys := p.LedgerID == nil && p.Properties == nil && bytes.ContainsRune(body, ':')

@@ -57,7 +57,8 @@ func (a *API) admitWaiting(c *gin.Context) {
 	c.Next()
 }
 
-// isTooDeep leaves all other faults of a JSON text to its decoder.
+// isTooDeep leaves all other faults of a JSON text to its decoder. The decoder has no option for the limit, and a walk over
+// its tokens takes six times as long as this, which would add a third to the decoding of a publish.
 func isTooDeep(body []byte) bool {
 	if bytes.Count(body, []byte("{"))+bytes.Count(body, []byte("[")) <= MaxDepth {
 		return false

@@ -2,15 +2,16 @@ package handlers
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/base64"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"math"
 	"slices"
 	"strings"
 	"time"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
@@ -22,17 +23,26 @@ var errNoMessages = pulsar.Refuse(pulsar.Invalid, `The request body must be a JS
 
 // producerRequest is the body of Pulsar's REST producer, with its messages as M.
 type producerRequest[M any] struct {
-	producerName, hashingScheme text
-	messages                    []M
-	// hasUnknownKeys tells that something was ignored, as Pulsar ignores it.
+	ProducerName  text           `json:"producerName,case:strict"`
+	HashingScheme text           `json:"hashingScheme,case:strict"`
+	KeySchema     text           `json:"keySchema,case:strict"`
+	ValueSchema   text           `json:"valueSchema,case:strict"`
+	SchemaVersion integer        `json:"schemaVersion,case:strict"`
+	Messages      messageList[M] `json:"messages,case:strict"`
+	UnknownKeys   jsontext.Value `json:",inline"`
+}
+
+// messageList is decoded message by message, so that it stops at the limit however many a body holds.
+type messageList[M any] struct {
+	all            []M
 	hasUnknownKeys bool
 
 	body        []byte
-	readMessage func(decode decodeMessage) (M, error)
+	readMessage func(decodeMessage) (M, error)
 }
 
-// decodeMessage decodes the next message of a body, and returns its JSON.
-type decodeMessage func(into any) (json.RawMessage, error)
+// decodeMessage decodes the next message of a body into a producerMessage or what embeds one, and returns its JSON.
+type decodeMessage func(into interface{ hasUnknownKeys() bool }) ([]byte, error)
 
 type producerMessage struct {
 	Payload             text      `json:"payload"`
@@ -51,107 +61,69 @@ type producerMessage struct {
 	EventTimeUnix    []int64             `json:"eventTimeUnix"`
 	// DisableReplication asks for what always holds here.
 	DisableReplication bool `json:"disableReplication"`
+
+	UnknownKeys jsontext.Value `json:",inline"`
 }
 
-// parseProducerRequest reads message by message, so that it stops at the limit however many a body holds.
+func (m *producerMessage) hasUnknownKeys() bool { return len(m.UnknownKeys) > 0 }
+
 func parseProducerRequest[M any](body []byte, readMessage func(decodeMessage) (M, error)) (*producerRequest[M], error) {
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	if opening, err := decoder.Token(); err != nil || opening != json.Delim('{') {
+	if !bytes.HasPrefix(body, []byte("{")) {
 		return nil, errNoMessages
 	}
-	decoder.DisallowUnknownFields()
-	parsed := &producerRequest[M]{body: body, readMessage: readMessage}
-	for decoder.More() {
-		key, err := decoder.Token()
-		if err == nil {
-			err = parsed.readField(decoder, key)
-		}
-		if err != nil {
-			return nil, badJSON(err)
-		}
-	}
-	if _, err := decoder.Token(); err != nil {
-		return nil, badJSON(err)
-	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return nil, pulsar.Refuse(pulsar.Invalid, "The request body has more after its JSON object: put all messages in one array")
-	}
-	if parsed.messages == nil {
+	parsed := &producerRequest[M]{Messages: messageList[M]{body: body, readMessage: readMessage}}
+	switch err := unmarshal(body, parsed); {
+	case err != nil:
+		return nil, err
+	case parsed.Messages.all == nil:
 		return nil, errNoMessages
+	case parsed.SchemaVersion > 0:
+		return nil, pulsar.Refuse(pulsar.Unsupported, "pulsub keeps no schemas, so schemaVersion must be -1 or 0")
 	}
-	return parsed, nil
-}
-
-func (p *producerRequest[M]) readField(decoder *json.Decoder, key json.Token) error {
-	switch key {
-	case "messages":
-		return p.readMessages(decoder)
-	case "producerName":
-		return decoder.Decode(&p.producerName)
-	case "hashingScheme":
-		return decoder.Decode(&p.hashingScheme)
-	case "keySchema", "valueSchema":
-		var schema text
-		if err := decoder.Decode(&schema); err != nil {
-			return err
-		}
-		return checkSchema(key, schema)
-	case "schemaVersion":
-		var version integer
-		if err := decoder.Decode(&version); err != nil || version <= 0 {
-			return err
-		}
-		return pulsar.Refuse(pulsar.Unsupported, "pulsub keeps no schemas, so schemaVersion must be -1 or 0")
-	}
-	p.hasUnknownKeys = true
-	return decoder.Decode(new(json.RawMessage))
+	return parsed, cmp.Or(checkSchema("keySchema", parsed.KeySchema), checkSchema("valueSchema", parsed.ValueSchema))
 }
 
 // warnOfUnknownKeys keeps a misspelt key from going unnoticed.
 func (p *producerRequest[M]) warnOfUnknownKeys(r *request) {
-	if p.hasUnknownKeys {
+	if len(p.UnknownKeys) > 0 || p.Messages.hasUnknownKeys {
 		r.warn("Unknown keys were ignored: correct or remove them. A message takes keys such as payload, payloadBase64, key and properties, " +
 			"and GET /pulsub/v1/openapi.json has them all (docs/use/rest.md)")
 	}
 }
 
 // checkSchema accepts the schemas under which a payload is stored as it is.
-func checkSchema(field json.Token, schema text) error {
+func checkSchema(field string, schema text) error {
 	var info struct{ Type string }
-	if len(schema) == 0 || (json.Unmarshal(schema, &info) == nil && slices.Contains([]string{"STRING", "BYTES", "NONE"}, info.Type)) {
+	if len(schema) == 0 || (unmarshal(schema, &info) == nil && slices.Contains([]string{"STRING", "BYTES", "NONE"}, info.Type)) {
 		return nil
 	}
 	return pulsar.Refuse(pulsar.Unsupported, "pulsub keeps no schemas: leave %v out, and send encoded data as payloadBase64", field)
 }
 
-func (p *producerRequest[M]) readMessages(decoder *json.Decoder) error {
-	if opening, err := decoder.Token(); err != nil || opening != json.Delim('[') {
+func (l *messageList[M]) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	if opening, err := decoder.ReadToken(); err != nil || opening.Kind() != '[' {
 		return errNoMessages
 	}
-	if p.messages == nil {
-		p.messages = []M{}
+	if l.all == nil {
+		l.all = []M{}
 	}
-	decode := func(into any) (json.RawMessage, error) {
+	decode := func(into interface{ hasUnknownKeys() bool }) ([]byte, error) {
 		from := decoder.InputOffset()
-		err := decoder.Decode(into)
-		given := bytes.TrimLeft(p.body[from:decoder.InputOffset()], ", \t\r\n")
-		// The decoder reports only its first complaint, and has no type for this one.
-		if err != nil && strings.HasPrefix(err.Error(), "json: unknown field") {
-			p.hasUnknownKeys, err = true, json.Unmarshal(given, into)
-		}
-		return given, badJSON(err)
+		err := jsonv2.UnmarshalDecode(decoder, into)
+		l.hasUnknownKeys = l.hasUnknownKeys || into.hasUnknownKeys()
+		return bytes.TrimLeft(l.body[from:decoder.InputOffset()], ", \t\r\n"), badJSON(err)
 	}
-	for decoder.More() {
-		if len(p.messages) == MaxBatch {
+	for decoder.PeekKind() != ']' {
+		if len(l.all) == MaxBatch {
 			return pulsar.Refuse(pulsar.TooLarge, "The request has more than the limit of %d messages", MaxBatch)
 		}
-		message, err := p.readMessage(decode)
+		message, err := l.readMessage(decode)
 		if err != nil {
-			return fmt.Errorf("%w (message %d; none was stored)", err, len(p.messages)+1)
+			return fmt.Errorf("%w (message %d; none was stored)", err, len(l.all)+1)
 		}
-		p.messages = append(p.messages, message)
+		l.all = append(l.all, message)
 	}
-	_, err := decoder.Token()
+	_, err := decoder.ReadToken()
 	return err
 }
 

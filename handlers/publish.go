@@ -73,18 +73,18 @@ func (r *request) publication(topic pulsar.Topic) (*pulsar.Publication, error) {
 	if err != nil {
 		return nil, err
 	}
-	given, err := parsePublish(body)
+	given, err := parseProducerRequest(body, readProducerMessage)
 	if err != nil {
 		return nil, err
 	}
-	if publication.Hashing, err = pulsar.ParseHashingScheme(cmp.Or(r.gin.Query("hashingScheme"), string(given.hashingScheme))); err != nil {
+	if publication.Hashing, err = pulsar.ParseHashingScheme(cmp.Or(r.gin.Query("hashingScheme"), string(given.HashingScheme))); err != nil {
 		return nil, err
 	}
 	given.warnOfUnknownKeys(r)
-	if len(given.producerName) == 0 && slices.ContainsFunc(given.messages, func(m *pulsar.Message) bool { return m.SequenceID != nil }) {
+	if len(given.ProducerName) == 0 && slices.ContainsFunc(given.Messages.all, func(m *pulsar.Message) bool { return m.SequenceID != nil }) {
 		r.warn(unnamedSeries)
 	}
-	publication.Client = r.producer(string(given.producerName), defaultProducer)
-	publication.Messages = given.messages
+	publication.Client = r.producer(string(given.ProducerName), defaultProducer)
+	publication.Messages = given.Messages.all
 	return publication, nil
 }

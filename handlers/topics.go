@@ -2,7 +2,6 @@ package handlers
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -29,8 +28,8 @@ func (r *request) partitionedMetadata() (metadata partitionedMetadata, err error
 	case len(body) == 0:
 		return metadata, pulsar.Refuse(pulsar.Invalid, "The request body must be the number of partitions, such as 4")
 	case body[0] == '{':
-		err = badJSON(json.Unmarshal(body, &metadata))
-	case json.Unmarshal(body, &metadata.Partitions) != nil:
+		err = unmarshal(body, &metadata)
+	case unmarshal(body, &metadata.Partitions) != nil:
 		err = pulsar.Refuse(pulsar.Invalid, "The number of partitions must be a whole number, such as 4, not %s", shorten(body))
 	}
 	if err == nil && (metadata.Partitions > math.MaxInt32 || metadata.Partitions < math.MinInt32) {

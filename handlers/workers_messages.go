@@ -36,17 +36,17 @@ func (r *request) workerInputs() ([]pipe.Input, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(given.hashingScheme) > 0 || r.gin.Query("hashingScheme") != "" {
+	if len(given.HashingScheme) > 0 || r.gin.Query("hashingScheme") != "" {
 		return nil, pulsar.Refuse(pulsar.Invalid, "A worker takes hashingScheme from its spec: leave it out of the request")
 	}
-	if len(given.producerName) == 0 && slices.ContainsFunc(given.messages, func(m pipe.Input) bool { return m.SequenceID != nil }) {
+	if len(given.ProducerName) == 0 && slices.ContainsFunc(given.Messages.all, func(m pipe.Input) bool { return m.SequenceID != nil }) {
 		r.warn(unnamedSeries)
 	}
-	for i := range given.messages {
-		given.messages[i].ProducerName = string(given.producerName)
+	for i := range given.Messages.all {
+		given.Messages.all[i].ProducerName = string(given.ProducerName)
 	}
 	given.warnOfUnknownKeys(r)
-	return given.messages, nil
+	return given.Messages.all, nil
 }
 
 // readWorkerInput reads one message. Unlike the REST producer it takes only strings as properties.
