@@ -28,7 +28,7 @@ var (
 )
 
 // admit bounds the memory of all publishes in progress, until their requests have been answered or passed on.
-func (a *API) admit(r *request) error { return r.admitTo(a.pending, errTooManyPending) }
+func (a *API) admit(r *request) error { return r.admitTo(a.Sessions.PendingBytes(), errTooManyPending) }
 
 // admitTo counts a small body before it is read. A large one counts as it is read, so that a stalled upload holds little.
 func (r *request) admitTo(budget *semaphore.Weighted, refusal error) error {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/pulsub/pulsub/internal/admin/move"
+	"github.com/pulsub/pulsub/internal/admin/namespaces"
 	"github.com/pulsub/pulsub/internal/admin/recovery"
 	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/broker/owner"
@@ -27,32 +28,33 @@ import (
 	"github.com/pulsub/pulsub/internal/observe/history"
 	"github.com/pulsub/pulsub/internal/observe/metrics"
 	"github.com/pulsub/pulsub/internal/observe/summary"
-	"github.com/pulsub/pulsub/internal/session/relay"
+	"github.com/pulsub/pulsub/internal/session"
+	"github.com/pulsub/pulsub/internal/session/ranges"
 	"github.com/pulsub/pulsub/internal/session/search"
 	"github.com/pulsub/pulsub/internal/workers"
 )
 
 // Config is what the routes call.
 type Config struct {
-	Auth      *auth.Authority
-	Catalog   *catalog.Catalog
-	Replica   *replica.Replica
-	Peers     *peer.Network
-	Directory *directory.Directory
-	Topics    *topics.Service
-	Owner     *owner.Owner
-	Relay     *relay.Relay
-	Workers   *workers.Supervisor
-	Reach     *workers.Reach
-	Moves     *move.Service
-	Recovery  *recovery.Service
-	Health    *health.Checker
-	Metrics   *metrics.Metrics
-	Summaries *summary.Service
-	History   *history.Recorder
-	Searcher  *search.Searcher
-	// MaxPendingBytes bounds the bodies of the publishes in progress.
-	MaxPendingBytes int64
+	Auth       *auth.Authority
+	Catalog    *catalog.Catalog
+	Replica    *replica.Replica
+	Peers      *peer.Network
+	Directory  *directory.Directory
+	Topics     *topics.Service
+	Owner      *owner.Owner
+	Namespaces *namespaces.Service
+	Sessions   *session.Service
+	Ranges     *ranges.Ranges
+	Workers    *workers.Supervisor
+	Reach      *workers.Reach
+	Moves      *move.Service
+	Recovery   *recovery.Service
+	Health     *health.Checker
+	Metrics    *metrics.Metrics
+	Summaries  *summary.Service
+	History    *history.Recorder
+	Searcher   *search.Searcher
 	// MaxWaiting bounds the requests that may wait for messages.
 	MaxWaiting int
 	Sites      Sites
@@ -67,9 +69,8 @@ type Config struct {
 // API is the HTTP handler.
 type API struct {
 	Config
-	engine  *gin.Engine
-	pending *semaphore.Weighted
-	// bodies is to all other requests what pending is to publishes.
+	engine *gin.Engine
+	// bodies is the budget of all requests but publishes.
 	bodies    *semaphore.Weighted
 	waiters   atomic.Int64
 	rules     ruleSet
@@ -84,7 +85,7 @@ type API struct {
 func New(config Config) *API {
 	gin.SetMode(gin.ReleaseMode)
 	a := &API{
-		Config: config, engine: gin.New(), pending: semaphore.NewWeighted(config.MaxPendingBytes),
+		Config: config, engine: gin.New(),
 		bodies: semaphore.NewWeighted(maxAdminBodies), outageLog: rate.NewLimiter(1, 10),
 	}
 	a.waiting, a.endWaiting = context.WithCancel(context.Background())
@@ -235,8 +236,8 @@ func (a *API) addTopicRoutes(namespace *gin.RouterGroup) {
 	subscription.PUT("", a.onSubscription(a.createSubscription))
 	subscription.DELETE("", a.onSubscription(a.deleteSubscription))
 	subscription.POST("/receive", a.admitWaiting, a.onSubscription(a.receive))
-	subscription.POST("/commit", a.onSubscription(settle(a.Owner.Commit)))
-	subscription.POST("/rollback", a.onSubscription(settle(a.Owner.Rollback)))
+	subscription.POST("/commit", a.onSubscription(settle(a.Sessions.Commit)))
+	subscription.POST("/rollback", a.onSubscription(settle(a.Sessions.Rollback)))
 	subscription.POST("/extend", a.onSubscription(a.extend))
 	a.addCursorRoutes(topic, subscription)
 }

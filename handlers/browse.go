@@ -12,7 +12,6 @@ import (
 	"unicode"
 	"unicode/utf16"
 
-	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/stats"
 )
@@ -37,7 +36,7 @@ func (a *API) peek(r *request, topic pulsar.Topic, subscription string) error {
 	}
 	entry, err := a.Owner.Peek(r.ctx, topic, subscription, place)
 	if errors.Is(err, pulsar.SubscriptionNotFound(subscription, topic)) {
-		_, err = a.Topics.Subscribe(r.ctx, topic, topics.Subscription{Name: subscription, From: pulsar.Earliest, Implicit: true})
+		_, err = a.Topics.Subscribe(r.ctx, topic, pulsar.NewSubscription{Name: subscription, From: pulsar.Earliest, Implicit: true})
 		if err = pulsar.Unless(pulsar.ErrSubscriptionExists, err); err == nil {
 			entry, err = a.Owner.Peek(r.ctx, topic, subscription, place)
 		}

@@ -6,10 +6,8 @@ import (
 	"errors"
 	"math"
 	"time"
-	"unicode/utf8"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/pulsar/stats"
 )
 
 const (
@@ -18,25 +16,6 @@ const (
 	defaultDeadline = 30 * time.Second
 	minDeadline     = 100 * time.Millisecond
 )
-
-type receiveReply struct {
-	Receipt  string            `json:"receipt"`
-	Messages []receivedMessage `json:"messages"`
-}
-
-type receivedMessage struct {
-	MessageID string `json:"messageId"`
-	// Payload is set if it is text, and PayloadBase64 otherwise.
-	Payload       *string `json:"payload,omitempty"`
-	PayloadBase64 []byte  `json:"payloadBase64,omitempty"`
-	pulsar.KeyAndAttributes
-	Properties      map[string]string `json:"properties"`
-	PublishTime     string            `json:"publishTime"`
-	EventTime       string            `json:"eventTime,omitempty"`
-	ProducerName    string            `json:"producerName,omitempty"`
-	SequenceID      *int64            `json:"sequenceId,omitempty"`
-	RedeliveryCount int               `json:"redeliveryCount"`
-}
 
 // receive is pulsub's own: Pulsar has no REST consumer.
 func (a *API) receive(r *request, topic pulsar.Topic, subscription string) error {
@@ -47,13 +26,13 @@ func (a *API) receive(r *request, topic pulsar.Topic, subscription string) error
 	if err != nil {
 		return err
 	}
-	batch, err := a.Owner.Receive(r.ctx, topic, subscription, wanted)
+	received, err := a.Sessions.Receive(r.ctx, topic, subscription, wanted)
 	if err != nil {
 		return err
 	}
-	reply := receiveReply{Receipt: batch.Receipt, Messages: make([]receivedMessage, len(batch.Deliveries))}
-	for i, delivery := range batch.Deliveries {
-		reply.Messages[i] = renderDelivery(delivery)
+	reply := pulsar.ReceivedJSON{Receipt: received.Receipt, Messages: make([]pulsar.MessageJSON, len(received.Deliveries))}
+	for i, delivery := range received.Deliveries {
+		reply.Messages[i] = delivery.JSON(pulsar.TextIfValid)
 	}
 	return r.json(reply, nil)
 }
@@ -95,25 +74,8 @@ func (r *request) seconds(name string, unset, least time.Duration) (time.Duratio
 	return time.Duration(seconds * float64(time.Second)), err
 }
 
-func renderDelivery(d pulsar.Delivery) receivedMessage {
-	rendered := receivedMessage{
-		MessageID: d.ID().String(), Properties: d.Properties, PublishTime: stats.Time(d.PublishTime),
-		ProducerName: d.Producer, SequenceID: d.SequenceID, RedeliveryCount: d.Redeliveries, KeyAndAttributes: d.KeyAndAttributes(),
-	}
-	if utf8.Valid(d.Payload) {
-		rendered.Payload = new(string(d.Payload))
-	} else {
-		rendered.PayloadBase64 = d.Payload
-	}
-	if d.Properties == nil {
-		rendered.Properties = map[string]string{}
-	}
-	rendered.EventTime = pulsar.FormatEventTime(d.EventTime)
-	return rendered
-}
-
-// claimBody refuses unknown keys: with a misspelt messageIds, a commit would take the whole batch.
-func (r *request) claimBody() (receipt string, ids []string, err error) {
+// selectionBody refuses unknown keys: with a misspelt messageIds, a commit would take the whole received.
+func (r *request) selectionBody() (receipt string, ids []string, err error) {
 	var given struct {
 		Receipt    *string  `json:"receipt"`
 		MessageIDs []string `json:"messageIds"`
@@ -127,39 +89,39 @@ func (r *request) claimBody() (receipt string, ids []string, err error) {
 	return *given.Receipt, given.MessageIDs, nil
 }
 
-func (r *request) claim() (pulsar.Selection, error) {
-	receipt, ids, err := r.claimBody()
+func (r *request) selection() (pulsar.Selection, error) {
+	receipt, ids, err := r.selectionBody()
 	if err != nil {
 		return pulsar.Selection{}, err
 	}
-	claim := pulsar.Selection{Receipt: receipt}
+	selection := pulsar.Selection{Receipt: receipt}
 	if ids != nil {
-		claim.IDs = make([]pulsar.MessageID, len(ids))
+		selection.IDs = make([]pulsar.MessageID, len(ids))
 	}
 	for i, text := range ids {
-		if claim.IDs[i], err = pulsar.ParseMessageID(text); err != nil {
-			return claim, pulsar.Refuse(pulsar.Invalid, "messageIds: %q is not of the form ledger:entry:partition", shorten([]byte(text)))
+		if selection.IDs[i], err = pulsar.ParseMessageID(text); err != nil {
+			return selection, pulsar.Refuse(pulsar.Invalid, "messageIds: %q is not of the form ledger:entry:partition", shorten([]byte(text)))
 		}
 	}
-	return claim, nil
+	return selection, nil
 }
 
 // settle serves commit and rollback.
 func settle(act func(context.Context, pulsar.Topic, string, pulsar.Selection) error) func(*request, pulsar.Topic, string) error {
 	return func(r *request, topic pulsar.Topic, subscription string) error {
-		claim, err := r.claim()
+		selection, err := r.selection()
 		if err != nil {
 			return err
 		}
-		return r.done(act(r.ctx, topic, subscription, claim))
+		return r.done(act(r.ctx, topic, subscription, selection))
 	}
 }
 
 func (a *API) extend(r *request, topic pulsar.Topic, subscription string) error {
-	claim, claimErr := r.claim()
+	selection, selectionErr := r.selection()
 	period, periodErr := r.seconds("deadline", 0, minDeadline)
-	if err := errors.Join(claimErr, periodErr); err != nil {
+	if err := errors.Join(selectionErr, periodErr); err != nil {
 		return err
 	}
-	return r.done(a.Owner.Extend(r.ctx, topic, subscription, claim, period))
+	return r.done(a.Sessions.Extend(r.ctx, topic, subscription, selection, period))
 }

@@ -12,14 +12,12 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/pulsub/pulsub/internal/control/client"
 	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
 const (
-	// clientHeader carries the caller's address to the owner. It also marks a request as forwarded, so
-	// that none goes round in a circle. The guard drops it unless a replica has sent it.
-	clientHeader = "X-Pulsub-Client"
 	// movedHeader tells the forwarding replica that nothing was done, and that it should look the owner up again.
 	movedHeader = "X-Pulsub-Moved"
 )
@@ -27,7 +25,7 @@ const (
 // atOwner runs a handler, and passes the request on if that names another replica.
 func (a *API) atOwner(r *request, handle func(*request) error) error {
 	local := func() error { return handle(r) }
-	if r.gin.GetHeader(clientHeader) == "" {
+	if r.gin.GetHeader(client.CallerHeader) == "" {
 		return a.Replica.AtOwner(r.ctx, local, func(ctx context.Context, url string) error { return a.forward(ctx, r, url) })
 	}
 	err := replica.Here(local)
@@ -58,7 +56,7 @@ func (a *API) forward(ctx context.Context, r *request, ownerURL string) (err err
 		Transport: a.Peers, ErrorLog: slog.NewLogLogger(a.Logger.Handler(), slog.LevelDebug),
 		Rewrite: func(forwarded *httputil.ProxyRequest) {
 			forwarded.SetURL(target)
-			forwarded.Out.Header.Set(clientHeader, r.address())
+			forwarded.Out.Header.Set(client.CallerHeader, r.address())
 			forwarded.Out.Header.Del("Expect")
 			forwarded.Out.Body, forwarded.Out.ContentLength, forwarded.Out.TransferEncoding = http.NoBody, int64(len(r.body)), nil
 			if len(r.body) > 0 {

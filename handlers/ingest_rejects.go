@@ -18,11 +18,7 @@ type rejectedMessage struct {
 	PublishTime     string `json:"publishTime"`
 	Reason          string `json:"reason"`
 	// Message is in the form that the REST producer takes.
-	Message struct {
-		PayloadBase64 []byte `json:"payloadBase64"`
-		pulsar.KeyAndAttributes
-		Properties map[string]string `json:"properties"`
-	} `json:"message"`
+	Message pulsar.MessageJSON `json:"message"`
 }
 
 func (a *API) addIngestRoutes(ingest *gin.RouterGroup) {
@@ -41,8 +37,8 @@ func (a *API) listRejects(r *request) error {
 	rendered := make([]rejectedMessage, len(rejects))
 	for i, reject := range rejects {
 		rendered[i] = rejectedMessage{ID: reject.ID, GoogleMessageID: reject.GoogleID, PublishTime: stats.Time(reject.TakenAt), Reason: reject.Reason}
-		m := &rendered[i].Message
-		m.PayloadBase64, m.KeyAndAttributes, m.Properties = reject.Payload, reject.KeyAndAttributes(), orNone(reject.Properties)
+		kept := pulsar.Message{Payload: reject.Payload, Key: reject.Key, HasKey: reject.HasKey, Properties: reject.Properties, Attributes: reject.Attributes}
+		rendered[i].Message = kept.JSON(pulsar.AlwaysBase64)
 	}
 	return r.json(map[string]any{"rejects": rendered}, err)
 }

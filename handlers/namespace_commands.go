@@ -13,13 +13,13 @@ import (
 func (a *API) addNamespaceCommands(namespace *gin.RouterGroup) {
 	namespace.GET("/bundles", a.showOfNamespace(func(p store.Policies) any { return bundlesOf(p) }))
 	namespace.PUT("/unload", a.inNamespace(func(r *request, name pulsar.Namespace) error {
-		return r.done(a.Relay.UnloadAll(r.ctx, name))
+		return r.done(a.Namespaces.UnloadAll(r.ctx, name))
 	}))
 	namespace.POST("/clearBacklog", a.inNamespace(func(r *request, name pulsar.Namespace) error {
-		return r.done(a.Relay.ClearBacklogs(r.ctx, name, ""))
+		return r.done(a.Namespaces.ClearBacklogs(r.ctx, name, ""))
 	}))
-	namespace.POST("/clearBacklog/:subscription", a.inNamespace(onEverySubscription(a.Relay.ClearBacklogs)))
-	namespace.POST("/unsubscribe/:subscription", a.inNamespace(onEverySubscription(a.Relay.UnsubscribeAll)))
+	namespace.POST("/clearBacklog/:subscription", a.inNamespace(onEverySubscription(a.Namespaces.ClearBacklogs)))
+	namespace.POST("/unsubscribe/:subscription", a.inNamespace(onEverySubscription(a.Namespaces.UnsubscribeAll)))
 }
 
 func onEverySubscription(act func(context.Context, pulsar.Namespace, string) error) func(*request, pulsar.Namespace) error {

@@ -48,7 +48,7 @@ func (a *API) deleteNamespace(r *request, name pulsar.Namespace) error {
 	case err != nil:
 		return err
 	case force:
-		return r.done(a.Relay.ForceDeleteNamespace(r.ctx, name))
+		return r.done(a.Namespaces.ForceDeleteNamespace(r.ctx, name))
 	}
 	return r.done(a.Directory.DeleteNamespace(r.ctx, name))
 }

@@ -17,11 +17,13 @@ const (
 )
 
 type publishResult struct {
-	MessageID     string `json:"messageId,omitempty"`
-	ErrorCode     int    `json:"errorCode"`
-	ErrorMsg      string `json:"errorMsg,omitempty"`
-	Partition     *int   `json:"partition,omitempty"`
-	SchemaVersion int    `json:"schemaVersion"`
+	MessageID string `json:"messageId,omitempty"`
+	ErrorCode int    `json:"errorCode"`
+	ErrorMsg  string `json:"errorMsg,omitempty"`
+	// Status tells a failure that may pass, 503, from one that will not.
+	Status        int  `json:"status,omitempty"`
+	Partition     *int `json:"partition,omitempty"`
+	SchemaVersion int  `json:"schemaVersion"`
 }
 
 type publishReply struct {
@@ -39,7 +41,7 @@ func (a *API) publish(r *request, topic pulsar.Topic) error {
 	if err != nil {
 		return err
 	}
-	results, err := a.Owner.Publish(r.ctx, publication)
+	results, err := a.Sessions.Publish(r.ctx, publication)
 	if err != nil {
 		return err
 	}
@@ -52,7 +54,7 @@ func (a *API) publish(r *request, topic pulsar.Topic) error {
 	reply := publishReply{Results: make([]publishResult, len(results))}
 	for i, result := range results {
 		if result.Err != nil {
-			reply.Results[i] = publishResult{ErrorCode: publishFailed, ErrorMsg: result.Err.Error(), Partition: result.FailedAt}
+			reply.Results[i] = publishResult{ErrorCode: publishFailed, ErrorMsg: result.Err.Error(), Status: pulsar.StatusOf(result.Err), Partition: result.FailedAt}
 		} else {
 			reply.Results[i].MessageID = result.ID.String()
 		}

@@ -31,7 +31,7 @@ func (a *API) presence(r *request) error {
 	if name == "" || len(name) > pulsar.MaxNameLength {
 		return pulsar.Refuse(pulsar.Invalid, "The parameter name must have 1 to %d bytes", pulsar.MaxNameLength)
 	}
-	return a.Owner.Attend(r.ctx, topic, r.gin.Query("subscription"), r.client(name), func() {
+	return a.Sessions.Attend(r.ctx, topic, r.gin.Query("subscription"), r.client(name), func() {
 		r.gin.Status(http.StatusOK)
 		r.gin.Writer.Flush()
 	})

@@ -9,31 +9,25 @@ import (
 
 	"github.com/gin-gonic/gin"
 
-	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/front/framing"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/session/ranges"
 )
 
 const framedProducer = "FramedProducer"
 
-// rangeRoutes are for readers that keep their own offsets, as the Spark source does.
-type rangeRoutes struct {
-	*API
-	ranges *owner.Ranges
-}
-
+// addRangeRoutes serves readers that keep their own offsets, as the Spark source does.
 func (a *API) addRangeRoutes(group *gin.RouterGroup) {
-	routes := rangeRoutes{API: a, ranges: owner.NewRanges(a.Owner)}
-	group.GET("/offsets", a.onSource(routes.offsets))
-	group.POST("/plan", a.onSource(routes.plan))
-	group.GET("/messages", a.admitWaiting, a.onSource(routes.stream))
+	group.GET("/offsets", a.onSource(a.offsets))
+	group.POST("/plan", a.onSource(a.plan))
+	group.GET("/messages", a.admitWaiting, a.onSource(a.stream))
 	group.POST("/messages", a.serve(a.publishFramed))
-	group.PUT("/claim", a.onSource(routes.claim))
-	group.DELETE("/claim", a.onSource(routes.release))
-	group.POST("/commit", a.onSource(routes.commit))
+	group.PUT("/claim", a.onSource(a.claim))
+	group.DELETE("/claim", a.onSource(a.release))
+	group.POST("/commit", a.onSource(a.commit))
 }
 
-func (a *API) onSource(handle func(*request, owner.Source) error) gin.HandlerFunc {
+func (a *API) onSource(handle func(*request, ranges.Source) error) gin.HandlerFunc {
 	return a.serve(func(r *request) error {
 		topic, err := r.topicParameter()
 		if err != nil {
@@ -46,7 +40,7 @@ func (a *API) onSource(handle func(*request, owner.Source) error) gin.HandlerFun
 		if err := pulsar.CheckSubscriptionName(name); err != nil {
 			return err
 		}
-		return handle(r, owner.Source{Topic: topic, Subscription: name})
+		return handle(r, ranges.Source{Topic: topic, Subscription: name})
 	})
 }
 
@@ -66,7 +60,7 @@ func (r *request) count(name string, unset, most int64) (int64, error) {
 // required is count's default for a parameter that has none.
 const required = -1
 
-func (a rangeRoutes) offsets(r *request, source owner.Source) error {
+func (a *API) offsets(r *request, source ranges.Source) error {
 	var since *time.Time
 	if r.gin.Query("since") != "" {
 		millis, err := r.count("since", required, math.MaxInt64)
@@ -75,42 +69,42 @@ func (a rangeRoutes) offsets(r *request, source owner.Source) error {
 		}
 		since = new(time.UnixMilli(millis))
 	}
-	return r.json(a.ranges.Offsets(r.ctx, source, since))
+	return r.json(a.Ranges.Offsets(r.ctx, source, since))
 }
 
-func (a rangeRoutes) plan(r *request, source owner.Source) error {
-	var step owner.Step
+func (a *API) plan(r *request, source ranges.Source) error {
+	var step ranges.Step
 	if err := r.decodeStrictly(&step); err != nil {
 		return err
 	}
-	return r.json(a.ranges.Plan(r.ctx, source, step))
+	return r.json(a.Ranges.Plan(r.ctx, source, step))
 }
 
-func (r *request) claimant() owner.Claimant {
-	return owner.Claimant{Query: r.gin.Query("query"), Run: r.gin.Query("run"), Client: r.client("")}
+func (r *request) claimant() ranges.Claimant {
+	return ranges.Claimant{Query: r.gin.Query("query"), Run: r.gin.Query("run"), Client: r.client("")}
 }
 
-func (a rangeRoutes) claim(r *request, source owner.Source) error {
+func (a *API) claim(r *request, source ranges.Source) error {
 	takeOver, err := r.flag("takeOver", false)
 	if err != nil {
 		return err
 	}
-	return r.done(a.ranges.Claim(r.ctx, source, r.claimant(), takeOver))
+	return r.done(a.Ranges.Claim(r.ctx, source, r.claimant(), takeOver))
 }
 
-func (a rangeRoutes) release(r *request, source owner.Source) error {
-	return r.done(a.ranges.Release(r.ctx, source, r.claimant()))
+func (a *API) release(r *request, source ranges.Source) error {
+	return r.done(a.Ranges.Release(r.ctx, source, r.claimant()))
 }
 
-func (a rangeRoutes) commit(r *request, source owner.Source) error {
-	var progress owner.Progress
+func (a *API) commit(r *request, source ranges.Source) error {
+	var progress ranges.Progress
 	if err := r.decodeStrictly(&progress); err != nil {
 		return err
 	}
 	if len(progress.To) == 0 {
 		return pulsar.Refuse(pulsar.Invalid, `The request body must say how far each partition has been read, as in {"to":{"0":{"offset":12}}}`)
 	}
-	return r.done(a.ranges.Commit(r.ctx, source, r.claimant(), progress))
+	return r.done(a.Ranges.Commit(r.ctx, source, r.claimant(), progress))
 }
 
 // publishFramed answers 204 once all messages are durable. After any other answer some of them may be.
@@ -129,7 +123,7 @@ func (a *API) publishFramed(r *request) error {
 	if publication.Messages, err = r.framedMessages(); err != nil {
 		return err
 	}
-	results, err := a.Owner.Publish(r.ctx, publication)
+	results, err := a.Sessions.Publish(r.ctx, publication)
 	for _, result := range results {
 		err = cmp.Or(err, result.Err)
 	}

@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsub/pulsub/internal/app/embedded/google"
-	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/front/framing"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/session/ranges"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
@@ -34,12 +34,12 @@ func TestRangesFindWhatLitesOwnClientsPublishAndCloseItsGaps(t *testing.T) {
 
 	publish("planned")
 	from = to
-	pulsubtest.Eventually(t, "a plan has them", func() bool { to = r.plan(owner.Step{From: from}); return to[0].Offset == 40 })
+	pulsubtest.Eventually(t, "a plan has them", func() bool { to = r.plan(ranges.Step{From: from}); return to[0].Offset == 40 })
 	require.Equal(t, sent, entryPayloads(r.read(0, from[0], to[0])))
 
 	// A mark stays good when all before it has been trimmed.
 	l.Expect(http.StatusNoContent, http.MethodDelete, topic+"/truncate", nil)
-	require.Equal(t, to, r.plan(owner.Step{From: to}))
+	require.Equal(t, to, r.plan(ranges.Step{From: to}))
 
 	following := l.Go(http.MethodGet, r.route("messages", "partition=0&from=40&fromLineage="+to[0].Lineage), nil)
 	outside.publish("followed")
@@ -85,5 +85,5 @@ func TestARangeIsTheSameBeforeAndAfterAMove(t *testing.T) {
 	require.Equal(t, offsets, r.offsets(""))
 	require.Equal(t, onLite, r.read(0, offsets.Earliest[0], offsets.Latest[0]))
 	r.publish(&pulsar.Message{Payload: []byte("on Pub/Sub")})
-	require.Equal(t, []string{"on Pub/Sub"}, entryPayloads(r.read(0, offsets.Latest[0], r.plan(owner.Step{From: offsets.Latest})[0])))
+	require.Equal(t, []string{"on Pub/Sub"}, entryPayloads(r.read(0, offsets.Latest[0], r.plan(ranges.Step{From: offsets.Latest})[0])))
 }

@@ -9,9 +9,9 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/front/framing"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/session/ranges"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
@@ -26,20 +26,20 @@ func (r ranger) route(name, query string) string {
 	return "/pulsub/v1/ranges/" + name + "?subscription=sub&topic=" + url.QueryEscape(r.topic) + "&" + query
 }
 
-func (r ranger) offsets(query string) (offsets owner.Offsets) {
+func (r ranger) offsets(query string) (offsets ranges.Offsets) {
 	r.t.Helper()
 	r.JSON(http.MethodGet, r.route("offsets", query), nil, &offsets)
 	return offsets
 }
 
-func (r ranger) plan(step owner.Step) owner.Marks {
+func (r ranger) plan(step ranges.Step) ranges.Boundaries {
 	r.t.Helper()
-	var plan owner.Plan
+	var plan ranges.Plan
 	r.JSON(http.MethodPost, r.route("plan", ""), step, &plan)
 	return plan.Next
 }
 
-func between(partition int, from, to owner.Mark) string {
+func between(partition int, from, to ranges.Boundary) string {
 	return fmt.Sprintf("partition=%d&from=%d&fromLineage=%s&to=%d&toLineage=%s", partition, from.Offset, from.Lineage, to.Offset, to.Lineage)
 }
 
@@ -51,7 +51,7 @@ func (r ranger) frames(query string) []framing.Frame {
 }
 
 // read gives a whole range, over as many streams as it takes.
-func (r ranger) read(partition int, from, to owner.Mark) (entries []pulsar.Entry) {
+func (r ranger) read(partition int, from, to ranges.Boundary) (entries []pulsar.Entry) {
 	r.t.Helper()
 	for {
 		for _, frame := range r.frames(between(partition, from, to)) {
@@ -61,7 +61,7 @@ func (r ranger) read(partition int, from, to owner.Mark) (entries []pulsar.Entry
 			}
 			if frame.Kind == framing.Entries {
 				require.Equal(r.t, from.Offset, frame.Offset)
-				entries, from = append(entries, frame.Entries...), owner.Mark{Offset: from.Offset + int64(len(frame.Entries)), Lineage: frame.Lineage}
+				entries, from = append(entries, frame.Entries...), ranges.Boundary{Offset: from.Offset + int64(len(frame.Entries)), Lineage: frame.Lineage}
 			}
 		}
 	}

@@ -9,9 +9,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/front/framing"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/session/ranges"
 )
 
 const (
@@ -23,31 +23,31 @@ const (
 	stallTimeout = time.Minute
 )
 
-func (r *request) wantedRange() (owner.Range, error) {
+func (r *request) wantedRange() (ranges.Range, error) {
 	partition, partitionErr := r.count("partition", required, math.MaxInt32)
 	from, fromErr := r.count("from", required, math.MaxInt64)
 	maxMessages, messagesErr := r.count("maxMessages", 0, math.MaxInt32)
 	maxBytes, bytesErr := r.count("maxBytes", 0, math.MaxInt32)
 	allowLoss, lossErr := r.flag("allowLoss", false)
-	wanted := owner.Range{
-		Partition: int(partition), From: owner.Mark{Offset: from, Lineage: r.gin.Query("fromLineage")},
+	wanted := ranges.Range{
+		Partition: int(partition), From: ranges.Boundary{Offset: from, Lineage: r.gin.Query("fromLineage")},
 		MaxMessages: int(cmp.Or(maxMessages, math.MaxInt32)), MaxBytes: int(cmp.Or(maxBytes, math.MaxInt32)), AllowLoss: allowLoss,
 	}
 	var toErr error
 	if _, bounded := r.gin.GetQuery("to"); bounded {
-		wanted.To = &owner.Mark{Lineage: r.gin.Query("toLineage")}
+		wanted.To = &ranges.Boundary{Lineage: r.gin.Query("toLineage")}
 		wanted.To.Offset, toErr = r.count("to", required, math.MaxInt64)
 	}
 	return wanted, errors.Join(partitionErr, fromErr, toErr, messagesErr, bytesErr, lossErr)
 }
 
 // stream sends a range in frames. Once it has begun, a failure is a frame too.
-func (a rangeRoutes) stream(r *request, source owner.Source) error {
+func (a *API) stream(r *request, source ranges.Source) error {
 	wanted, err := r.wantedRange()
 	if err != nil {
 		return err
 	}
-	stream, err := a.ranges.Open(r.ctx, source, wanted)
+	stream, err := a.Ranges.Open(r.ctx, source, wanted)
 	if err != nil {
 		return err
 	}
@@ -119,25 +119,25 @@ func (w *frameWriter) beat(ctx context.Context) (stop func()) {
 // frameBuffers spare each short stream a megabyte of garbage, and let one that waits hold none.
 var frameBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
-func (w *frameWriter) copy(ctx context.Context, stream *owner.Stream) (closing framing.Kind, err error) {
-	for leave := time.After(streamLife); !stream.Complete(); {
-		chunks, err := stream.Next(ctx, leave)
-		if err != nil || len(chunks) == 0 || !w.writeChunks(chunks) {
+func (w *frameWriter) copy(ctx context.Context, stream *ranges.Stream) (closing framing.Kind, err error) {
+	for until := time.Now().Add(streamLife); !stream.Complete(); {
+		spans, err := stream.Next(ctx, until)
+		if err != nil || len(spans) == 0 || !w.writeSpans(spans) {
 			return framing.Again, err
 		}
 	}
 	return framing.End, nil
 }
 
-func (w *frameWriter) writeChunks(chunks []owner.Chunk) (ok bool) {
+func (w *frameWriter) writeSpans(spans []ranges.Span) (ok bool) {
 	buffer, _ := frameBuffers.Get().(*[]byte) // The pool holds nothing else.
 	defer frameBuffers.Put(buffer)
 	*buffer = (*buffer)[:0]
-	for _, chunk := range chunks {
-		if len(chunk.Entries) == 0 {
-			*buffer = framing.AppendSkip(*buffer, chunk.Offset, chunk.Lineage)
+	for _, span := range spans {
+		if len(span.Entries) == 0 {
+			*buffer = framing.AppendSkip(*buffer, span.Offset, span.Lineage)
 		} else {
-			*buffer = framing.AppendEntries(*buffer, chunk.Offset, chunk.Lineage, chunk.Entries)
+			*buffer = framing.AppendEntries(*buffer, span.Offset, span.Lineage, span.Entries)
 		}
 	}
 	return w.write(*buffer)

@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsub/pulsub/internal/app/server"
-	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/front/framing"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/session/ranges"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
@@ -61,13 +61,13 @@ func TestPlansKeepToTheirLimitsAndTakeInNewPartitions(t *testing.T) {
 	start := r.offsets("").Cursor
 	srv.Publish(topic, "aa", "bb", "cc", "dd", "ee")
 
-	require.EqualValues(t, 2, r.plan(owner.Step{From: start, MaxMessages: 2})[0].Offset)
-	require.EqualValues(t, 1, r.plan(owner.Step{From: start, MaxBytes: 1})[0].Offset)
-	three := r.plan(owner.Step{From: start, MaxBytes: 6})
+	require.EqualValues(t, 2, r.plan(ranges.Step{From: start, MaxMessages: 2})[0].Offset)
+	require.EqualValues(t, 1, r.plan(ranges.Step{From: start, MaxBytes: 1})[0].Offset)
+	three := r.plan(ranges.Step{From: start, MaxBytes: 6})
 	require.Equal(t, []string{"aa", "bb", "cc"}, entryPayloads(r.read(0, start[0], three[0])))
-	require.Equal(t, three, r.plan(owner.Step{From: start, To: three, MaxMessages: 4}))
-	end := r.plan(owner.Step{From: three})
-	require.Equal(t, end, r.plan(owner.Step{From: end}))
+	require.Equal(t, three, r.plan(ranges.Step{From: start, To: three, MaxMessages: 4}))
+	end := r.plan(ranges.Step{From: three})
+	require.Equal(t, end, r.plan(ranges.Step{From: end}))
 	require.Equal(t, start, r.offsets("since=0").Since)
 	require.Equal(t, end, r.offsets(fmt.Sprint("since=", time.Now().Add(time.Hour).UnixMilli())).Since)
 	for _, limit := range []string{"&maxMessages=2", "&maxBytes=5"} {
@@ -76,8 +76,8 @@ func TestPlansKeepToTheirLimitsAndTakeInNewPartitions(t *testing.T) {
 
 	srv.Expect(http.StatusNoContent, http.MethodPost, topic+"/partitions", 2)
 	srv.Publish(topic+"-partition-1", "new")
-	require.Zero(t, r.plan(owner.Step{From: end, To: end})[1].Offset)
-	require.Equal(t, []string{"new"}, entryPayloads(r.read(1, owner.Mark{}, r.plan(owner.Step{From: end})[1])))
+	require.Zero(t, r.plan(ranges.Step{From: end, To: end})[1].Offset)
+	require.Equal(t, []string{"new"}, entryPayloads(r.read(1, ranges.Boundary{}, r.plan(ranges.Step{From: end})[1])))
 }
 
 func TestAStreamFollowsThroughAnotherReplicaUntilTheTopicIsLetGo(t *testing.T) {
@@ -111,12 +111,12 @@ func TestLostMessagesAreRefusedOrSkipped(t *testing.T) {
 	srv := pulsubtest.Start(t)
 	topic := srv.CreateTopic("orders", 0, "sub")
 	r := ranger{srv.Client, t, "orders"}
-	lost := func(reason string, from owner.Marks, goesOnAt int64, then ...string) {
+	lost := func(reason string, from ranges.Boundaries, goesOnAt int64, then ...string) {
 		t.Helper()
 		end := r.offsets("").Latest[0]
-		r.refused(http.StatusUnprocessableEntity, reason, http.MethodPost, "plan", "", owner.Step{From: from})
+		r.refused(http.StatusUnprocessableEntity, reason, http.MethodPost, "plan", "", ranges.Step{From: from})
 		r.refused(http.StatusUnprocessableEntity, reason, http.MethodGet, "messages", between(0, from[0], end), nil)
-		require.Equal(t, end, r.plan(owner.Step{From: from, AllowLoss: true})[0])
+		require.Equal(t, end, r.plan(ranges.Step{From: from, AllowLoss: true})[0])
 		frames := r.frames(between(0, from[0], end) + "&allowLoss=true")
 		require.Equal(t, framing.Skip, frames[0].Kind)
 		require.Equal(t, goesOnAt, frames[0].Offset)
@@ -137,7 +137,7 @@ func TestLostMessagesAreRefusedOrSkipped(t *testing.T) {
 	lost("beyond the end", checkpoint, 1)
 	srv.Publish(topic, "instead", "later")
 	lost("not those that were read", checkpoint, 1, "instead", "later")
-	r.refused(http.StatusUnprocessableEntity, "not those", http.MethodPost, "commit", "query=q&run=r", owner.Progress{To: checkpoint})
+	r.refused(http.StatusUnprocessableEntity, "not those", http.MethodPost, "commit", "query=q&run=r", ranges.Progress{To: checkpoint})
 
 	checkpoint = r.offsets("").Earliest
 	srv.Expect(http.StatusNoContent, http.MethodDelete, topic+"/truncate", nil)
@@ -163,9 +163,9 @@ func TestAnOwnerThatWasReplacedUnawaresDoesNotJudgeItsSuccessorsMarks(t *testing
 
 	r := ranger{replaced.Client, t, "orders"}
 	for _, allowLoss := range []bool{false, true} {
-		r.Expect(http.StatusServiceUnavailable, http.MethodPost, r.route("plan", ""), owner.Step{From: checkpoint, AllowLoss: allowLoss})
-		r.Expect(http.StatusServiceUnavailable, http.MethodPost, r.route("commit", "query=q&run=r"), owner.Progress{To: checkpoint, AllowLoss: allowLoss})
-		r.Expect(http.StatusServiceUnavailable, http.MethodGet, r.route("messages", fmt.Sprint(between(0, owner.Mark{}, checkpoint[0]), "&allowLoss=", allowLoss)), nil)
+		r.Expect(http.StatusServiceUnavailable, http.MethodPost, r.route("plan", ""), ranges.Step{From: checkpoint, AllowLoss: allowLoss})
+		r.Expect(http.StatusServiceUnavailable, http.MethodPost, r.route("commit", "query=q&run=r"), ranges.Progress{To: checkpoint, AllowLoss: allowLoss})
+		r.Expect(http.StatusServiceUnavailable, http.MethodGet, r.route("messages", fmt.Sprint(between(0, ranges.Boundary{}, checkpoint[0]), "&allowLoss=", allowLoss)), nil)
 	}
 	r.Expect(http.StatusServiceUnavailable, http.MethodGet, r.route("offsets", ""), nil)
 }
@@ -178,7 +178,7 @@ func TestAClaimKeepsOthersOutAcrossARestartAndMovesTheCursor(t *testing.T) {
 	srv.Publish(topic, "a", "b", "c")
 	commit := func(who string, offset int64, rewind bool) int64 {
 		t.Helper()
-		r.Expect(http.StatusNoContent, http.MethodPost, r.route("commit", who), owner.Progress{To: owner.Marks{0: {Offset: offset}}, Rewind: rewind})
+		r.Expect(http.StatusNoContent, http.MethodPost, r.route("commit", who), ranges.Progress{To: ranges.Boundaries{0: {Offset: offset}}, Rewind: rewind})
 		return srv.Stats(topic).Subscriptions["sub"].MsgBacklog
 	}
 	const first, restarted, rival = "query=q&run=1", "query=q&run=2", "query=rival&run=3"
@@ -224,7 +224,7 @@ func TestAShortRunReleasesAtGoogleWhatItHasRead(t *testing.T) {
 	r := ranger{srv.Client, t, "orders"}
 	const run = "query=q&run=1"
 	r.Expect(http.StatusNoContent, http.MethodPut, r.route("claim", run+"&takeOver=true"), nil)
-	r.Expect(http.StatusNoContent, http.MethodPost, r.route("commit", run), owner.Progress{To: owner.Marks{0: {Offset: 2}, 1: {Offset: 1}, 2: {}}})
+	r.Expect(http.StatusNoContent, http.MethodPost, r.route("commit", run), ranges.Progress{To: ranges.Boundaries{0: {Offset: 2}, 1: {Offset: 1}, 2: {}}})
 	require.Zero(t, seeks.Load())
 	r.Expect(http.StatusNoContent, http.MethodDelete, r.route("claim", run), nil)
 	require.EqualValues(t, 2, seeks.Load())
@@ -244,7 +244,7 @@ func TestSequentialBatchesOfManyPartitionsCostOneSeekEach(t *testing.T) {
 	r := ranger{srv.Client, t, "orders"}
 	from := r.offsets("").Cursor
 	for range batches {
-		to := r.plan(owner.Step{From: from, MaxMessages: batch})
+		to := r.plan(ranges.Step{From: from, MaxMessages: batch})
 		for partition := range partitions {
 			require.Len(t, r.read(partition, from[partition], to[partition]), batch)
 		}

@@ -12,8 +12,8 @@ import (
 	"github.com/gin-gonic/gin"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/pulsub/pulsub/internal/control/client"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/session/client"
 )
 
 // maxClientText bounds what statistics keep of a header.
@@ -154,7 +154,7 @@ func (r *request) producer(given, byDefault string) pulsar.Client {
 
 // address is the caller's host, also if another replica has passed the request on.
 func (r *request) address() string {
-	if forwarded := r.gin.GetHeader(clientHeader); net.ParseIP(forwarded) != nil {
+	if forwarded := r.gin.GetHeader(client.CallerHeader); net.ParseIP(forwarded) != nil {
 		return forwarded
 	}
 	address, _, _ := net.SplitHostPort(r.gin.Request.RemoteAddr)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/app/embedded/google"
 	"github.com/pulsub/pulsub/internal/app/server"
-	"github.com/pulsub/pulsub/internal/broker/owner"
+	"github.com/pulsub/pulsub/internal/session/ranges"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
@@ -82,7 +82,7 @@ func TestAQueryGoesOnFromItsCheckpointThoughRetentionIsOff(t *testing.T) {
 	require.EqualValues(t, 3, ageBy(t, srv, 0))
 	srv.Expect(204, "PUT", r.route("claim", "query=q&run=1&takeOver=true"), nil)
 	checkpoint := r.offsets("").Latest
-	srv.Expect(204, "POST", r.route("commit", "query=q&run=1"), owner.Progress{To: checkpoint})
+	srv.Expect(204, "POST", r.route("commit", "query=q&run=1"), ranges.Progress{To: checkpoint})
 	require.EqualValues(t, 3, ageBy(t, srv, 2*anHour))
 	require.Zero(t, srv.Internals(topic).NumberOfEntries)
 
@@ -90,7 +90,7 @@ func TestAQueryGoesOnFromItsCheckpointThoughRetentionIsOff(t *testing.T) {
 	srv.Restart()
 	r.Client = srv.Client
 	ageBy(t, srv, 2*anHour)
-	require.Equal(t, []string{"c"}, entryPayloads(r.read(0, checkpoint[0], r.plan(owner.Step{From: checkpoint})[0])))
+	require.Equal(t, []string{"c"}, entryPayloads(r.read(0, checkpoint[0], r.plan(ranges.Step{From: checkpoint})[0])))
 }
 
 func TestRetentionOffOnLiteLeavesRoomForABacklog(t *testing.T) {

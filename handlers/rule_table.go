@@ -102,9 +102,9 @@ func (rules ruleSet) addMessages() {
 	rules.add(onSubscription("PEEK_MESSAGES"), "GET", "SUB/position/:place")
 	rules.add(onTopic("PEEK_MESSAGES", auth.Read), "GET", "T/examinemessage", "T/ledger/:ledger/entry/:entry", "T/lastMessageId", "T/messageid/:time")
 
-	rules.add(onSocket("PRODUCE", auth.Produce), "GET", "/ws/producer/persistent/NAME/:topic")
-	rules.add(onSocket("CONSUME", auth.Read), "GET", "/ws/reader/persistent/NAME/:topic")
-	rules.add(consumesBySocket, "GET", "/ws/consumer/persistent/NAME/:topic/:subscription", "/ws/v3/consumer/:subscription")
+	// Package session checks the rights of whoever stays connected.
+	rules.add(filtered, "GET", "/ws/producer/persistent/NAME/:topic", "/ws/reader/persistent/NAME/:topic",
+		"/ws/consumer/persistent/NAME/:topic/:subscription", "/ws/v3/consumer/:subscription")
 	rules.add(superuser.unaudited(), "POST", "/pulsub/v1/presence")
 	rules.add(onTopic("PRODUCE", auth.Produce).unaudited(), "POST", "/pulsub/v1/autoTopicCreation") // It audits what it creates.
 

@@ -2,12 +2,10 @@ package handlers
 
 import (
 	"cmp"
-	"encoding/base64"
 	"strings"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/pulsar/stats"
 	"github.com/pulsub/pulsub/internal/session/search"
 )
 
@@ -31,18 +29,10 @@ type messagePage struct {
 }
 
 type foundMessage struct {
-	MessageID     string `json:"messageId"`
-	Partition     int    `json:"partition"`
-	PublishTime   string `json:"publishTime"`
-	PayloadBase64 string `json:"payloadBase64"`
-	PayloadSize   int    `json:"payloadSize"`
-	Truncated     bool   `json:"truncated"`
-	pulsar.KeyAndAttributes
-	Properties   map[string]string `json:"properties"`
-	EventTime    string            `json:"eventTime,omitempty"`
-	DeliverAt    string            `json:"deliverAt,omitempty"`
-	ProducerName string            `json:"producerName,omitempty"`
-	SequenceID   *int64            `json:"sequenceId,omitempty"`
+	pulsar.MessageJSON
+	Partition   int  `json:"partition"`
+	PayloadSize int  `json:"payloadSize"`
+	Truncated   bool `json:"truncated"`
 }
 
 func (a *API) searchMessages(r *request) error {
@@ -106,17 +96,7 @@ func (r *request) origin() (search.Origin, error) {
 }
 
 func renderFound(m *search.Found) foundMessage {
-	rendered := foundMessage{
-		MessageID: pulsar.MessageID{Position: m.Position, Partition: m.Partition}.String(), Partition: m.Partition, PublishTime: stats.Time(m.PublishTime),
-		PayloadBase64: base64.StdEncoding.EncodeToString(m.Payload), PayloadSize: m.PayloadSize, Truncated: len(m.Payload) < m.PayloadSize,
-		Properties: m.Properties, KeyAndAttributes: m.KeyAndAttributes(), ProducerName: m.Producer, SequenceID: m.SequenceID,
-	}
-	if m.Properties == nil {
-		rendered.Properties = map[string]string{}
-	}
-	rendered.EventTime = pulsar.FormatEventTime(m.EventTime)
-	if !m.DeliverAt.IsZero() {
-		rendered.DeliverAt = stats.Time(m.DeliverAt)
-	}
-	return rendered
+	rendered := pulsar.Delivery{Entry: &m.Entry, Partition: m.Partition}.JSON(pulsar.AlwaysBase64)
+	rendered.RedeliveryCount = nil // No subscription is involved.
+	return foundMessage{MessageJSON: rendered, Partition: m.Partition, PayloadSize: m.PayloadSize, Truncated: len(m.Payload) < m.PayloadSize}
 }

@@ -14,6 +14,7 @@ import (
 
 	ws "github.com/pulsub/pulsub/internal/front/sockets"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/session"
 )
 
 // MaxSockets bounds a replica's WebSockets, those that it only passes on included.
@@ -26,7 +27,6 @@ var (
 
 // sockets is the state of the open WebSockets.
 type sockets struct {
-	*ws.Service
 	places      *semaphore.Weighted
 	largeFrames ws.LargeFrames
 	// serving ends when the server stops.
@@ -37,10 +37,6 @@ type sockets struct {
 func (a *API) addSocketRoutes() {
 	a.sockets.places, a.sockets.largeFrames = semaphore.NewWeighted(MaxSockets), ws.NewLargeFrames()
 	a.sockets.serving, a.sockets.stop = context.WithCancel(context.Background())
-	a.sockets.Service = &ws.Service{
-		Owner: a.Owner, Catalog: a.Catalog, Replica: a.Replica, Topics: a.Topics, Relay: a.Relay, Pending: a.pending, MaxPendingBytes: a.MaxPendingBytes,
-		Peers: a.Peers.Client(), Logger: a.Logger,
-	}
 	routes := a.engine.Group("/ws", a.admitSocket)
 	for prefix, f := range map[string]family{"": v1, "/v2": v2} {
 		topic := "/persistent" + f.namespace + "/:topic"
@@ -74,7 +70,7 @@ func (a *API) admitSocket(c *gin.Context) {
 	defer a.sockets.places.Release(1)
 	ctx, end := context.WithCancelCause(c.Request.Context())
 	defer end(nil)
-	defer context.AfterFunc(a.sockets.serving, func() { end(ws.ErrMoved) })()
+	defer context.AfterFunc(a.sockets.serving, func() { end(session.ErrMoved) })()
 	c.Request = c.Request.WithContext(ctx)
 	// The guard has checked the origin, and the library would do so again by narrower rules.
 	c.Request.Header.Del("Origin")
@@ -89,15 +85,15 @@ func checkUpgrade(r *http.Request) error {
 }
 
 // upgrade serves a session until its socket ends.
-func (a *API) upgrade(ctx context.Context, r *request, session ws.Session) error {
-	defer session.Close()
+func (a *API) upgrade(r *request, party ws.Party) error {
+	defer party.Close()
 	conn, err := ws.Accept(ws.DefaultTimeouts, a.sockets.largeFrames, func(options *websocket.AcceptOptions) (*websocket.Conn, io.Closer, error) {
 		writer := &hijackWatcher{ResponseWriter: r.gin.Writer}
 		socket, err := websocket.Accept(writer, r.gin.Request, options)
 		return socket, writer.conn, err
 	})
 	if err == nil {
-		session.Serve(ctx, conn)
+		conn.Serve(party)
 	}
 	return err
 }

@@ -13,7 +13,6 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/pulsub/pulsub/internal/control/auth"
 	ws "github.com/pulsub/pulsub/internal/front/sockets"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
@@ -121,13 +120,12 @@ func (q *socketQuery) fault() error {
 	return nil
 }
 
-// openSocket upgrades to the session that connect gives, and ends it when the token expires or allowed fails.
-// A replica that only passes a socket on leaves that to the owner, which can send a close frame.
-func (a *API) openSocket(q *socketQuery, allowed func(auth.Caller) error, connect func() (ws.Session, error)) error {
+// openSocket upgrades to the session that connect gives.
+func (a *API) openSocket(q *socketQuery, connect func() (ws.Party, error)) error {
 	if err := q.fault(); err != nil {
 		return err
 	}
-	session, err := connect()
+	party, err := connect()
 	if err != nil {
 		return err
 	}
@@ -139,8 +137,5 @@ func (a *API) openSocket(q *socketQuery, allowed func(auth.Caller) error, connec
 	for _, warning := range q.warnings {
 		q.request.warn(warning)
 	}
-	caller := q.request.caller()
-	ctx, stop := a.Auth.Watch(q.request.ctx, caller, func() error { return allowed(caller) })
-	defer stop()
-	return a.upgrade(ctx, q.request, session)
+	return a.upgrade(q.request, party)
 }

@@ -3,7 +3,6 @@ package handlers
 import (
 	"cmp"
 	"math"
-	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
@@ -11,14 +10,12 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/broker/dispatch"
-	"github.com/pulsub/pulsub/internal/control/auth"
+	"github.com/pulsub/pulsub/internal/control/client"
 	ws "github.com/pulsub/pulsub/internal/front/sockets"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/session"
 	"github.com/pulsub/pulsub/translate"
 )
-
-// patternHeader tells a topic's owner that another replica's consumer has found the topic by a pattern.
-const patternHeader = "X-Pulsub-Pattern"
 
 // Pulsar's defaults, and its shortest ack timeout.
 const (
@@ -30,7 +27,7 @@ const (
 // producerSocket serves /ws/v2/producer/…. Unlike the REST producer it creates a missing topic, as in Pulsar.
 func (a *API) producerSocket(r *request, topic pulsar.Topic) error {
 	q := r.socketQuery()
-	spec := ws.ProducerSpec{
+	spec := session.ProducerSpec{
 		Route:           pulsar.Publication{Topic: topic},
 		FirstSequenceID: q.integer("initialSequenceId", -1, -1, math.MaxInt64/2) + 1,
 		SendTimeout:     q.millis("sendTimeoutMillis", defaultSendTimeoutMillis),
@@ -51,27 +48,35 @@ func (a *API) producerSocket(r *request, topic pulsar.Topic) error {
 		q.refuse("encryptionKeys is not supported: encrypt the payload in the client")
 	}
 	q.idle("messages are always batched, and never wait for a batch to fill", "batchingEnabled", "batchingMaxMessages", "batchingMaxPublishDelay")
-	allowed := func(caller auth.Caller) error { return a.mayUse(caller, topic, "PRODUCE", auth.Produce) }
-	return a.openSocket(q, allowed, func() (ws.Session, error) { return a.sockets.OpenProducer(r.ctx, spec) })
+	return a.openSocket(q, func() (ws.Party, error) {
+		opened, err := a.Sessions.OpenProducer(r.ctx, spec)
+		if err != nil {
+			return nil, err
+		}
+		return ws.Producer(opened, spec.MaxPending), nil
+	})
 }
 
 // consumerSocket serves /ws/v2/consumer/….
 func (a *API) consumerSocket(r *request, topic pulsar.Topic) error {
 	q := r.socketQuery()
 	spec := q.consumerSpec(topic)
-	spec.ByPattern = r.gin.GetHeader(patternHeader) != ""
+	spec.ByPattern = r.gin.GetHeader(client.PatternHeader) != ""
 	if spec.DeadLetters == topic {
 		q.refuse("deadLetterTopic must not be the topic itself")
 	}
-	allowed := func(caller auth.Caller) error {
-		return a.mayConsume(caller, ws.Selection{Topics: []pulsar.Topic{topic}}, &spec)
-	}
-	return a.openSocket(q, allowed, func() (ws.Session, error) { return a.sockets.OpenConsumer(r.ctx, topic, spec) })
+	return a.openSocket(q, func() (ws.Party, error) {
+		opened, err := a.Sessions.OpenConsumer(r.ctx, topic, spec)
+		if err != nil {
+			return nil, err
+		}
+		return ws.Consumer(opened, spec.Window == 0), nil
+	})
 }
 
 // consumerSpec names the default dead-letter topic after namesake.
-func (q *socketQuery) consumerSpec(namesake pulsar.Topic) ws.ConsumerSpec {
-	spec := ws.ConsumerSpec{
+func (q *socketQuery) consumerSpec(namesake pulsar.Topic) session.ConsumerSpec {
+	spec := session.ConsumerSpec{
 		Subscription: q.subscription(),
 		Earliest:     q.choice("subscriptionInitialPosition", "Latest", "Earliest") == "Earliest",
 		NonDurable:   q.choice("subscriptionMode", "Durable", "NonDurable") == "NonDurable",
@@ -121,25 +126,26 @@ func (q *socketQuery) subscription() string {
 // severalTopicsSocket serves /ws/v3/consumer/…. This replica serves it whoever owns the topics.
 func (a *API) severalTopicsSocket(r *request) error {
 	q := r.socketQuery()
-	selection, namesake := q.selection()
+	topics, namesake := q.topics()
 	spec := q.consumerSpec(namesake)
-	if slices.Contains(selection.Topics, spec.DeadLetters) {
+	if slices.Contains(topics.List, spec.DeadLetters) {
 		q.refuse("deadLetterTopic must not be one of the topics")
 	}
-	onBehalf := http.Header{clientHeader: {r.address()}, "User-Agent": {spec.Client.Version}}
-	if spec.ByPattern = selection.Pattern != nil; spec.ByPattern {
-		onBehalf.Set(patternHeader, "true")
-	}
-	allowed := func(caller auth.Caller) error { return a.mayConsume(caller, selection, &spec) }
-	return a.openSocket(q, allowed, func() (ws.Session, error) { return a.sockets.OpenSeveral(r.ctx, selection, spec, onBehalf) })
+	return a.openSocket(q, func() (ws.Party, error) {
+		opened, err := a.Sessions.OpenSeveral(r.ctx, topics, spec)
+		if err != nil {
+			return nil, err
+		}
+		return ws.Consumer(opened, spec.Window == 0), nil
+	})
 }
 
-// selection also gives what Pulsar names the dead-letter topic after: the first topic, or the pattern.
-func (q *socketQuery) selection() (selection ws.Selection, namesake pulsar.Topic) {
+// topics also gives what Pulsar names the dead-letter topic after: the first topic, or the pattern.
+func (q *socketQuery) topics() (topics session.Topics, namesake pulsar.Topic) {
 	list, pattern := q.text("topics"), q.text("topicsPattern")
 	if (list == "") == (pattern == "") {
 		q.refuse("give either topics or topicsPattern")
-		return selection, namesake
+		return topics, namesake
 	}
 	if pattern != "" {
 		namesake, err := pulsar.ParseTopic(pattern)
@@ -147,31 +153,32 @@ func (q *socketQuery) selection() (selection ws.Selection, namesake pulsar.Topic
 			_, err = regexp.Compile(namesake.Local) // Alone first, so that a fault is told in the client's own terms.
 		}
 		if err == nil {
-			selection.Pattern, err = regexp.Compile("^(?:" + namesake.Local + ")$")
+			topics.Pattern, err = regexp.Compile("^(?:" + namesake.Local + ")$")
 		}
-		if selection.Namespace = namesake.Namespace; err != nil {
+		if topics.Namespace = namesake.Namespace; err != nil {
 			q.refuse("topicsPattern must be a namespace and then a regular expression, as in persistent://public/default/orders-.*: %v", err)
 		}
-		return selection, namesake
+		return topics, namesake
 	}
 	seen := map[pulsar.Topic]bool{}
 	for name := range strings.SplitSeq(list, ",") {
 		topic, err := pulsar.ParseTopic(strings.TrimSpace(name))
 		if err != nil {
 			q.refuse("topics has %.60q: %v", name, err)
-			return selection, namesake
+			return topics, namesake
 		}
 		if !seen[topic] {
-			seen[topic], selection.Topics = true, append(selection.Topics, topic)
+			seen[topic], topics.List = true, append(topics.List, topic)
 		}
 	}
-	return selection, selection.Topics[0]
+	return topics, topics.List[0]
 }
 
 // readerSocket serves /ws/v2/reader/…. A reader starts after the message that it names.
 func (a *API) readerSocket(r *request, topic pulsar.Topic) error {
 	q := r.socketQuery()
-	spec := ws.ReaderSpec{Topic: topic, After: pulsar.Latest, Window: q.queueSize("receiverQueueSize", 1)}
+	spec := session.ReaderSpec{Topic: topic, After: pulsar.Latest}
+	window := q.queueSize("receiverQueueSize", 1)
 	spec.Client, _ = q.client("readerName")
 	q.idle("no message is encrypted", "cryptoFailureAction")
 	switch start := q.text("messageId"); start {
@@ -191,6 +198,11 @@ func (a *API) readerSocket(r *request, topic pulsar.Topic) error {
 		}
 		spec.After = id.Position
 	}
-	allowed := func(caller auth.Caller) error { return a.mayUse(caller, topic, "CONSUME", auth.Read) }
-	return a.openSocket(q, allowed, func() (ws.Session, error) { return a.sockets.OpenReader(r.ctx, spec) })
+	return a.openSocket(q, func() (ws.Party, error) {
+		opened, err := a.Sessions.OpenReader(r.ctx, spec)
+		if err != nil {
+			return nil, err
+		}
+		return ws.Reader(opened, window), nil
+	})
 }

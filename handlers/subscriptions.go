@@ -3,7 +3,6 @@ package handlers
 import (
 	"strings"
 
-	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -34,8 +33,8 @@ func (a *API) createSubscription(r *request, topic pulsar.Topic, name string) er
 }
 
 // startingPoint reads a position. None means latest.
-func (r *request) startingPoint() (topics.Subscription, error) {
-	wanted := topics.Subscription{From: pulsar.Latest}
+func (r *request) startingPoint() (pulsar.NewSubscription, error) {
+	wanted := pulsar.NewSubscription{From: pulsar.Latest}
 	for name := range r.gin.Request.URL.Query() {
 		if strings.HasSuffix(strings.ToLower(name), "position") || strings.EqualFold(name, "messageId") {
 			return wanted, errNoPosition

@@ -45,7 +45,7 @@ func (a *API) deleteTenant(r *request) error {
 	case err != nil:
 		return err
 	case force:
-		return r.done(a.Relay.ForceDeleteTenant(r.ctx, r.param("tenant")))
+		return r.done(a.Namespaces.ForceDeleteTenant(r.ctx, r.param("tenant")))
 	}
 	return r.done(a.Directory.DeleteTenant(r.ctx, r.param("tenant")))
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/pulsub/pulsub/internal/control/client"
 	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/workers"
@@ -43,7 +44,7 @@ func (a *API) onWorker(handle func(*request, workers.Name) error) gin.HandlerFun
 		}
 		err := handle(r, name)
 		// The replica that passed the request on can take the worker itself, once it hears that it has moved.
-		if errors.Is(err, workers.ErrLeaving) && r.gin.GetHeader(clientHeader) != "" {
+		if errors.Is(err, workers.ErrLeaving) && r.gin.GetHeader(client.CallerHeader) != "" {
 			return &replica.ElsewhereError{}
 		}
 		return err

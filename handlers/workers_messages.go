@@ -113,21 +113,21 @@ func (a *API) receiveFromWorker(r *request, name workers.Name) error {
 }
 
 // settleAtWorker serves commit and rollback.
-func settleAtWorker(act func(context.Context, workers.Name, pipe.Claim) error) func(*request, workers.Name) error {
+func settleAtWorker(act func(context.Context, workers.Name, pipe.Selection) error) func(*request, workers.Name) error {
 	return func(r *request, name workers.Name) error {
-		receipt, ids, err := r.claimBody()
+		receipt, ids, err := r.selectionBody()
 		if err != nil {
 			return err
 		}
-		return r.done(act(r.ctx, name, pipe.Claim{Receipt: receipt, IDs: ids}))
+		return r.done(act(r.ctx, name, pipe.Selection{Receipt: receipt, IDs: ids}))
 	}
 }
 
 func (a *API) extendAtWorker(r *request, name workers.Name) error {
-	receipt, ids, claimErr := r.claimBody()
+	receipt, ids, selectionErr := r.selectionBody()
 	period, periodErr := r.seconds("deadline", 0, minDeadline)
-	if err := errors.Join(claimErr, periodErr); err != nil {
+	if err := errors.Join(selectionErr, periodErr); err != nil {
 		return err
 	}
-	return r.done(a.Workers.Extend(r.ctx, name, pipe.Claim{Receipt: receipt, IDs: ids}, period))
+	return r.done(a.Workers.Extend(r.ctx, name, pipe.Selection{Receipt: receipt, IDs: ids}, period))
 }

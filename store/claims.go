@@ -7,6 +7,9 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
+// ClaimGrace is the longest that an expired claim can still stand, because its holder had nobody to renew it with.
+const ClaimGrace = 10 * time.Minute
+
 // Claimant is one run of a query that reads a subscription by offsets.
 type Claimant struct{ Query, Run string }
 

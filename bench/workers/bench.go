@@ -78,7 +78,7 @@ func run(ctx context.Context, o options, databaseURL, endpoint string, out io.Wr
 	defer func() { err = errors.Join(err, lite.close()) }()
 	b := &bench{
 		options: o, bare: bare, lite: lite, url: pulsub.URL, http: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: httpCallers}},
-		env: pipe.Env{Topics: pulsub.API.Relay, Google: google, Client: pulsar.Client{Name: "bench"}, Logger: quiet},
+		env: pipe.Env{Topics: pulsub.Sessions.Relay(), Google: google, Client: pulsar.Client{Name: "bench"}, Logger: quiet},
 	}
 	defer b.http.CloseIdleConnections()
 	return b.report(ctx, out)

@@ -193,7 +193,7 @@ func (b *bench) readByWorker(ctx context.Context, t topic) (func(context.Context
 		for i := range batch.Messages {
 			handle(batch.Messages[i].Payload)
 		}
-		return c.Commit(ctx, pipe.Claim{Receipt: batch.Receipt})
+		return c.Commit(ctx, pipe.Selection{Receipt: batch.Receipt})
 	}), err
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/pulsub/pulsub/internal/app/config"
 	"github.com/pulsub/pulsub/internal/app/demo"
 	"github.com/pulsub/pulsub/internal/app/server"
-	"github.com/pulsub/pulsub/internal/session/client"
+	"github.com/pulsub/pulsub/internal/control/client"
 )
 
 // newDemoCommand loads no variables and no file, so that sample data can never reach a real database or project.

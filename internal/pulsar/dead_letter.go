@@ -1,6 +1,9 @@
 package pulsar
 
-import "slices"
+import (
+	"maps"
+	"slices"
+)
 
 // The properties that tell where a dead letter came from. All but the last are Pulsar's.
 const (
@@ -16,6 +19,26 @@ const (
 const originAllowance = 8000
 
 var originProperties = []string{RealTopicProperty, RealSubscriptionProperty, OriginProperty, OldOriginProperty, DeliveryErrorProperty}
+
+// Origin is where a dead letter comes from.
+type Origin struct {
+	Topic, Subscription, MessageID string
+	// Failure is why a worker could not deliver it. A consumer gives none, as in Pulsar.
+	Failure string
+}
+
+// DeadLetter is a message as its dead-letter topic gets it. One that has died before keeps its first origin, as in Pulsar.
+func (m *Message) DeadLetter(origin Origin) Message {
+	properties := map[string]string{RealTopicProperty: origin.Topic, RealSubscriptionProperty: origin.Subscription, OriginProperty: origin.MessageID}
+	if origin.Failure == "" {
+		properties[OldOriginProperty] = origin.MessageID
+	}
+	if maps.Copy(properties, m.Properties); origin.Failure != "" {
+		properties[DeliveryErrorProperty] = origin.Failure
+	}
+	maps.DeleteFunc(properties, func(name, _ string) bool { _, taken := m.Attributes[name]; return taken })
+	return Message{Payload: m.Payload, Key: m.Key, HasKey: m.HasKey, Properties: properties, Attributes: m.Attributes, EventTime: m.EventTime}
+}
 
 // IsOriginProperty tells whether a name is one of those.
 func IsOriginProperty(name string) bool { return slices.Contains(originProperties, name) }

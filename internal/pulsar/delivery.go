@@ -36,3 +36,17 @@ type Selection struct {
 	Receipt string
 	IDs     []MessageID
 }
+
+// NewSubscription is one to create.
+type NewSubscription struct {
+	Name string
+	// From is the first message to deliver.
+	From       Position
+	Properties map[string]string
+	// NonDurable has the subscription removed once it has no consumer: by the consumer's Unsubscribe as it
+	// leaves, or else by the reconciler.
+	NonDurable bool
+	// Implicit says that nobody asked for the subscription as such, but connected to it or peeked at it. A policy
+	// can refuse that, with SubscriptionNotFound.
+	Implicit bool
+}

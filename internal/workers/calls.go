@@ -60,18 +60,18 @@ func (s *Supervisor) Receive(ctx context.Context, name Name, most int, wait time
 }
 
 // Commit acknowledges messages of a batch.
-func (s *Supervisor) Commit(ctx context.Context, name Name, claim pipe.Claim) error {
-	return s.onConsumer(ctx, name, func(_ *run, consumer *pipe.Consumer) error { return consumer.Commit(ctx, claim) })
+func (s *Supervisor) Commit(ctx context.Context, name Name, selection pipe.Selection) error {
+	return s.onConsumer(ctx, name, func(_ *run, consumer *pipe.Consumer) error { return consumer.Commit(ctx, selection) })
 }
 
 // Rollback gives messages of a batch back.
-func (s *Supervisor) Rollback(ctx context.Context, name Name, claim pipe.Claim) error {
-	return s.onConsumer(ctx, name, func(_ *run, consumer *pipe.Consumer) error { return consumer.Rollback(ctx, claim) })
+func (s *Supervisor) Rollback(ctx context.Context, name Name, selection pipe.Selection) error {
+	return s.onConsumer(ctx, name, func(_ *run, consumer *pipe.Consumer) error { return consumer.Rollback(ctx, selection) })
 }
 
 // Extend moves the deadline of messages of a batch. A period of zero is the message deadline.
-func (s *Supervisor) Extend(ctx context.Context, name Name, claim pipe.Claim, period time.Duration) error {
-	return s.onConsumer(ctx, name, func(_ *run, consumer *pipe.Consumer) error { return consumer.Extend(ctx, claim, period) })
+func (s *Supervisor) Extend(ctx context.Context, name Name, selection pipe.Selection, period time.Duration) error {
+	return s.onConsumer(ctx, name, func(_ *run, consumer *pipe.Consumer) error { return consumer.Extend(ctx, selection, period) })
 }
 
 func (s *Supervisor) onConsumer(ctx context.Context, name Name, act func(*run, *pipe.Consumer) error) error {

@@ -16,7 +16,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/backend/native"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/session/relay"
+	"github.com/pulsub/pulsub/internal/session"
 	"github.com/pulsub/pulsub/internal/workers/pipe"
 	"github.com/pulsub/pulsub/internal/workers/spec"
 )
@@ -26,7 +26,7 @@ const DefaultConnection = "default"
 
 // Reach is all that workers can touch. A spec only chooses among it by name.
 type Reach struct {
-	relay       *relay.Relay
+	relay       session.Relay
 	connections map[string]native.Config
 	webhooks    map[string]pipe.Webhook
 	// complaints keeps workers that retry their start from filling the log.
@@ -39,7 +39,7 @@ type Reach struct {
 // NewReach opens the configured connections, so that a bad key file stops the server's start. Unless one
 // of them is named default, the default is home. That is opened on first use, since a server without
 // workers may run under credentials that workers refuse.
-func NewReach(topics *relay.Relay, home native.Config, configured map[string]native.Config, webhooks map[string]pipe.Webhook) (*Reach, error) {
+func NewReach(topics session.Relay, home native.Config, configured map[string]native.Config, webhooks map[string]pipe.Webhook) (*Reach, error) {
 	r := &Reach{
 		relay: topics, webhooks: webhooks, complaints: rate.Sometimes{Interval: time.Minute},
 		connections: map[string]native.Config{DefaultConnection: home}, open: map[string]*native.Connection{},

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pulsub/pulsub/internal/control/client"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -133,8 +135,14 @@ func (s *Service) recoverAll(ctx context.Context) error {
 
 func (s *Service) recoverAnywhere(ctx context.Context, request Request) error {
 	for ctx.Err() == nil {
-		result, err := s.Recover(ctx, request)
-		if err = s.config.Relay.PostAtOwner(ctx, err, Path, request, &result); err != nil || result.Done {
+		var result Result
+		err := s.config.Owners.Call(ctx, func() (err error) {
+			result, err = s.Recover(ctx, request)
+			return err
+		}, func(ctx context.Context, owner *client.Client) error {
+			return owner.Call(ctx, http.MethodPost, Path, request, &result)
+		})
+		if err != nil || result.Done {
 			return err
 		}
 	}

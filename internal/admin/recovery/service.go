@@ -20,6 +20,7 @@ import (
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/broker/readback"
 	"github.com/pulsub/pulsub/internal/control/catalog"
+	"github.com/pulsub/pulsub/internal/control/client"
 	"github.com/pulsub/pulsub/internal/control/clusters"
 	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -60,12 +61,6 @@ type Result struct {
 	Gone []int `json:"gone,omitempty"`
 }
 
-// Relay reaches a topic's owner.
-type Relay interface {
-	// PostAtOwner returns the outcome of a local call, or if that names another owner, of a POST there.
-	PostAtOwner(ctx context.Context, local error, path string, body, reply any) error
-}
-
 // Config is what a Service needs.
 type Config struct {
 	Store    *store.Store
@@ -75,7 +70,7 @@ type Config struct {
 	Logger   *slog.Logger
 	Owner    *owner.Owner
 	Topics   *topics.Service
-	Relay    Relay
+	Owners   client.Owners
 	// Manual leaves a restore to pulsub recover.
 	Manual bool
 }

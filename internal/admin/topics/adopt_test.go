@@ -11,7 +11,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/app/cli"
-	"github.com/pulsub/pulsub/internal/session/client"
+	"github.com/pulsub/pulsub/internal/control/client"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 

@@ -74,7 +74,7 @@ func (s *Service) checkRoom(c *change) error {
 }
 
 // checkSubscribing applies a topic's policies to the subscription that a change adds.
-func (s *Service) checkSubscribing(ctx context.Context, c *change, name pulsar.Topic, wanted Subscription) error {
+func (s *Service) checkSubscribing(ctx context.Context, c *change, name pulsar.Topic, wanted pulsar.NewSubscription) error {
 	policies := s.config.Catalog.Policies(c.topic)
 	// As in Pulsar, the policy is about durable subscriptions.
 	if wanted.Implicit && !wanted.NonDurable && !policies.AutoSubscription {

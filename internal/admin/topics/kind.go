@@ -8,7 +8,7 @@ import (
 
 // settleKind gives the properties of a subscription to add. It has one kind in all partitions. The namespace's
 // default is only for one that is asked for as such: a client that connects could not read a direct one.
-func (s *Service) settleKind(target catalog.Target, wanted Subscription) (map[string]string, error) {
+func (s *Service) settleKind(target catalog.Target, wanted pulsar.NewSubscription) (map[string]string, error) {
 	var defaults map[string]string
 	if !wanted.NonDurable && !wanted.Implicit {
 		defaults = s.inherited(target.Name).Properties

@@ -116,7 +116,7 @@ func planGrow(topic *store.Topic, count int) (*change, error) {
 	if len(topic.Partitions) > 0 {
 		for _, model := range topic.Partitions[0].Subscriptions {
 			for index := range count {
-				c.subscribe(index, Subscription{Name: model.Name, From: pulsar.Earliest, Properties: model.Properties, NonDurable: model.NonDurable})
+				c.subscribe(index, pulsar.NewSubscription{Name: model.Name, From: pulsar.Earliest, Properties: model.Properties, NonDurable: model.NonDurable})
 			}
 		}
 	}

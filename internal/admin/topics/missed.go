@@ -38,7 +38,7 @@ func (s *Service) CreateMissedPartitions(ctx context.Context, name pulsar.Topic,
 				}
 				copied[model.Name] = true
 				for _, index := range c.partitions {
-					c.subscribe(index, Subscription{Name: model.Name, From: pulsar.Earliest, Properties: model.Properties, NonDurable: model.NonDurable})
+					c.subscribe(index, pulsar.NewSubscription{Name: model.Name, From: pulsar.Earliest, Properties: model.Properties, NonDurable: model.NonDurable})
 				}
 			}
 		}

@@ -13,22 +13,8 @@ import (
 // Google, which allows that many in a project.
 const MaxSubscriptionParts = 10_000
 
-// Subscription is one to create.
-type Subscription struct {
-	Name string
-	// From is the first message to deliver.
-	From       pulsar.Position
-	Properties map[string]string
-	// NonDurable has the subscription removed once it has no consumer: by the consumer's Unsubscribe as it
-	// leaves, or else by the reconciler.
-	NonDurable bool
-	// Implicit says that nobody asked for the subscription as such, but connected to it or peeked at it. A policy
-	// can refuse that, with pulsar.SubscriptionNotFound.
-	Implicit bool
-}
-
 // subscribe adds a subscription to a partition, unless it has it.
-func (c *change) subscribe(index int, wanted Subscription) {
+func (c *change) subscribe(index int, wanted pulsar.NewSubscription) {
 	if existing := catalog.PartitionOf(c.topic, index); existing == nil || catalog.SubscriptionOf(existing, wanted.Name) == nil {
 		c.subscriptions = append(c.subscriptions, &subscription{
 			NewSubscription: store.NewSubscription{Partition: index, Name: wanted.Name, Properties: wanted.Properties, NonDurable: wanted.NonDurable},
@@ -51,7 +37,7 @@ func (c *change) checkSize() error {
 
 // Subscribe adds a subscription to every partition of a name that lacks it. As in Pulsar, a missing partition
 // is created, and so is a missing topic unless its namespace's policy says otherwise.
-func (s *Service) Subscribe(ctx context.Context, name pulsar.Topic, given Subscription) (Outcome, error) {
+func (s *Service) Subscribe(ctx context.Context, name pulsar.Topic, given pulsar.NewSubscription) (Outcome, error) {
 	if err := policy.CheckProperties(policy.Subscription, given.Properties); err != nil {
 		return Outcome{}, err
 	}

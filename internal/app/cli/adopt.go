@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/pulsub/pulsub/internal/admin/topics"
+	"github.com/pulsub/pulsub/internal/control/client"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/session/client"
 )
 
 // cursorsShown keeps a subscription on one line.

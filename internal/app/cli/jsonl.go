@@ -31,6 +31,7 @@ type jsonLine struct {
 	MessageID       any `json:"messageId"`
 	PublishTime     any `json:"publishTime"`
 	ProducerName    any `json:"producerName"`
+	DeliverAt       any `json:"deliverAt"`
 	RedeliveryCount any `json:"redeliveryCount"`
 }
 
@@ -62,6 +63,9 @@ func explainJSON(err error) error {
 }
 
 func (l *jsonLine) input() (input pipe.Input, err error) {
+	if l.DeliverAt != nil && l.MessageID == nil {
+		return input, errors.New("deliverAt is not supported here: publish a delayed message through the REST producer")
+	}
 	input.Encoding = l.Encoding
 	// A delivered message has its first producer's number. Under another name, deduplication would drop
 	// the messages of several producers, or partitions, as repeats of each other.

@@ -16,8 +16,8 @@ import (
 
 	"github.com/pulsub/pulsub/internal/admin/recovery"
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/control/client"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/session/client"
 	"github.com/pulsub/pulsub/store"
 )
 

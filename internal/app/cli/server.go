@@ -10,7 +10,7 @@ import (
 	"github.com/pulsub/pulsub/internal/base/certs"
 	"github.com/pulsub/pulsub/internal/base/keyfile"
 	"github.com/pulsub/pulsub/internal/base/weburl"
-	"github.com/pulsub/pulsub/internal/session/client"
+	"github.com/pulsub/pulsub/internal/control/client"
 )
 
 // DefaultURL is where a server with no flags listens.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/internal/session/client"
+	"github.com/pulsub/pulsub/internal/control/client"
 )
 
 func TestApplyReportsAWorkerThatFailedAndGoesOn(t *testing.T) {

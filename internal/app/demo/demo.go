@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/pulsub/pulsub/internal/session/client"
+	"github.com/pulsub/pulsub/internal/control/client"
 )
 
 // stream is a topic and its traffic.

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pulsub/pulsub/internal/session/client"
+	"github.com/pulsub/pulsub/internal/control/client"
 )
 
 // swell is the period with which the rates rise and fall, so that the plots have a shape.

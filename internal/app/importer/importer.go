@@ -14,8 +14,8 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/pulsub/pulsub/internal/control/client"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/session/client"
 )
 
 // ErrOptions marks a mistake in the Options that only the servers could show.

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"net/url"
 
+	"github.com/pulsub/pulsub/internal/control/client"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
-	"github.com/pulsub/pulsub/internal/session/client"
 )
 
 const runtimeConfigPath = "/admin/v2/brokers/configuration/runtime"

@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/pulsub/pulsub/internal/control/client"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/session/client"
 )
 
 func (r *run) planTopic(t *topicMove) job {

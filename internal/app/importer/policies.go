@@ -12,9 +12,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pulsub/pulsub/internal/control/client"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
-	"github.com/pulsub/pulsub/internal/session/client"
 )
 
 // slot is a row of policy.Table, at one scope.

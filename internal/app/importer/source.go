@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pulsub/pulsub/internal/control/client"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/session/client"
 )
 
 // survey is what the source has, beside its counterparts. A target is nil if there is none.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pulsub/pulsub/internal/control/client"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/session/client"
 )
 
 // projectLimit is how many topics a Google project holds, and how many subscriptions.

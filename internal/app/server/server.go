@@ -14,6 +14,7 @@ import (
 
 	"github.com/pulsub/pulsub/handlers"
 	"github.com/pulsub/pulsub/internal/admin/move"
+	"github.com/pulsub/pulsub/internal/admin/namespaces"
 	"github.com/pulsub/pulsub/internal/admin/recovery"
 	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/app/config"
@@ -25,6 +26,7 @@ import (
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/auth"
 	"github.com/pulsub/pulsub/internal/control/catalog"
+	"github.com/pulsub/pulsub/internal/control/client"
 	"github.com/pulsub/pulsub/internal/control/clusters"
 	"github.com/pulsub/pulsub/internal/control/directory"
 	"github.com/pulsub/pulsub/internal/control/peer"
@@ -33,7 +35,8 @@ import (
 	"github.com/pulsub/pulsub/internal/observe/history"
 	"github.com/pulsub/pulsub/internal/observe/metrics"
 	"github.com/pulsub/pulsub/internal/observe/summary"
-	"github.com/pulsub/pulsub/internal/session/relay"
+	"github.com/pulsub/pulsub/internal/session"
+	"github.com/pulsub/pulsub/internal/session/ranges"
 	"github.com/pulsub/pulsub/internal/session/search"
 	"github.com/pulsub/pulsub/internal/workers"
 	"github.com/pulsub/pulsub/store"
@@ -68,12 +71,13 @@ type Options struct {
 // Server is a running replica.
 type Server struct {
 	// URL is where the API listens.
-	URL    string
-	Local  *Local
-	Self   *replica.Replica
-	Owner  *owner.Owner
-	Topics *topics.Service
-	API    *handlers.API
+	URL      string
+	Local    *Local
+	Self     *replica.Replica
+	Owner    *owner.Owner
+	Topics   *topics.Service
+	Sessions *session.Service
+	API      *handlers.API
 	// Failed gets the error if the server stops serving by itself.
 	Failed <-chan error
 
@@ -176,9 +180,13 @@ func (s *Server) start(ctx context.Context, o Options) (err error) {
 	s.Topics = changes
 	s.onStop(changes.Close)
 
-	anywhere := relay.New(relay.Config{Catalog: metadata, Directory: names, Replica: s.Self, Owner: s.Owner, Topics: changes, Peers: peers.Client(), Logger: o.Logger})
+	owners := client.NewOwners(s.Self, peers.Client())
+	s.Sessions = session.New(session.Config{
+		Auth: authority, Catalog: metadata, Replica: s.Self, Owner: s.Owner, Owners: owners, Topics: changes,
+		MaxPendingBytes: int64(o.MaxPendingMB) << 20, Logger: o.Logger,
+	})
 
-	reach, err := workersReach(o, sites[o.Cluster], anywhere)
+	reach, err := workersReach(o, sites[o.Cluster], s.Sessions.Relay())
 	if err != nil {
 		return err
 	}
@@ -194,17 +202,18 @@ func (s *Server) start(ctx context.Context, o Options) (err error) {
 	moves := move.Start(move.Config{Store: db, Catalog: metadata, Backends: backends, Replica: s.Self, Owner: s.Owner, Topics: changes, Logger: o.Logger})
 	s.onStop(moves.Close)
 	recoveries := recovery.Start(recovery.Config{
-		Store: db, Catalog: metadata, Backends: backends, Replica: s.Self, Owner: s.Owner, Topics: changes, Relay: anywhere, Manual: o.ManualRecovery, Logger: o.Logger,
+		Store: db, Catalog: metadata, Backends: backends, Replica: s.Self, Owner: s.Owner, Topics: changes, Owners: owners, Manual: o.ManualRecovery, Logger: o.Logger,
 	})
 	s.onStop(recoveries.Close)
 
 	probes := health.New(health.Config{Store: db, Catalog: metadata, Backends: backends, Replica: s.Self, Logger: o.Logger})
 	s.API = handlers.New(handlers.Config{
 		Auth: authority, Catalog: metadata, Replica: s.Self, Reach: reach, Peers: peers, Sites: o.ownSites(listener.Addr()), MaxWaiting: o.MaxConnections / waitingShare,
-		Directory: names, Topics: changes, Owner: s.Owner, Relay: anywhere, Workers: hosted, Health: probes, Moves: moves, Recovery: recoveries,
+		Directory: names, Topics: changes, Owner: s.Owner, Workers: hosted, Health: probes, Moves: moves, Recovery: recoveries,
 		Summaries: summaries, History: recorder, Searcher: search.New(s.Owner), Metrics: metrics.New(summaries, hosted, backends, o.Logger),
 		Cluster: o.Cluster, MaxPartitions: o.MaxPartitions, Retention: o.Retention, ClampRetention: o.ClampRetention, AllowForcedDeletes: o.AllowForcedDeletes,
-		MaxPendingBytes: int64(o.MaxPendingMB) << 20, Logger: o.Logger,
+		Namespaces: namespaces.New(namespaces.Config{Directory: names, Owner: s.Owner, Topics: changes, Owners: owners}),
+		Sessions:   s.Sessions, Ranges: ranges.New(s.Owner, db), Logger: o.Logger,
 	})
 	s.stops = append(s.stops, s.API.Close)
 	s.serve(listener, o.Logger)
@@ -225,7 +234,7 @@ func (s *Server) start(ctx context.Context, o Options) (err error) {
 }
 
 // workersReach gives workers the default cluster's project and credentials as their default connection.
-func workersReach(o Options, home clusters.Site, anywhere *relay.Relay) (*workers.Reach, error) {
+func workersReach(o Options, home clusters.Site, anywhere session.Relay) (*workers.Reach, error) {
 	var region string
 	if home.Endpoint == "" {
 		region = lite.Region(home.Location)

@@ -38,6 +38,7 @@ type Append struct {
 	ctx      context.Context
 	client   pulsar.Client
 	routing  Routing
+	link     link
 	messages []*pulsar.Message
 	queuedAt time.Time
 	// Of the total, sent messages have left the queue, and unsentBytes is the size of the others.
@@ -70,7 +71,9 @@ func (a *Append) finish(err error) {
 	select {
 	case <-a.done:
 	default:
-		a.err = err
+		if a.err = err; err != nil {
+			a.breakChain()
+		}
 		close(a.done)
 	}
 }
@@ -103,12 +106,12 @@ type writer struct {
 
 // Append queues messages. If ctx ends before they are sent, they are not.
 func (l *Log) Append(ctx context.Context, client pulsar.Client, messages []*pulsar.Message) *Append {
-	return l.AppendRouted(ctx, client, messages, Routing{})
+	return l.AppendRouted(ctx, client, messages, Routing{}, nil)
 }
 
-// AppendRouted is Append for messages that may have gone to another partition before a grow.
-func (l *Log) AppendRouted(ctx context.Context, client pulsar.Client, messages []*pulsar.Message, routing Routing) *Append {
-	a := &Append{log: l, total: len(messages), ctx: ctx, client: client, routing: routing, messages: messages, queuedAt: time.Now(), done: make(chan struct{})}
+// AppendRouted is Append for messages that may have gone to another partition before a grow, and that may be part of a chain.
+func (l *Log) AppendRouted(ctx context.Context, client pulsar.Client, messages []*pulsar.Message, routing Routing, chain *Chain) *Append {
+	a := &Append{log: l, total: len(messages), ctx: ctx, client: client, routing: routing, link: chain.next(), messages: messages, queuedAt: time.Now(), done: make(chan struct{})}
 	for _, message := range messages {
 		a.unsentBytes += message.Size()
 	}
@@ -226,6 +229,7 @@ func (l *Log) takeGroup(hold bool, closedGate error) (g *group, held bool) {
 	l.dropQueued(cmp.Or(closedGate, l.limits.errFull), func(a *Append) bool {
 		return (closedGate != nil && !hold) || a.ctx.Err() != nil || (now.Sub(a.queuedAt) > queueTime && (a.sent == 0 || hold))
 	})
+	l.dropQueued(errAfterFailure, (*Append).followsFailure)
 	if len(w.queue) == 0 {
 		return nil, false
 	}
@@ -273,6 +277,7 @@ func (l *Log) dropQueued(err error, drop func(*Append) bool) {
 			return false
 		}
 		w.queuedBytes, w.pending = w.queuedBytes-a.unsentBytes, w.pending-(len(a.messages)-a.sent)
+		a.breakChain()
 		if a.messages, a.err = a.messages[:a.sent], err; len(a.positions) == a.sent {
 			a.finish(err)
 		}

@@ -12,6 +12,9 @@ import (
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
+// readBytes bounds one read, so that no partition waits long and a reader holds little.
+const readBytes = 1 << 20
+
 var errNoRangeReads = pulsar.Refuse(pulsar.Precondition,
 	"The topic is ordered per key, so Google cannot give its messages by position: it allows no reader, peek or get by id")
 
@@ -101,7 +104,7 @@ func (o *Owner) Get(ctx context.Context, name pulsar.Topic, position pulsar.Posi
 	err = o.onLog(ctx, name, pulsar.ErrGetOnParent, func(topic *Topic, log *ledger.Log) (err error) {
 		offset, standing := log.Locate(position)
 		if standing == ledger.Pending {
-			if err := topic.catchUp(ctx, log); err != nil {
+			if err := topic.CatchUp(ctx, log); err != nil {
 				return err
 			}
 			offset, standing = log.Locate(position)

@@ -128,6 +128,6 @@ func (c *clients) readersOf(partition int) (readers []*Reader) {
 
 func (c *clients) wakeReaders() {
 	for _, r := range c.readersOf(pulsar.NoPartition) {
-		r.signal()
+		r.follower.Wake()
 	}
 }

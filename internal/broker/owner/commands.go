@@ -84,10 +84,10 @@ func (o *Owner) commandOrSeek(ctx context.Context, name pulsar.Topic, subscripti
 		return target, err
 	}
 	return o.onTopic(ctx, find, func(topic *Topic, target catalog.Target) error {
-		if err := topic.catchUp(ctx, topic.logsOf(target.Index)...); err != nil {
+		if err := topic.CatchUp(ctx, topic.LogsOf(target.Index)...); err != nil {
 			return err
 		}
-		return topic.exclusively(ctx, func() error {
+		return topic.Exclusively(ctx, func() error {
 			if v := topic.view.Load(); v.direct[subscription] != nil && seekTo != nil {
 				return v.seekDirect(ctx, subscription, target.Partitions, seekTo)
 			}
@@ -110,7 +110,8 @@ func (o *Owner) single(ctx context.Context, name pulsar.Topic, onParent error) f
 	}
 }
 
-func (t *Topic) exclusively(ctx context.Context, act func() error) error {
+// Exclusively runs act while nothing else moves the topic's cursors or trims its ledgers.
+func (t *Topic) Exclusively(ctx context.Context, act func() error) error {
 	unlock, err := t.owner.commanding.Lock(ctx, t)
 	if err != nil {
 		return err
@@ -159,18 +160,18 @@ func (c command) expireOlder(ctx context.Context, now time.Time, age time.Durati
 
 // ExpireAllOlder is ExpireOlder for every subscription. It is a Conflict if there are some, and none has a backlog.
 func (o *Owner) ExpireAllOlder(ctx context.Context, name pulsar.Topic, age time.Duration) error {
-	return o.onTopic(ctx, o.resolver(ctx, name), func(topic *Topic, target catalog.Target) error {
+	return o.OnTopic(ctx, name, func(topic *Topic, target catalog.Target) error {
 		for subscription := range topic.view.Load().direct {
 			if target.CheckSubscription(subscription) == nil {
 				return pulsar.ReadDirectly(subscription)
 			}
 		}
-		if err := topic.catchUp(ctx, topic.logsOf(target.Index)...); err != nil {
+		if err := topic.CatchUp(ctx, topic.LogsOf(target.Index)...); err != nil {
 			return err
 		}
 		var idle string
 		var issued bool
-		err := topic.exclusively(ctx, func() error {
+		err := topic.Exclusively(ctx, func() error {
 			return topic.eachSubscription(target.Partitions, func(c command) error {
 				if !c.hasBacklog() {
 					idle = c.name
@@ -242,8 +243,8 @@ func (c command) reset(ctx context.Context, offsetIn func(*ledger.Log) (int64, e
 
 // Truncate drops every backlog and every retained message. The subscriptions stay.
 func (o *Owner) Truncate(ctx context.Context, name pulsar.Topic) error {
-	return o.onTopic(ctx, o.resolver(ctx, name), func(topic *Topic, target catalog.Target) error {
-		if err := topic.catchUp(ctx, topic.logsOf(target.Index)...); err != nil {
+	return o.OnTopic(ctx, name, func(topic *Topic, target catalog.Target) error {
+		if err := topic.CatchUp(ctx, topic.LogsOf(target.Index)...); err != nil {
 			return err
 		}
 		return topic.dropAll(ctx, target.Partitions)
@@ -251,7 +252,7 @@ func (o *Owner) Truncate(ctx context.Context, name pulsar.Topic) error {
 }
 
 func (t *Topic) dropAll(ctx context.Context, partitions []*store.Partition) error {
-	return t.exclusively(ctx, func() error {
+	return t.Exclusively(ctx, func() error {
 		ends := map[*ledger.Log]store.Point{}
 		for _, p := range partitions {
 			if log := t.Log(p.Index); log != nil {
@@ -288,11 +289,11 @@ func (o *Owner) Terminate(ctx context.Context, name pulsar.Topic) (last pulsar.M
 
 // TerminatePartitions terminates every partition of a partitioned topic, and gives their last ids by index.
 func (o *Owner) TerminatePartitions(ctx context.Context, name pulsar.Topic) (last map[int]pulsar.MessageID, err error) {
-	err = o.onTopic(ctx, o.resolver(ctx, name), func(topic *Topic, target catalog.Target) error {
+	err = o.OnTopic(ctx, name, func(topic *Topic, target catalog.Target) error {
 		if !target.IsPartitioned() {
 			return pulsar.ErrTerminatePlainAsPartitioned
 		}
-		if err := topic.catchUp(ctx, topic.logsOf(target.Index)...); err != nil {
+		if err := topic.CatchUp(ctx, topic.LogsOf(target.Index)...); err != nil {
 			return err
 		}
 		last = map[int]pulsar.MessageID{}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/pulsub/pulsub/internal/broker/ledger"
+	"github.com/pulsub/pulsub/internal/broker/routing"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -34,8 +35,11 @@ func (d *door) shut() (reopen func()) {
 	}
 }
 
-// queue is send, once the door is open. With ledger.ErrClosed nothing was queued.
-func (t *Topic) queue(ctx context.Context, p *pulsar.Publication, namedIndex int, turn func() uint64) (wait func() []pulsar.SendResult, err error) {
+// queue checks a publication, and sends it once the door is open. With ledger.ErrClosed nothing was queued.
+func (t *Topic) queue(ctx context.Context, route routing.Route, chain *ledger.Chain) (wait func() []pulsar.SendResult, err error) {
+	if err := t.check(route.Publication); err != nil {
+		return nil, err
+	}
 	d := &t.door
 	for d.mu.RLock(); d.reopened != nil; d.mu.RLock() {
 		reopened := d.reopened
@@ -50,7 +54,7 @@ func (t *Topic) queue(ctx context.Context, p *pulsar.Publication, namedIndex int
 	if d.gone.Load() {
 		return nil, ledger.ErrClosed
 	}
-	return t.send(ctx, p, namedIndex, turn), nil
+	return t.send(ctx, route, chain), nil
 }
 
 // awaitLeaving waits out a handover in progress, so that the caller's next lookup finds the next owner.

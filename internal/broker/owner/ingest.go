@@ -8,6 +8,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/broker/ingest"
+	"github.com/pulsub/pulsub/internal/broker/routing"
 	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
@@ -134,7 +135,8 @@ func (t *Topic) checkIngested(message *pulsar.Message) error {
 
 func (t *Topic) storeIngested(ctx context.Context, messages []*pulsar.Message) []error {
 	errs := make([]error, len(messages))
-	for i, result := range t.send(ctx, &pulsar.Publication{Client: ingestClient, Messages: messages}, pulsar.NoPartition, t.turns.take)() {
+	route := routing.Route{Publication: &pulsar.Publication{Client: ingestClient, Messages: messages}, Index: pulsar.NoPartition, Turn: t.roundRobin.Take}
+	for i, result := range t.send(ctx, route, nil)() {
 		errs[i] = result.Err
 	}
 	return errs

@@ -28,14 +28,14 @@ func (t *Topic) applyLiteRetention(ctx context.Context, now time.Time) error {
 	v := t.view.Load()
 	// Whoever made an adopted topic decides what it keeps, until a policy says otherwise.
 	isOthers := v.meta.Placement.Adopted && t.Policies().Retention.ReadableFor() == 0
-	behind := t.catchUp(ctx, t.logsOf(pulsar.NoPartition)...)
+	behind := t.CatchUp(ctx, t.LogsOf(pulsar.NoPartition)...)
 	var errs []error
 	var period time.Duration
 	for _, p := range v.partitions {
 		if p.log.Lite().RefreshOldest(); isOthers {
 			continue
 		}
-		trimmed := t.exclusively(ctx, func() error { return t.trim(ctx, now, v, p) })
+		trimmed := t.Exclusively(ctx, func() error { return t.trim(ctx, now, v, p) })
 		needed, err := t.neededPeriod(ctx, now, v, p)
 		errs, period = append(errs, trimmed, err), max(period, needed)
 	}
@@ -50,7 +50,7 @@ func (t *Topic) applyLiteRetention(ctx context.Context, now time.Time) error {
 // retainWhole sets the period of a Lite topic. An adopted one's is only ever raised, and only to a policy's own time:
 // it has readers that pulsub does not know, and its owner pays for the storage.
 func (t *Topic) retainWhole(ctx context.Context, period time.Duration, onlyRaise bool) error {
-	logs := t.logsOf(pulsar.NoPartition)
+	logs := t.LogsOf(pulsar.NoPartition)
 	var current time.Duration
 	for _, log := range logs {
 		current = max(current, log.Period())

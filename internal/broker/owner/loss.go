@@ -21,7 +21,7 @@ func (t *Topic) OnlyAtBackend(subscription store.Resource, before int64) int64 {
 // Discard gives up the messages before an offset, because the backend's topic has been replaced by one that starts
 // there. They count as expired, but for the parked ones, which stay.
 func (t *Topic) Discard(ctx context.Context, log *ledger.Log, before int64) error {
-	return t.exclusively(ctx, func() error {
+	return t.Exclusively(ctx, func() error {
 		start, _, err := log.At(ctx, before)
 		if err == nil {
 			err = log.Trim(ctx, start)

@@ -19,9 +19,6 @@ func (t *Topic) Pin() (unpin func()) {
 	return func() { t.pins.Add(-1) }
 }
 
-// Meta is the revision that the topic runs at.
-func (t *Topic) Meta() *store.Topic { return t.view.Load().meta }
-
 // IsLoaded tells whether the topic still serves requests, and counts as a use of it.
 func (t *Topic) IsLoaded() bool {
 	t.touch()
@@ -61,7 +58,7 @@ func (o *Owner) ReloadPatiently(ctx context.Context, t *Topic, closed func() err
 }
 
 func (o *Owner) reloadWithin(ctx context.Context, t *Topic, patience time.Duration, settled, closed func() error) error {
-	return t.exclusively(ctx, func() error {
+	return t.Exclusively(ctx, func() error {
 		storing, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		return o.reload(storing, t, func(context.Context) error {

@@ -59,8 +59,8 @@ func (t *Topic) followIndex(ctx context.Context, log *ledger.LiteIndex) error {
 	return errors.Join(errs...)
 }
 
-// logsOf lists one partition's log, or for pulsar.NoPartition all.
-func (t *Topic) logsOf(index int) (logs []*ledger.Log) {
+// LogsOf lists one partition's log, or for pulsar.NoPartition all.
+func (t *Topic) LogsOf(index int) (logs []*ledger.Log) {
 	v := t.view.Load()
 	for _, p := range v.meta.Partitions {
 		if pulsar.Overlap(index, p.Index) {
@@ -70,16 +70,16 @@ func (t *Topic) logsOf(index int) (logs []*ledger.Log) {
 	return logs
 }
 
-// catchUp is for a request that acts on where logs end.
-func (t *Topic) catchUp(ctx context.Context, logs ...*ledger.Log) error {
+// CatchUp is for a request that acts on where logs end.
+func (t *Topic) CatchUp(ctx context.Context, logs ...*ledger.Log) error {
 	if !t.isIndexed() {
 		return nil
 	}
 	return allWithin(ctx, ledger.CatchUpWait, parallelLooks, logs, func(ctx context.Context, log *ledger.Log) error { return log.CatchUp(ctx) })
 }
 
-// checkOldest is for a request that acts on where logs start. If Lite does not say in time, they start where they did.
-func (t *Topic) checkOldest(ctx context.Context, logs []*ledger.Log) {
+// CheckOldest is for a request that acts on where logs start. If Lite does not say in time, they start where they did.
+func (t *Topic) CheckOldest(ctx context.Context, logs []*ledger.Log) {
 	if !t.isIndexed() {
 		return
 	}
@@ -94,24 +94,24 @@ func (t *Topic) checkOldest(ctx context.Context, logs []*ledger.Log) {
 	}
 }
 
-// onFreshLog is onLog after a catchUp.
+// onFreshLog is onLog after a CatchUp.
 func (o *Owner) onFreshLog(ctx context.Context, name pulsar.Topic, onParent error, act func(*Topic, *ledger.Log) error) error {
 	return o.onLog(ctx, name, onParent, func(topic *Topic, log *ledger.Log) error {
-		if err := topic.catchUp(ctx, log); err != nil {
+		if err := topic.CatchUp(ctx, log); err != nil {
 			return err
 		}
 		return act(topic, log)
 	})
 }
 
-// glance brings the partitions' figures up to date, as far as that takes only a moment. It tells when the
+// RefreshEnds brings the partitions' figures up to date, as far as that takes only a moment. It tells when the
 // oldest of their heads was seen, which is zero if one never was.
-func (t *Topic) glance(ctx context.Context, index int) (time.Time, error) {
+func (t *Topic) RefreshEnds(ctx context.Context, index int) (time.Time, error) {
 	oldest := time.Now()
 	if !t.isIndexed() {
 		return oldest, nil
 	}
-	logs := t.logsOf(index)
+	logs := t.LogsOf(index)
 	for _, log := range logs {
 		log.Lite().RefreshHead(statsGlance)
 		log.Lite().RefreshOldest()
@@ -135,7 +135,7 @@ func (o *Owner) tendIndexes(ctx context.Context) {
 			if !topic.isIndexed() {
 				continue
 			}
-			for _, log := range topic.logsOf(pulsar.NoPartition) {
+			for _, log := range topic.LogsOf(pulsar.NoPartition) {
 				if topic.Policies().NeedsOwner() {
 					log.Lite().RefreshHead(policyGlance)
 				}
@@ -155,24 +155,30 @@ func glanceForReader(log *ledger.Log) {
 	}
 }
 
-// awaitNews returns when a reader should look again. No stream tells it of outside publishers, so it asks.
-func (r *Reader) awaitNews(ctx context.Context, logs []*ledger.Log) error {
-	for {
-		var poll <-chan time.Time
-		if r.topic.isIndexed() && len(logs) > 0 {
-			poll = time.After(readerPoll)
-			for _, log := range logs {
-				glanceForReader(log)
-			}
-		}
-		select {
-		case <-poll:
-		case <-r.news:
-			return nil
-		case <-r.topic.clients.gone:
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
+// pollHeads is for a follower that waits. No stream tells it of outside publishers, so it asks, and is told when to ask again.
+func (t *Topic) pollHeads(logs []*ledger.Log) (again <-chan time.Time) {
+	if !t.isIndexed() || len(logs) == 0 {
+		return nil
+	}
+	for _, log := range logs {
+		glanceForReader(log)
+	}
+	return time.After(readerPoll)
+}
+
+// FindOutside finds what Lite's own clients have published. It waits only a moment for that, since a later
+// read can take the rest.
+func (t *Topic) FindOutside(ctx context.Context, logs []*ledger.Log) error {
+	if !t.isIndexed() {
+		return nil
+	}
+	for _, log := range logs {
+		glanceForReader(log)
+	}
+	for _, log := range logs {
+		if _, err := log.Lite().AwaitHead(ctx); err != nil {
+			return err
 		}
 	}
+	return nil
 }

@@ -272,6 +272,12 @@ func (o *Owner) refresh(ctx context.Context, topic *Topic) (done bool) {
 	return true
 }
 
+// OnTopic calls act with an existing topic, again if it was deleted or moved meanwhile. If another replica
+// owns it, it fails with a replica.ElsewhereError.
+func (o *Owner) OnTopic(ctx context.Context, name pulsar.Topic, act func(*Topic, catalog.Target) error) error {
+	return o.onTopic(ctx, func() (catalog.Target, error) { return o.config.Catalog.Resolve(ctx, name) }, act)
+}
+
 // onTopic calls act with the topic that find names, again if it was deleted or moved meanwhile.
 func (o *Owner) onTopic(ctx context.Context, find func() (catalog.Target, error), act func(*Topic, catalog.Target) error) error {
 	for attempt := 1; ; attempt++ {
@@ -288,8 +294,4 @@ func (o *Owner) onTopic(ctx context.Context, find func() (catalog.Target, error)
 		}
 		topic.awaitLeaving(ctx)
 	}
-}
-
-func (o *Owner) resolver(ctx context.Context, name pulsar.Topic) func() (catalog.Target, error) {
-	return func() (catalog.Target, error) { return o.config.Catalog.Resolve(ctx, name) }
 }

@@ -22,8 +22,7 @@ func (o *Owner) Holds(topicID int64) bool { return o.loadedTopic(topicID) != nil
 
 // Peak measures the partitions that a name covers.
 func (o *Owner) Peak(ctx context.Context, name pulsar.Topic) (peak Peak, err error) {
-	find := func() (catalog.Target, error) { return o.config.Catalog.Resolve(ctx, name) }
-	err = o.onTopic(ctx, find, func(topic *Topic, target catalog.Target) (err error) {
+	err = o.OnTopic(ctx, name, func(topic *Topic, target catalog.Target) (err error) {
 		peak, err = topic.Peak(ctx, target.Index)
 		return err
 	})

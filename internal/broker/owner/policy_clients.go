@@ -3,20 +3,13 @@ package owner
 // This file says which clients and cursors count for a topic's policies. docs/reference/policies.md has it as a table.
 
 import (
-	"context"
 	"fmt"
 	"iter"
-	"time"
 
 	"github.com/pulsub/pulsub/internal/broker/dispatch"
-	"github.com/pulsub/pulsub/internal/broker/ledger"
-	"github.com/pulsub/pulsub/internal/broker/pace"
 	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
-
-// paceEvery is how often a reader that has used up a dispatch rate looks again.
-const paceEvery = 50 * time.Millisecond
 
 // durable are the subscriptions whose backlogs count for quotas, and hold messages against retention.
 func (v *view) durable() iter.Seq[*dispatch.Subscription] {
@@ -94,22 +87,4 @@ func (t *Topic) Readers(partition int) int {
 		return 0
 	}
 	return len(t.clients.readersOf(partition))
-}
-
-// readPaced is readRange within the dispatch rates, of which own is the subscription's. It gives nothing while one is used up.
-// Sizes are known only after the read, so it goes by the average, and the budgets carry what that misses.
-func (t *Topic) readPaced(ctx context.Context, log *ledger.Log, own *pace.Budget, from, to int64) ([]*pulsar.Entry, error) {
-	policies, start, end := t.Policies(), log.Start(), log.End()
-	size := (end.Bytes - start.Bytes) / max(end.Offset-start.Offset, 1)
-	room := min(own.Room(time.Now, policies.SubscriptionDispatchRate, log.PublishRates, size),
-		log.Dispatched.Room(time.Now, policies.DispatchRate, log.PublishRates, size))
-	if room == 0 {
-		return nil, nil
-	}
-	entries, err := t.readRange(ctx, log, from, min(to, from+room))
-	for _, entry := range entries {
-		own.Spend(policies.SubscriptionDispatchRate, entry.Size())
-		log.Dispatched.Spend(policies.DispatchRate, entry.Size())
-	}
-	return entries, err
 }

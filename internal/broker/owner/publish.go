@@ -3,9 +3,10 @@ package owner
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"github.com/pulsub/pulsub/internal/broker/ledger"
-	"github.com/pulsub/pulsub/internal/control/catalog"
+	"github.com/pulsub/pulsub/internal/broker/routing"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/translate"
 )
@@ -29,26 +30,26 @@ func (t *Topic) checkPartitions(p *pulsar.Publication) error {
 }
 
 // Publish stores messages, in order within each partition. An error means that none was sent anywhere.
-func (o *Owner) Publish(ctx context.Context, p *pulsar.Publication) ([]pulsar.SendResult, error) {
-	var results []pulsar.SendResult
-	find := func() (catalog.Target, error) {
-		target, err := o.config.Catalog.Resolve(ctx, p.Topic)
-		if err != nil {
-			err = cmp.Or(p.Check(translate.CheckMessage), err) // What is wrong with the request comes first.
-		}
-		return target, err
+// index is the partition in the topic's name, or pulsar.NoPartition.
+func (t *Topic) Publish(ctx context.Context, p *pulsar.Publication, index int) ([]pulsar.SendResult, error) {
+	turn := t.roundRobin.Take
+	if len(p.Messages) == 1 {
+		turn = func() uint64 { return t.roundRobin.Share(time.Now(), p.Messages[0].Size(), t.isStoring) }
 	}
-	err := o.onTopic(ctx, find, func(topic *Topic, target catalog.Target) error {
-		if err := topic.check(p); err != nil {
-			return err
-		}
-		wait, err := topic.queue(ctx, p, target.Index, topic.turnFor(p))
-		if err == nil {
-			results = wait()
-		}
-		return err
-	})
-	return results, err
+	wait, err := t.queue(ctx, routing.Route{Publication: p, Index: index, Turn: turn}, nil)
+	if err != nil {
+		return nil, err
+	}
+	return wait(), nil
+}
+
+func (t *Topic) isStoring(turn uint64) bool {
+	v := t.view.Load()
+	if len(v.meta.Partitions) == 0 {
+		return false
+	}
+	p := v.partitions[routing.InTurn(v.meta, turn)]
+	return p != nil && p.log.Pending() > 0
 }
 
 // sized gives a message with the size that it will be stored with, in which a long producer name counts.
@@ -69,12 +70,13 @@ type share struct {
 }
 
 // send queues the messages, and returns the function that waits for their results.
-func (t *Topic) send(ctx context.Context, p *pulsar.Publication, namedIndex int, turn func() uint64) (wait func() []pulsar.SendResult) {
-	v := t.view.Load()
+func (t *Topic) send(ctx context.Context, route routing.Route, chain *ledger.Chain) (wait func() []pulsar.SendResult) {
+	v, p := t.view.Load(), route.Publication
 	results := make([]pulsar.SendResult, len(p.Messages))
-	shares, deduplicated := map[int]*share{}, p.Client.Named && t.Policies().Deduplication
+	shares := map[int]*share{}
+	route.Deduplicated = p.Client.Named && t.Policies().Deduplication
 	for place, message := range p.Messages {
-		index := v.route(p, namedIndex, message, turn, deduplicated, v.meta.Count)
+		index := route.Choose(v.meta, message, v.meta.Count)
 		if v.partitions[index] == nil {
 			results[place].Err = pulsar.TopicNotFound(v.meta.Name.Partition(index))
 			continue
@@ -86,13 +88,13 @@ func (t *Topic) send(ctx context.Context, p *pulsar.Publication, namedIndex int,
 		s.messages, s.places = append(s.messages, sized(p, message)), append(s.places, place)
 	}
 	for index, s := range shares {
-		var routing ledger.Routing
-		if deduplicated {
-			routing = ledger.Routing{PartitionCount: v.meta.Count, WentElsewhere: func(message *pulsar.Message, count int) bool {
-				return v.route(p, namedIndex, message, turn, deduplicated, count) != index
+		var came ledger.Routing
+		if route.Deduplicated {
+			came = ledger.Routing{PartitionCount: v.meta.Count, WentElsewhere: func(message *pulsar.Message, count int) bool {
+				return route.Choose(v.meta, message, count) != index
 			}}
 		}
-		s.appended = v.partitions[index].log.AppendRouted(ctx, p.Client, s.messages, routing)
+		s.appended = v.partitions[index].log.AppendRouted(ctx, p.Client, s.messages, came, chain)
 	}
 	return func() []pulsar.SendResult { return collect(p, shares, results) }
 }
@@ -112,29 +114,4 @@ func collect(p *pulsar.Publication, shares map[int]*share, results []pulsar.Send
 		}
 	}
 	return results
-}
-
-// route chooses among count partitions.
-func (v *view) route(p *pulsar.Publication, namedIndex int, message *pulsar.Message, turn func() uint64, deduplicated bool, count int) int {
-	switch {
-	case p.Partition != nil:
-		return *p.Partition
-	case namedIndex != pulsar.NoPartition || count == 0:
-		return namedIndex
-	case message.ToPartition != nil:
-		return *message.ToPartition
-	// Lite's clients take the empty key for none.
-	case message.Key != "" && v.meta.Placement.SHA256Routing:
-		return translate.LitePartition(message.Key, count)
-	case message.HasKey:
-		return p.Hashing.Hash(message.Key) % count
-	case len(v.meta.Partitions) == 0:
-		return 0
-	// A repeat is only known in the partition that has the original.
-	case deduplicated && p.SinglePartition:
-		return p.Hashing.Hash(p.Client.Name) % count
-	case deduplicated && message.SequenceID != nil:
-		return int(uint64(*message.SequenceID) % uint64(count))
-	}
-	return v.inTurn(turn())
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/broker/dispatch"
@@ -15,22 +16,19 @@ import (
 	"github.com/pulsub/pulsub/internal/pulsar/stats"
 )
 
-// readBytes bounds one read, so that partitions take turns and a reader holds little.
-const readBytes = 1 << 20
-
 // Reader reads a topic from a position, with no subscription and no acknowledgements. It follows a grow.
-// One goroutine calls Next, and Close after it; AtEnd is for any.
+// One goroutine calls Next, and Close after it; Permit and AtEnd are for any.
 type Reader struct {
 	topic  *Topic
 	index  int
 	client pulsar.Client
 	// name is that of the non-durable subscription as which statistics show it.
-	name  string
-	since time.Time
-	news  chan struct{}
-	turn  int
-	// paced signals news when a dispatch rate may have room again.
-	paced *time.Timer
+	name     string
+	since    time.Time
+	follower *Follower
+	permits  atomic.Int64
+	// reads picks the partition to read next.
+	reads int
 
 	mu     sync.Mutex
 	places map[*ledger.Log]*place
@@ -44,38 +42,33 @@ type place struct {
 
 // OpenReader starts at the first retained message at or after a position, which for a partitioned topic
 // is pulsar.Earliest or pulsar.Latest.
-func (o *Owner) OpenReader(ctx context.Context, name pulsar.Topic, client pulsar.Client, from pulsar.Position) (r *Reader, err error) {
-	err = o.onTopic(ctx, o.resolver(ctx, name), func(topic *Topic, target catalog.Target) error {
-		if target.IsPartitioned() && from != pulsar.Earliest && from != pulsar.Latest {
-			return pulsar.Refuse(pulsar.Invalid, "A message id names a place in one partition: read that partition, or start at earliest or latest")
+func (t *Topic) OpenReader(ctx context.Context, target catalog.Target, client pulsar.Client, from pulsar.Position) (*Reader, error) {
+	if target.IsPartitioned() && from != pulsar.Earliest && from != pulsar.Latest {
+		return nil, pulsar.Refuse(pulsar.Invalid, "A message id names a place in one partition: read that partition, or start at earliest or latest")
+	}
+	follower, err := t.Follow()
+	if err == nil && from != pulsar.Earliest { // The earliest need not wait for the index.
+		err = t.CatchUp(ctx, t.LogsOf(target.Index)...)
+	}
+	if err != nil {
+		return nil, err
+	}
+	r := &Reader{
+		topic: t, index: target.Index, client: client, name: "reader-" + strconv.FormatInt(ledger.NewID(0), 16),
+		since: time.Now(), follower: follower, places: map[*ledger.Log]*place{},
+	}
+	if _, err = r.logs(ctx, from); err == nil {
+		t.admitting.Lock()
+		if err = t.checkRoomForReader(target, client); err == nil {
+			err = t.clients.addReader(r)
 		}
-		if target.Topic.Placement.OrderPerKey {
-			return errNoRangeReads
-		}
-		if from != pulsar.Earliest { // The earliest need not wait for the index.
-			if err := topic.catchUp(ctx, topic.logsOf(target.Index)...); err != nil {
-				return err
-			}
-		}
-		r = &Reader{
-			topic: topic, index: target.Index, client: client, name: "reader-" + strconv.FormatInt(ledger.NewID(0), 16),
-			since: time.Now(), news: make(chan struct{}, 1), places: map[*ledger.Log]*place{},
-		}
-		r.paced = time.AfterFunc(paceEvery, r.signal)
-		_, err := r.logs(ctx, from)
-		if err == nil {
-			topic.admitting.Lock()
-			if err = topic.checkRoomForReader(target, client); err == nil {
-				err = topic.clients.addReader(r)
-			}
-			topic.admitting.Unlock()
-		}
-		if topic.reports.outdate(); err != nil {
-			r.Close()
-		}
-		return err
-	})
-	return r, err
+		t.admitting.Unlock()
+	}
+	if t.reports.outdate(); err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
 }
 
 // logs lists the partitions to read, and starts at a position in those that are new to the reader.
@@ -97,7 +90,7 @@ func (r *Reader) logs(ctx context.Context, from pulsar.Position) (logs []*ledger
 			}
 			next = max(next, earliest.Offset)
 		}
-		log.Watch(r, r.signal)
+		r.follower.Watch(log)
 		r.mu.Lock()
 		r.places[log] = &place{next: next}
 		r.mu.Unlock()
@@ -105,7 +98,7 @@ func (r *Reader) logs(ctx context.Context, from pulsar.Position) (logs []*ledger
 	if len(logs) == 0 {
 		return nil, ledger.ErrClosed
 	}
-	return logs, r.topic.clients.checkOpen()
+	return logs, r.follower.Err()
 }
 
 func (r *Reader) placeIn(log *ledger.Log) *place {
@@ -114,31 +107,32 @@ func (r *Reader) placeIn(log *ledger.Log) *place {
 	return r.places[log]
 }
 
-func (r *Reader) signal() {
-	select {
-	case r.news <- struct{}{}:
-	default:
-	}
+// Permit lets Next give so many more messages.
+func (r *Reader) Permit(messages int) {
+	r.permits.Add(int64(messages))
+	r.follower.Wake()
 }
 
-// Next waits for up to most messages, in order within each partition. It fails with dispatch.ErrGone once
-// the topic has been deleted or unloaded, or the server is stopping. After any other error it can be called again.
-func (r *Reader) Next(ctx context.Context, most int) ([]pulsar.Delivery, error) {
+// Next waits for messages, in order within each partition. It fails with ledger.ErrClosed once the topic
+// has been deleted or unloaded, or the server is stopping. After any other error it can be called again.
+func (r *Reader) Next(ctx context.Context) ([]pulsar.Delivery, error) {
 	for {
 		logs, err := r.logs(ctx, pulsar.Earliest)
 		if err != nil {
 			return nil, err
 		}
+		most := int(r.permits.Load())
+		if most == 0 {
+			logs = nil
+		}
 		for range logs {
-			r.turn++
-			if deliveries, err := r.read(ctx, logs[r.turn%len(logs)], most); len(deliveries) > 0 || err != nil {
+			r.reads++
+			if deliveries, err := r.read(ctx, logs[r.reads%len(logs)], most); len(deliveries) > 0 || err != nil {
+				r.permits.Add(-int64(len(deliveries)))
 				return deliveries, err
 			}
 		}
-		if most == 0 {
-			logs = nil // It waits only for the topic to go.
-		}
-		if err := r.awaitNews(ctx, logs); err != nil {
+		if err := r.follower.Await(ctx, logs...); err != nil {
 			return nil, err
 		}
 	}
@@ -151,16 +145,12 @@ func (r *Reader) read(ctx context.Context, log *ledger.Log, most int) ([]pulsar.
 	if from >= to {
 		return nil, nil
 	}
-	entries, err := r.topic.readPaced(ctx, log, &at.budget, from, to)
+	entries, err := r.follower.Read(ctx, log, &at.budget, from, to)
 	if errors.Is(err, ledger.ErrDropped) && from < log.Start().Offset {
 		return r.read(ctx, log, most)
 	}
-	if err != nil {
+	if len(entries) == 0 || err != nil {
 		return nil, err
-	}
-	if len(entries) == 0 {
-		r.paced.Reset(paceEvery)
-		return nil, nil
 	}
 	deliveries, bytes := make([]pulsar.Delivery, len(entries)), 0
 	for i, entry := range entries {
@@ -193,13 +183,8 @@ func (r *Reader) AtEnd() bool {
 
 // Close disconnects.
 func (r *Reader) Close() {
-	r.paced.Stop()
+	r.follower.Close()
 	r.topic.clients.remove(nil, r)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for log := range r.places {
-		log.Watch(r, nil)
-	}
 	r.topic.touch()
 	r.topic.reports.outdate()
 }

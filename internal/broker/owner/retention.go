@@ -9,6 +9,7 @@ import (
 	"github.com/googleapis/gax-go/v2"
 	"github.com/pulsub/pulsub/internal/broker/dispatch"
 	"github.com/pulsub/pulsub/internal/broker/ledger"
+	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/store"
@@ -124,7 +125,7 @@ func (t *Topic) applyRetention(ctx context.Context, now time.Time) error {
 	v := t.view.Load()
 	var errs []error
 	for _, p := range v.partitions {
-		err := t.exclusively(ctx, func() error { return errors.Join(t.expireAtLimit(ctx, now, v, p), t.trim(ctx, now, v, p)) })
+		err := t.Exclusively(ctx, func() error { return errors.Join(t.expireAtLimit(ctx, now, v, p), t.trim(ctx, now, v, p)) })
 		errs = append(errs, err, t.coverBacklog(ctx, now, v, p))
 	}
 	return errors.Join(errs...)
@@ -228,4 +229,32 @@ func (t *Topic) trimTo(ctx context.Context, log *ledger.Log, start store.Point) 
 		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
+}
+
+// releaseWait bounds how long ReleaseAcknowledged holds up the topic's other commands.
+const releaseWait = 5 * time.Second
+
+// ReleaseAcknowledged seeks the backend's subscription to the cursor, for a subscription that is read by offsets.
+// Nobody pulls from it, so Pub/Sub would else keep, and bill, all that has ever been read. Call it within Exclusively.
+func (t *Topic) ReleaseAcknowledged(ctx context.Context, subscription string, logs []*ledger.Log) {
+	if t.isIndexed() {
+		return
+	}
+	v := t.view.Load()
+	err := allWithin(ctx, releaseWait, parallelSeeks, logs, func(ctx context.Context, log *ledger.Log) error {
+		standing, has := v.subscriptions[subscription].Standing(log.Index)
+		partition := catalog.PartitionOf(v.meta, log.Index)
+		if !has || partition == nil || standing.Mark.Offset <= log.Start().Offset {
+			return nil
+		}
+		stored := catalog.SubscriptionOf(partition, subscription)
+		if stored == nil {
+			return nil
+		}
+		// One message short of the cursor, since a rewind to the end does nothing.
+		return log.Rewind(ctx, stored.Resource, standing.Mark.Offset-1, ledger.RewindOptions{})
+	})
+	if err != nil {
+		t.env.Logger.Warn("releasing what a query has read failed; Google keeps it until the next time", "subscription", subscription, "error", err)
+	}
 }

@@ -48,7 +48,7 @@ func (o *Owner) Stats(ctx context.Context, name pulsar.Topic, report Report) (re
 		return target, report.check(target)
 	}
 	err = o.onTopic(ctx, find, func(topic *Topic, target catalog.Target) (err error) {
-		headAt, err := topic.glance(ctx, target.Index)
+		headAt, err := topic.RefreshEnds(ctx, target.Index)
 		if err != nil {
 			return err
 		}

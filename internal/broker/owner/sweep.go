@@ -7,6 +7,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/broker/ledger"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
+	"github.com/pulsub/pulsub/store"
 )
 
 // forgetAfter is past the life of any message at Pub/Sub.
@@ -17,5 +18,5 @@ func (o *Owner) sweep(ctx context.Context, now time.Time) error {
 	return errors.Join(
 		o.config.Store.SequencesForget(ctx, now.Add(-ledger.SequenceLife)),
 		o.config.Store.MovesForget(ctx, now.Add(-forgetAfter)),
-		o.config.Store.Sweep(ctx, now.Add(-2*outageGrace), now.Add(-forgetAfter)))
+		o.config.Store.Sweep(ctx, now.Add(-2*store.ClaimGrace), now.Add(-forgetAfter)))
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/pulsub/pulsub/internal/broker/dispatch"
 	"github.com/pulsub/pulsub/internal/broker/ingest"
 	"github.com/pulsub/pulsub/internal/broker/ledger"
+	"github.com/pulsub/pulsub/internal/broker/routing"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -42,11 +43,11 @@ type Topic struct {
 	// admitting makes a limit's check and the client's arrival one step.
 	admitting sync.Mutex
 
-	usedAt  atomic.Int64
-	pins    atomic.Int64
-	turns   turns
-	reports reports
-	clients clients
+	usedAt     atomic.Int64
+	pins       atomic.Int64
+	roundRobin routing.RoundRobin
+	reports    reports
+	clients    clients
 
 	// watched is the catalog that Owner.watch last had it follow, and lull what Owner.enforcePolicies knows. Each is that loop's alone.
 	watched store.Version
@@ -105,6 +106,21 @@ func (t *Topic) serves(self int64, meta *store.Topic) bool {
 
 func (t *Topic) touch()                 { t.usedAt.Store(time.Now().UnixNano()) }
 func (t *Topic) idleFor() time.Duration { return time.Since(time.Unix(0, t.usedAt.Load())) }
+
+// Meta is the topic's catalog entry, as far as the topic has followed it.
+func (t *Topic) Meta() *store.Topic { return t.view.Load().meta }
+
+// LoadedAt is since when this replica has run the topic.
+func (t *Topic) LoadedAt() time.Time { return t.loadedAt }
+
+// ConfirmLease asks Postgres, and fails with ledger.ErrClosed if another replica has taken the topic over.
+func (t *Topic) ConfirmLease(ctx context.Context) error {
+	held, err := t.owner.config.Store.LeaseIsHeld(ctx, t.Lease)
+	if err == nil && !held {
+		return ledger.ErrClosed
+	}
+	return err
+}
 
 // Log is nil if the topic has no such partition.
 func (t *Topic) Log(index int) *ledger.Log {

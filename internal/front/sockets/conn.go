@@ -12,6 +12,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/session"
 )
 
 const (
@@ -120,7 +121,7 @@ func closeFrame(cause error) (websocket.StatusCode, string) {
 	switch {
 	case errors.Is(cause, errIdle):
 		code = websocket.StatusGoingAway
-	case errors.Is(cause, ErrMoved):
+	case errors.Is(cause, session.ErrMoved):
 		code = websocket.StatusServiceRestart
 	}
 	reason := cause.Error()

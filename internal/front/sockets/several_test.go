@@ -41,7 +41,7 @@ func TestOneConsumerReadsTheTopicsOfTwoReplicas(t *testing.T) {
 	require.Empty(t, append(r.subscriptions(here), r.subscriptions(there)...))
 }
 
-func TestAMessageOfAnotherReplicaIsRedeliveredAndBuriedWhole(t *testing.T) {
+func TestAMessageOfAnotherReplicaIsRedeliveredAndDeadLetteredWhole(t *testing.T) {
 	r := start(t)
 	twoOwners(r)
 	consumer := r.dial("several", "s?subscriptionType=Shared&ackTimeoutMillis=1000&negativeAckRedeliveryDelay=10&maxRedeliverCount=1&"+bothTopics)
@@ -54,7 +54,8 @@ func TestAMessageOfAnotherReplicaIsRedeliveredAndBuriedWhole(t *testing.T) {
 
 	letter := r.dial("reader", "t-here-s-DLQ?messageId=earliest").Next()
 	require.Equal(t, "persistent://public/default/t-there +%-partition-0", letter.Properties["REAL_TOPIC"])
-	require.Contains(t, string(letter.Raw), `"eventTime":"2020-01-02T03:04:05.6Z","key":"hello"`)
+	require.Contains(t, string(letter.Raw), `"eventTime":"2020-01-02T03:04:05.6Z"`)
+	require.Contains(t, string(letter.Raw), `"key":"hello"`)
 }
 
 func TestTheAckTimeoutStartsWhenTheClientGetsTheMessage(t *testing.T) {

@@ -136,12 +136,12 @@ func (f *Figures) isStill() bool {
 		!slices.ContainsFunc(f.Partitions, func(p Partition) bool { return p.Writes != nil })
 }
 
-// fromSightings counts a client once, however many partitions it uses.
-func fromSightings(sightings []owner.Sighting) *Figures {
+// fromReports counts a client once, however many partitions it uses.
+func fromReports(reports []owner.PartitionReport) *Figures {
 	type client struct{ subscription, name, address string }
 	producers, consumers := map[client]bool{}, map[client]bool{}
-	partitions := make([]Partition, len(sightings))
-	for i, seen := range sightings {
+	partitions := make([]Partition, len(reports))
+	for i, seen := range reports {
 		partitions[i] = partitionOf(seen)
 		for _, p := range seen.Stats.Publishers {
 			producers[client{"", p.ProducerName, p.Address}] = true
@@ -157,7 +157,7 @@ func fromSightings(sightings []owner.Sighting) *Figures {
 	return f
 }
 
-func partitionOf(seen owner.Sighting) Partition {
+func partitionOf(seen owner.PartitionReport) Partition {
 	t := seen.Stats
 	p := Partition{
 		Index: seen.Meta.Index, Writes: seen.Writes,

@@ -24,10 +24,10 @@ const (
 // owned keeps the figures of this replica's topics, so that an idle one costs next to nothing.
 type owned struct {
 	mu     sync.Mutex
-	topics map[*owner.Topic]*sighted
+	topics map[*owner.Topic]*reported
 }
 
-type sighted struct {
+type reported struct {
 	figures *Figures
 	changes int64
 	at      time.Time
@@ -38,19 +38,19 @@ func (o *owned) look(ctx context.Context, replica *owner.Owner) (map[store.Lease
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	topics, now := replica.Owned(), time.Now()
-	kept, figures := make(map[*owner.Topic]*sighted, len(topics)), make(map[store.Lease]*Figures, len(topics))
+	kept, figures := make(map[*owner.Topic]*reported, len(topics)), make(map[store.Lease]*Figures, len(topics))
 	for _, topic := range topics {
 		topic.LookOutside()
 		last, changes := o.topics[topic], topic.Changes()
 		if last == nil || last.changes != changes || (!last.figures.isStill() && now.Sub(last.at) > movingLife) {
-			sightings, err := topic.Sight(ctx, time.Now())
+			reports, err := topic.PartitionReports(ctx, time.Now())
 			if errors.Is(err, ledger.ErrClosed) {
 				continue
 			}
 			if err != nil {
 				return nil, err
 			}
-			last = &sighted{figures: fromSightings(sightings), changes: changes, at: now}
+			last = &reported{figures: fromReports(reports), changes: changes, at: now}
 		}
 		kept[topic], figures[topic.Lease] = last, last.figures
 	}

@@ -5,7 +5,7 @@ import (
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
-// Sight says what a caller may see: the topics whose statistics it may read, the workers of the tenants that it
+// PartitionReports says what a caller may see: the topics whose statistics it may read, the workers of the tenants that it
 // administers, and as a superuser the servers too.
 type Sight struct {
 	Rights auth.Rights

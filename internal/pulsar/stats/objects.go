@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"strconv"
 	"time"
+
+	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
 // Pulsar's Java client fails on null where it expects a collection, so none of these may be left nil.
@@ -21,7 +23,7 @@ func (f Float) MarshalJSON() ([]byte, error) {
 }
 
 // Time writes a time as Pulsar does.
-func Time(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.999Z") }
+func Time(t time.Time) string { return t.UTC().Format(pulsar.TimeLayout) }
 
 // None is Pulsar's value for a quota that is not set, and for the age of an empty backlog.
 const None = -1

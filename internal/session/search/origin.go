@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/broker/ledger"
-	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -22,7 +21,7 @@ var errBookmark = pulsar.Refuse(pulsar.Invalid, "The parameters before and after
 type Origin struct {
 	backward, resumed bool
 	// place gives the offset in each partition. It may lie outside the retained messages.
-	place func(context.Context, owner.Shelf) (placer, error)
+	place func(context.Context, scope) (placer, error)
 }
 
 // IsBackward tells whether the page goes towards older messages.
@@ -31,7 +30,7 @@ func (o Origin) IsBackward() bool { return o.backward }
 type placer func(*ledger.Log) (int64, error)
 
 func everywhere(offset int64, backward bool) Origin {
-	return Origin{backward: backward, place: func(context.Context, owner.Shelf) (placer, error) {
+	return Origin{backward: backward, place: func(context.Context, scope) (placer, error) {
 		return func(*ledger.Log) (int64, error) { return offset, nil }, nil
 	}}
 }
@@ -72,20 +71,20 @@ func since(ctx context.Context, at time.Time) placer {
 }
 
 func fromTime(at time.Time) Origin {
-	return Origin{place: func(ctx context.Context, _ owner.Shelf) (placer, error) { return since(ctx, at), nil }}
+	return Origin{place: func(ctx context.Context, _ scope) (placer, error) { return since(ctx, at), nil }}
 }
 
 // fromID starts the other partitions where a walk would be on reaching that message.
 func fromID(id pulsar.MessageID) Origin {
-	return Origin{place: func(ctx context.Context, shelf owner.Shelf) (placer, error) {
-		if id.Partition == pulsar.NoPartition && len(shelf.Logs) > 1 {
+	return Origin{place: func(ctx context.Context, in scope) (placer, error) {
+		if id.Partition == pulsar.NoPartition && len(in.logs) > 1 {
 			return nil, pulsar.Refuse(pulsar.Invalid, "On a partitioned topic, a message id needs its partition: ledger:entry:partition")
 		}
-		at := slices.IndexFunc(shelf.Logs, func(log *ledger.Log) bool { return pulsar.Overlap(log.Index, id.Partition) })
+		at := slices.IndexFunc(in.logs, func(log *ledger.Log) bool { return pulsar.Overlap(log.Index, id.Partition) })
 		if at < 0 {
 			return nil, pulsar.ErrMessageIDNotFound
 		}
-		home := shelf.Logs[at]
+		home := in.logs[at]
 		offset, standing := home.Locate(id.Position)
 		if standing != ledger.Committed || offset < home.Start().Offset {
 			return nil, pulsar.ErrMessageIDNotFound
@@ -105,15 +104,15 @@ func fromID(id pulsar.MessageID) Origin {
 
 // Resume goes on from a page's Before, backward, or from its After. A partition that has been added since is all after it.
 func Resume(text string, backward bool) (Origin, error) {
-	mark, ok := parseBookmark(text)
+	at, ok := parseBookmark(text)
 	if !ok {
 		return Origin{}, errBookmark
 	}
-	return Origin{backward: backward, resumed: true, place: func(_ context.Context, shelf owner.Shelf) (placer, error) {
-		if shelf.TopicID != mark.topicID {
+	return Origin{backward: backward, resumed: true, place: func(_ context.Context, in scope) (placer, error) {
+		if in.topicID != at.topicID {
 			return nil, errBookmark
 		}
-		return func(log *ledger.Log) (int64, error) { return mark.offsets[log.Index], nil }, nil
+		return func(log *ledger.Log) (int64, error) { return at.offsets[log.Index], nil }, nil
 	}}, nil
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/broker/ledger"
 	"github.com/pulsub/pulsub/internal/broker/owner"
+	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -28,7 +29,7 @@ const (
 	pageBytes     = 4 << 20
 	// parallelScans bounds a replica's rounds in progress.
 	parallelScans = 8
-	// slotPatience is how long a request waits for its turn.
+	// slotPatience is how long a request waits for a slot.
 	slotPatience = 10 * time.Second
 )
 
@@ -112,8 +113,23 @@ func New(o *owner.Owner) *Searcher {
 // Search fails with an replica.ElsewhereError if another replica owns the topic.
 func (s *Searcher) Search(ctx context.Context, q Query) (page Page, err error) {
 	q.Text = strings.ToLower(q.Text)
-	err = s.owner.Look(ctx, q.Topic, func(shelf owner.Shelf) error {
-		w, err := newWalk(ctx, shelf, q.From)
+	err = s.owner.OnTopic(ctx, q.Topic, func(topic *owner.Topic, target catalog.Target) error {
+		follower, err := topic.Follow()
+		if err != nil {
+			return err
+		}
+		defer follower.Close()
+		in := scope{topicID: target.Topic.ID, logs: topic.LogsOf(target.Index)}
+		if len(in.logs) == 0 {
+			return ledger.ErrClosed
+		}
+		if _, err = topic.RefreshEnds(ctx, target.Index); err == nil && !q.From.resumed {
+			err = topic.CatchUp(ctx, in.logs...)
+		}
+		if err != nil {
+			return err
+		}
+		w, err := newWalk(ctx, follower, in, q.From)
 		if err != nil {
 			return err
 		}
@@ -142,10 +158,10 @@ func (s *scan) isFull() bool {
 }
 
 func (s *scan) fill(ctx context.Context) error {
-	news := make(chan struct{}, 1)
 	follows := s.Wait > 0 && !s.backward
 	if follows {
-		defer s.watch(news)()
+		s.follower.Watch(s.logs...)
+		s.extend() // Something may have come before the watch began.
 	}
 	waiting, cancel := context.WithTimeout(ctx, s.Wait)
 	defer cancel()
@@ -157,27 +173,11 @@ func (s *scan) fill(ctx context.Context) error {
 			return nil
 		}
 		// An empty page is the answer also if the topic has gone: the next request finds out where.
-		if s.shelf.Await(waiting, news) != nil || waiting.Err() != nil {
+		if s.follower.Await(waiting, s.logs...) != nil || waiting.Err() != nil {
 			return ctx.Err()
 		}
 		s.extend()
 	}
-}
-
-func (s *scan) watch(news chan struct{}) (stop func()) {
-	each := func(changed func()) {
-		for _, log := range s.shelf.Logs {
-			log.Watch(s, changed)
-		}
-	}
-	each(func() {
-		select {
-		case news <- struct{}{}:
-		default:
-		}
-	})
-	s.extend() // Something may have come before the watch began.
-	return func() { each(nil) }
 }
 
 // catchUp scans until the page is full, the messages end, or a search has used up its time.
@@ -231,7 +231,7 @@ func (s *scan) finish() Page {
 	}
 	s.extend()
 	page.Remaining = s.ahead()
-	before, after := bookmark{topicID: s.shelf.TopicID, offsets: map[int]int64{}}, bookmark{topicID: s.shelf.TopicID, offsets: map[int]int64{}}
+	before, after := bookmark{topicID: s.topicID, offsets: map[int]int64{}}, bookmark{topicID: s.topicID, offsets: map[int]int64{}}
 	for _, l := range s.lanes {
 		low, high := min(l.began, l.at), max(l.began, l.at)
 		before.offsets[l.log.Index], after.offsets[l.log.Index] = low, high

@@ -17,10 +17,17 @@ import (
 // parallelReads leaves most of the range reads' subscriptions to readers.
 const parallelReads = 8
 
+// scope is the partitions that a name stands for.
+type scope struct {
+	topicID int64
+	logs    []*ledger.Log
+}
+
 // walk goes through partitions together, in order of publish time. The ledger knows the times and sizes, so
 // only the messages that are wanted are fetched.
 type walk struct {
-	shelf    owner.Shelf
+	scope
+	follower *owner.Follower
 	lanes    []*lane
 	backward bool
 }
@@ -36,18 +43,13 @@ type lane struct {
 	fetched    []*pulsar.Entry
 }
 
-func newWalk(ctx context.Context, shelf owner.Shelf, from Origin) (*walk, error) {
-	if !from.resumed {
-		if err := shelf.CatchUp(ctx); err != nil {
-			return nil, err
-		}
-	}
-	place, err := from.place(ctx, shelf)
+func newWalk(ctx context.Context, follower *owner.Follower, in scope, from Origin) (*walk, error) {
+	place, err := from.place(ctx, in)
 	if err != nil {
 		return nil, err
 	}
-	w := &walk{shelf: shelf, backward: from.backward}
-	for _, log := range shelf.Logs {
+	w := &walk{scope: in, follower: follower, backward: from.backward}
+	for _, log := range in.logs {
 		first, err := log.Earliest(ctx, time.Now())
 		if err != nil {
 			return nil, err
@@ -166,7 +168,7 @@ func (w *walk) fetch(ctx context.Context) error {
 		}
 		reads.Go(func() error {
 			for from < to {
-				entries, err := w.shelf.Read(ctx, l.log, from, to)
+				entries, err := w.follower.Read(ctx, l.log, nil, from, to)
 				if err != nil {
 					return err
 				}

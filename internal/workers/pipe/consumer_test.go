@@ -12,8 +12,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/pulsub/pulsub/internal/control/client"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/session/client"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 	"github.com/pulsub/pulsub/internal/workers/logical"
 	"github.com/pulsub/pulsub/internal/workers/pipe"
@@ -74,7 +74,7 @@ func TestRunGathersOneKeyFromAnOrderedSubscription(t *testing.T) {
 		batch := r.receive(c)
 		require.Equal(t, want, payloads(batch.Messages))
 		assert.Zero(t, batch.Messages[0].Redeliveries)
-		require.NoError(t, c.Commit(r.ctx, pipe.Claim{Receipt: batch.Receipt}))
+		require.NoError(t, c.Commit(r.ctx, pipe.Selection{Receipt: batch.Receipt}))
 	}
 	assert.Equal(t, pipe.Counts{Received: 10, Acknowledged: 10}, c.Counts())
 }
@@ -92,16 +92,16 @@ func TestReceiptSettlesMessageByMessage(t *testing.T) {
 		r.fill(text("a", "b", "c"))
 		c := r.consumer("orders", transactional+forGood+`"limit":3`)
 		batch := r.receive(c)
-		claim := func(ids ...string) pipe.Claim { return pipe.Claim{Receipt: batch.Receipt, IDs: ids} }
+		selection := func(ids ...string) pipe.Selection { return pipe.Selection{Receipt: batch.Receipt, IDs: ids} }
 		a, b := batch.Messages[0].ID, batch.Messages[1].ID
 
-		assertRefused(t, pulsar.Conflict, c.Commit(r.ctx, claim(a, "unknown")))
-		require.NoError(t, c.Commit(r.ctx, claim(a)))
-		assertRefused(t, pulsar.Conflict, c.Rollback(r.ctx, claim(a)))
-		require.NoError(t, c.Extend(r.ctx, claim(), time.Minute))
-		require.NoError(t, c.Rollback(r.ctx, claim(b)))
-		require.NoError(t, c.Commit(r.ctx, claim()))
-		assertRefused(t, pulsar.Conflict, c.Commit(r.ctx, claim()))
+		assertRefused(t, pulsar.Conflict, c.Commit(r.ctx, selection(a, "unknown")))
+		require.NoError(t, c.Commit(r.ctx, selection(a)))
+		assertRefused(t, pulsar.Conflict, c.Rollback(r.ctx, selection(a)))
+		require.NoError(t, c.Extend(r.ctx, selection(), time.Minute))
+		require.NoError(t, c.Rollback(r.ctx, selection(b)))
+		require.NoError(t, c.Commit(r.ctx, selection()))
+		assertRefused(t, pulsar.Conflict, c.Commit(r.ctx, selection()))
 		assert.Equal(t, pipe.Counts{Received: 3, Acknowledged: 2, Released: 1}, c.Counts())
 		assert.Equal(t, []string{"b"}, payloads(r.drain("orders", 1)))
 	}
@@ -122,7 +122,7 @@ func TestMessageComesAgainAtItsDeadlineAndIsCounted(t *testing.T) {
 		first, second := r.receive(c), r.receive(c)
 		assert.Equal(t, first.Messages[0].ID, second.Messages[0].ID)
 		assert.Equal(t, 1, second.Messages[0].Redeliveries)
-		assertRefused(t, pulsar.Conflict, c.Commit(r.ctx, pipe.Claim{Receipt: first.Receipt}))
+		assertRefused(t, pulsar.Conflict, c.Commit(r.ctx, pipe.Selection{Receipt: first.Receipt}))
 		assert.EqualValues(t, 1, c.Counts().Redelivered)
 	})
 }
@@ -131,7 +131,7 @@ func TestNeverAcknowledgesNothing(t *testing.T) {
 	onBothKinds(t, func(t *testing.T, r *rig) {
 		r.fill(text("a", "b"))
 		c := r.consumer("orders", forGood+`"limit":1`)
-		assertRefused(t, pulsar.Conflict, c.Commit(r.ctx, pipe.Claim{Receipt: r.receive(c).Receipt}))
+		assertRefused(t, pulsar.Conflict, c.Commit(r.ctx, pipe.Selection{Receipt: r.receive(c).Receipt}))
 		require.NoError(t, c.Stream(r.ctx, func([]pipe.Message) error { return nil }))
 		c.Close()
 		assert.ElementsMatch(t, []string{"a", "b"}, payloads(r.drain("orders", 2)))
@@ -161,7 +161,7 @@ func TestLogicalMessagesEndAtCountOrSize(t *testing.T) {
 			got, err := logical.Decode(batch.Messages[0].Payload)
 			require.NoError(t, err)
 			assert.ElementsMatch(t, want, got)
-			require.NoError(t, c.Commit(r.ctx, pipe.Claim{Receipt: batch.Receipt, IDs: []string{batch.Messages[0].ID}}))
+			require.NoError(t, c.Commit(r.ctx, pipe.Selection{Receipt: batch.Receipt, IDs: []string{batch.Messages[0].ID}}))
 		}
 		r.drain("orders", 0)
 	})
@@ -210,7 +210,7 @@ func TestAccountThatMayNotLookCanConsume(t *testing.T) {
 	}
 	r.fill(text("a"))
 	c := r.consumer("orders", transactional+`"createSubscription":true`)
-	require.NoError(t, c.Commit(r.ctx, pipe.Claim{Receipt: r.receive(c).Receipt}))
+	require.NoError(t, c.Commit(r.ctx, pipe.Selection{Receipt: r.receive(c).Receipt}))
 	r.drain("orders", 0)
 }
 

@@ -16,11 +16,11 @@ const (
 	settleTimeout = 5 * time.Second
 	settlePause   = 100 * time.Millisecond
 	settleTries   = 4
-	// renewals is how often leases are looked at within their period. One is renewed once half has passed.
+	// renewals is how often holds are looked at within their period. One is renewed once half has passed.
 	renewals = 6
 )
 
-// custody keeps the messages of one run leased, from their arrival until they are acknowledged, released
+// custody keeps the messages of one run newHeld, from their arrival until they are acknowledged, released
 // or handed to a receipt. Closing it releases the rest, so a deferred close leaves none behind.
 type custody struct {
 	*Consumer
@@ -32,14 +32,14 @@ type custody struct {
 	// renewing is held across a renewal, which must not cross the settling of the same message.
 	renewing sync.Mutex
 	mu       sync.Mutex
-	leases   map[*lease]struct{}
+	holds    map[*hold]struct{}
 }
 
 func (c *Consumer) newCustody(ctx context.Context) *custody {
-	k := &custody{Consumer: c, leases: map[*lease]struct{}{}}
+	k := &custody{Consumer: c, holds: map[*hold]struct{}{}}
 	k.ctx, k.end = context.WithCancel(context.WithoutCancel(ctx))
 	k.keeper.Go(func() {
-		// A new lease at Google has the subscription's period, which may be the shorter one.
+		// A new hold at Google has the subscription's period, which may be the shorter one.
 		shortest := min(c.source.deadline(), native.MinDeadline)
 		for pause(k.ctx, shortest/renewals) {
 			k.renew(shortest / 2)
@@ -53,7 +53,7 @@ func (k *custody) add(messages []Message) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	for i := range messages {
-		k.leases[messages[i].leases[0]] = struct{}{}
+		k.holds[messages[i].holds[0]] = struct{}{}
 		if messages[i].Redeliveries > 0 {
 			redelivered++
 		}
@@ -64,12 +64,12 @@ func (k *custody) add(messages []Message) {
 	})
 }
 
-// renew extends the leases that have less than margin left.
+// renew extends the holds that have less than margin left.
 func (k *custody) renew(margin time.Duration) {
 	k.renewing.Lock()
 	defer k.renewing.Unlock()
 	soon := time.Now().Add(margin)
-	due := slices.DeleteFunc(k.held(), func(l *lease) bool { return l.expires.After(soon) })
+	due := slices.DeleteFunc(k.held(), func(l *hold) bool { return l.expires.After(soon) })
 	ctx, cancel := context.WithTimeout(k.ctx, settleTimeout)
 	defer cancel()
 	if err := k.extend(ctx, due, k.source.deadline()); err != nil && k.ctx.Err() == nil {
@@ -77,32 +77,32 @@ func (k *custody) renew(margin time.Duration) {
 	}
 }
 
-func (k *custody) held() []*lease {
+func (k *custody) held() []*hold {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return slices.Collect(maps.Keys(k.leases))
+	return slices.Collect(maps.Keys(k.holds))
 }
 
-// giveUp ends the custody of leases, which the caller then has to itself.
-func (k *custody) giveUp(leases []*lease) []*lease {
+// giveUp ends the custody of holds, which the caller then has to itself.
+func (k *custody) giveUp(holds []*hold) []*hold {
 	k.renewing.Lock()
 	defer k.renewing.Unlock()
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	for _, l := range leases {
-		delete(k.leases, l)
+	for _, l := range holds {
+		delete(k.holds, l)
 	}
-	return leases
+	return holds
 }
 
-// ack acknowledges leases. If it cannot, their messages come again.
-func (k *custody) ack(leases []*lease) error {
-	err := k.persist(k.ctx, k.giveUp(leases), k.source.ack)
+// ack acknowledges holds. If it cannot, their messages come again.
+func (k *custody) ack(holds []*hold) error {
+	err := k.persist(k.ctx, k.giveUp(holds), k.source.ack)
 	if err != nil {
-		k.letGo(k.ctx, leases)
+		k.letGo(k.ctx, holds)
 		return err
 	}
-	k.settled(len(leases), acknowledged)
+	k.settled(len(holds), acknowledged)
 	return nil
 }
 
@@ -112,47 +112,47 @@ func (k *custody) close() {
 	k.letGo(k.ctx, k.giveUp(k.held()))
 }
 
-// extend moves the end of leases that the caller has to itself.
-func (c *Consumer) extend(ctx context.Context, leases []*lease, period time.Duration) error {
-	if len(leases) == 0 {
+// extend moves the end of holds that the caller has to itself.
+func (c *Consumer) extend(ctx context.Context, holds []*hold, period time.Duration) error {
+	if len(holds) == 0 {
 		return nil
 	}
 	expires := time.Now().Add(period)
-	if err := safely(func() error { return c.source.extend(ctx, leases, period) }); err != nil {
+	if err := safely(func() error { return c.source.extend(ctx, holds, period) }); err != nil {
 		return err
 	}
-	for _, l := range leases {
+	for _, l := range holds {
 		l.expires = expires
 	}
 	return nil
 }
 
-// letGo releases leases, or failing that leaves them to expire.
-func (c *Consumer) letGo(ctx context.Context, leases []*lease) {
-	if err := c.persist(ctx, leases, c.source.release); err != nil {
+// letGo releases holds, or failing that leaves them to expire.
+func (c *Consumer) letGo(ctx context.Context, holds []*hold) {
+	if err := c.persist(ctx, holds, c.source.release); err != nil {
 		c.note("Messages could not be released, and come again at their deadline", err)
-		c.settled(len(leases), expired)
+		c.settled(len(holds), expired)
 		return
 	}
-	c.settled(len(leases), released)
+	c.settled(len(holds), released)
 }
 
 // persist rides out a short fault, even after ctx has ended.
-func (c *Consumer) persist(ctx context.Context, leases []*lease, act func(context.Context, []*lease) error) error {
-	if len(leases) == 0 {
+func (c *Consumer) persist(ctx context.Context, holds []*hold, act func(context.Context, []*hold) error) error {
+	if len(holds) == 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
 	defer cancel()
 	for try := 1; ; try++ {
-		err := safely(func() error { return act(ctx, leases) })
+		err := safely(func() error { return act(ctx, holds) })
 		if !pulsar.Retryable(err) || try == settleTries || !pause(ctx, settlePause) {
 			return err
 		}
 	}
 }
 
-// ending picks the counter for one way in which a lease ends.
+// ending picks the counter for one way in which a hold ends.
 type ending func(*Counts) *int64
 
 func acknowledged(c *Counts) *int64 { return &c.Acknowledged }

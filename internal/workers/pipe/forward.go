@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/session"
 	"github.com/pulsub/pulsub/internal/workers/spec"
 )
 
@@ -75,7 +76,7 @@ type round struct {
 	pollSize int
 	polled   chan []Message
 	// delivered never blocks: it has room for all that can be held.
-	delivered chan []*lease
+	delivered chan []*hold
 }
 
 func (c *Consumer) forwardRound(ctx context.Context) error {
@@ -84,7 +85,7 @@ func (c *Consumer) forwardRound(ctx context.Context) error {
 		custody: c.newCustody(ctx), room: semaphore.NewWeighted(int64(most)),
 		// Half, so that one poll can be on its way while another is delivered.
 		pollSize: min(c.spec.PollCount, (most+1)/2),
-		polled:   make(chan []Message, 1), delivered: make(chan []*lease, most),
+		polled:   make(chan []Message, 1), delivered: make(chan []*hold, most),
 	}
 	defer r.close()
 	ctx, end := context.WithCancelCause(ctx)
@@ -157,14 +158,14 @@ func (r *round) pollAll(ctx context.Context) error {
 
 // ackAll outlasts the round's context, so that a stop repeats nothing that was delivered.
 func (r *round) ackAll() {
-	for leases := range r.delivered {
+	for holds := range r.delivered {
 		for range len(r.delivered) {
-			leases = append(leases, <-r.delivered...)
+			holds = append(holds, <-r.delivered...)
 		}
-		if err := r.ack(leases); err != nil {
+		if err := r.ack(holds); err != nil {
 			r.note("Delivered messages could not be acknowledged, and will come again", err)
 		}
-		r.room.Release(int64(len(leases)))
+		r.room.Release(int64(len(holds)))
 	}
 }
 
@@ -175,9 +176,6 @@ func (r *round) deliverAll(ctx context.Context, messages []Message) error {
 		refuser := "targetTopic"
 		if err != nil && ctx.Err() == nil && r.deadLetter != nil && !isAboutTheTopic(err) {
 			r.note("Messages go to deadLetterTopic", err)
-			for i := range left {
-				left[i].ToPartition = nil // It was the target's.
-			}
 			dead := deadLetters{topicTarget{r.deadLetter}, r.source.family(), r.spec.Subscription, err}
 			left, err = r.deliver(ctx, dead, left, func(c *Counts) *int64 { return &c.DeadLettered })
 			refuser = "deadLetterTopic"
@@ -201,7 +199,7 @@ func (r *round) undelivered(refuser string, m *Message, err error) error {
 	switch {
 	case isAboutTheTopic(err):
 		remedy = "Restore that topic or name another"
-	case !isAboutOneMessage(err):
+	case !session.IsAboutOneMessage(err):
 		return &undeliveredError{err}
 	case r.deadLetter == nil:
 		remedy = "Set a deadLetterTopic, or take the message off the subscription"
@@ -216,10 +214,10 @@ func (r *round) undelivered(refuser string, m *Message, err error) error {
 func (r *round) deliver(ctx context.Context, to target, messages []Message, counter ending) ([]Message, error) {
 	for retries := 0; ctx.Err() == nil; retries++ {
 		outcomes := to.deliver(ctx, messages)
-		done := make([]*lease, 0, len(messages))
+		done := make([]*hold, 0, len(messages))
 		for i, o := range outcomes {
 			if o.err == nil {
-				done = append(done, messages[i].leases...)
+				done = append(done, messages[i].holds...)
 			}
 			o.pin(&messages[i].Message)
 		}
@@ -237,7 +235,7 @@ func (r *round) deliver(ctx context.Context, to target, messages []Message, coun
 		}
 		r.note("A delivery failed, and will be tried again", err)
 		if pause(ctx, r.backoff(retries)) {
-			r.count(func(c *Counts) { c.Retries += int64(len(leasesOf(messages))) })
+			r.count(func(c *Counts) { c.Retries += int64(len(holdsOf(messages))) })
 		}
 	}
 	return messages, ctx.Err()

@@ -113,7 +113,7 @@ func TestSlowConsumerDrainsABacklogWithoutRedeliveries(t *testing.T) {
 		taken := r.webhook(func(_ context.Context, payload string) int {
 			most.Store(max(most.Load(), r.env.Counters.Counts().Outstanding))
 			if payload == numbers(1)[0] {
-				// Longer than a lease: the shortest that a Google subscription has, or the spec's on Pulsar.
+				// Longer than a hold: the shortest that a Google subscription has, or the spec's on Pulsar.
 				time.Sleep(map[string]time.Duration{onGoogle: 11 * time.Second, onPulsar: 4 * time.Second}[r.prefix])
 			}
 			return http.StatusOK

@@ -72,7 +72,7 @@ func (f *framer) flush() []Message {
 		return nil
 	}
 	first := &f.parts[0]
-	frame := Message{ID: first.ID, PublishTime: first.PublishTime, leases: leasesOf(f.parts)}
+	frame := Message{ID: first.ID, PublishTime: first.PublishTime, holds: holdsOf(f.parts)}
 	frame.Key, frame.HasKey, frame.Properties = first.Key, first.HasKey, maps.Clone(first.Properties)
 	frame.Attributes = maps.Clone(first.Attributes)
 	payloads := make([][]byte, len(f.parts))

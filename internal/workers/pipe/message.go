@@ -3,10 +3,8 @@ package pipe
 import (
 	"encoding/json"
 	"time"
-	"unicode/utf8"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/pulsar/stats"
 )
 
 // The operator's names for properties and attributes.
@@ -60,7 +58,7 @@ func (r Result) MarshalJSON() ([]byte, error) {
 	if json.Valid(r.Original) {
 		original = r.Original
 	} else if r.message != nil {
-		original = render(r.message, false)
+		original = render(r.message, pulsar.TextIfValid)
 	}
 	return json.Marshal(map[string]any{
 		"attributes": map[string]any{errorAttribute: true, originalAttribute: original},
@@ -82,45 +80,24 @@ type Message struct {
 	// Redeliveries counts earlier arrivals. See Consumer for how far that is known on Google's subscriptions.
 	Redeliveries int
 
-	leases []*lease
+	holds []*hold
 }
 
-// messageJSON has the keys of the REST producer and of a subscription's receive.
+// messageJSON adds the keys that only workers have.
 type messageJSON struct {
-	MessageID  string   `json:"messageId,omitempty"`
+	pulsar.MessageJSON
 	MessageIDs []string `json:"messageIds,omitempty"`
-	// Payload is set if it is text, and PayloadBase64 otherwise.
-	Payload       *string `json:"payload,omitempty"`
-	PayloadBase64 []byte  `json:"payloadBase64,omitempty"`
-	Encoding      string  `json:"encoding,omitempty"`
-	pulsar.KeyAndAttributes
-	Properties      map[string]string `json:"properties"`
-	PublishTime     string            `json:"publishTime,omitempty"`
-	EventTime       string            `json:"eventTime,omitempty"`
-	ProducerName    string            `json:"producerName,omitempty"`
-	SequenceID      *int64            `json:"sequenceId,omitempty"`
-	RedeliveryCount *int              `json:"redeliveryCount,omitempty"`
+	Encoding   string   `json:"encoding,omitempty"`
 }
 
-func render(m *pulsar.Message, binary bool) messageJSON {
-	rendered := messageJSON{Properties: m.Properties, Encoding: m.Properties[EncodingProperty], SequenceID: m.SequenceID}
-	if binary || !utf8.Valid(m.Payload) {
-		rendered.PayloadBase64 = m.Payload
-	} else {
-		rendered.Payload = new(string(m.Payload))
-	}
-	rendered.KeyAndAttributes = m.KeyAndAttributes()
-	if m.Properties == nil {
-		rendered.Properties = map[string]string{}
-	}
-	return rendered
+func render(m *pulsar.Message, form pulsar.PayloadForm) messageJSON {
+	return messageJSON{MessageJSON: m.JSON(form), Encoding: m.Properties[EncodingProperty]}
 }
 
 func (m *Message) render() messageJSON {
-	rendered := render(&m.Message, m.PartIDs != nil)
-	rendered.MessageID, rendered.MessageIDs, rendered.ProducerName = m.ID, m.PartIDs, m.Producer
-	rendered.PublishTime, rendered.RedeliveryCount = stats.Time(m.PublishTime), &m.Redeliveries
-	rendered.EventTime = pulsar.FormatEventTime(m.EventTime)
+	rendered := render(&m.Message, pulsar.PayloadForm(m.PartIDs != nil))
+	rendered.MessageID, rendered.MessageIDs = m.ID, m.PartIDs
+	rendered.PublishTime, rendered.RedeliveryCount = pulsar.FormatTime(m.PublishTime), &m.Redeliveries
 	return rendered
 }
 
@@ -149,8 +126,8 @@ func (b Batch) MarshalJSON() ([]byte, error) {
 	}{b.Receipt, messages})
 }
 
-// Claim names messages of a batch. With nil IDs it names all that are still out.
-type Claim struct {
+// Selection names messages of a batch. With nil IDs it names all that are still out.
+type Selection struct {
 	Receipt string
 	IDs     []string
 }

@@ -20,7 +20,7 @@ type Outlet interface {
 	Settle(used func(count int) error) error
 }
 
-// StreamTo is a Stream that acknowledges what out has used. The other messages stay leased, and are released when the run ends.
+// StreamTo is a Stream that acknowledges what out has used. The other messages stay newHeld, and are released when the run ends.
 func (c *Consumer) StreamTo(ctx context.Context, out Outlet) error {
 	return c.inRun(ctx, func(ctx context.Context, r *run) error {
 		s := &outletRun{run: r, out: out}
@@ -36,8 +36,8 @@ func (c *Consumer) StreamTo(ctx context.Context, out Outlet) error {
 type outletRun struct {
 	*run
 	out Outlet
-	// unused has the leases of each message that is written and not known to be used.
-	unused [][]*lease
+	// unused has the holds of each message that is written and not known to be used.
+	unused [][]*hold
 	// waitedInVain tells that the latest write was followed by an empty poll while messages were unused.
 	waitedInVain bool
 	// blocks tells that the subscription lends nothing more while a message is out, as under a limit of one unacknowledged.
@@ -67,7 +67,7 @@ func (s *outletRun) step(ctx context.Context) error {
 
 func (s *outletRun) write(messages []Message) error {
 	for i := range messages {
-		s.unused = append(s.unused, messages[i].leases)
+		s.unused = append(s.unused, messages[i].holds)
 	}
 	err := s.out.Write(messages, s.acknowledge)
 	if err == nil && (s.blocks || s.source.holdsBackKeys() && messages[len(messages)-1].HasKey) {
@@ -85,9 +85,9 @@ func (s *outletRun) settle() error {
 }
 
 func (s *outletRun) acknowledge(count int) error {
-	leases := slices.Concat(s.unused[:count]...)
+	holds := slices.Concat(s.unused[:count]...)
 	s.unused = slices.Delete(s.unused, 0, count)
-	err := s.ack(leases)
+	err := s.ack(holds)
 	// A receipt goes stale when its topic moves, and the run can take those messages again.
 	if pulsar.KindOf(err) == pulsar.Conflict && !s.ended {
 		s.note("Messages could not be acknowledged, and come again", err)

@@ -15,23 +15,22 @@ import (
 
 	"github.com/googleapis/gax-go/v2"
 
-	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/backend/native"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/internal/workers/spec"
 )
 
-// Topics reaches Pulsar's topics. Both *relay.Relay and *client.Client are one.
+// Topics reaches Pulsar's topics. Both session.Relay and *client.Client are one.
 type Topics interface {
 	Publish(ctx context.Context, publication *pulsar.Publication) ([]pulsar.SendResult, error)
 	Receive(ctx context.Context, topic pulsar.Topic, subscription string, request pulsar.ReceiveRequest) (pulsar.Received, error)
-	Commit(ctx context.Context, topic pulsar.Topic, subscription string, claim pulsar.Selection) error
-	Rollback(ctx context.Context, topic pulsar.Topic, subscription string, claim pulsar.Selection) error
-	Extend(ctx context.Context, topic pulsar.Topic, subscription string, claim pulsar.Selection, period time.Duration) error
+	Commit(ctx context.Context, topic pulsar.Topic, subscription string, selection pulsar.Selection) error
+	Rollback(ctx context.Context, topic pulsar.Topic, subscription string, selection pulsar.Selection) error
+	Extend(ctx context.Context, topic pulsar.Topic, subscription string, selection pulsar.Selection, period time.Duration) error
 	Exists(ctx context.Context, topic pulsar.Topic, subscription string) error
 	AutoCreateTopic(ctx context.Context, topic pulsar.Topic) error
-	EnsureSubscription(ctx context.Context, topic pulsar.Topic, wanted topics.Subscription) error
+	EnsureSubscription(ctx context.Context, topic pulsar.Topic, wanted pulsar.NewSubscription) error
 }
 
 // Env is what a worker runs in. A name of a kind that it has no way to reach is refused.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/broker/dispatch"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/session"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
@@ -89,7 +90,9 @@ func TestForwardWaitsForAPlaceOnItsSubscription(t *testing.T) {
 	r.setPolicy("orders", "maxConsumersPerSubscription", "1")
 	topic, err := pulsar.ParseTopic(onPulsar + "orders")
 	require.NoError(t, err)
-	other, err := r.API.Owner.Subscribe(r.ctx, topic, "orders-sub", dispatch.Options{Client: pulsar.Client{Name: "other"}, Type: dispatch.Shared})
+	other, err := r.Sessions.OpenConsumer(r.ctx, topic, session.ConsumerSpec{
+		Subscription: "orders-sub", Options: dispatch.Options{Client: pulsar.Client{Name: "other"}, Type: dispatch.Shared},
+	})
 	require.NoError(t, err)
 
 	taken := r.webhook(accept)

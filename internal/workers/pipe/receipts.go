@@ -25,38 +25,38 @@ var (
 
 // Commit acknowledges messages of a batch. A stale receipt, or an id that is not out under it, is
 // a Conflict that changes nothing. So is any commit of messages under never.
-func (c *Consumer) Commit(ctx context.Context, claim Claim) error {
-	if c.spec.Acknowledge == spec.Never && claim.Receipt != NoReceipt {
+func (c *Consumer) Commit(ctx context.Context, selection Selection) error {
+	if c.spec.Acknowledge == spec.Never && selection.Receipt != NoReceipt {
 		return errNever
 	}
-	return c.withClaim(ctx, claim, acknowledged, c.source.ack)
+	return c.withClaim(ctx, selection, acknowledged, c.source.ack)
 }
 
 // Rollback hands messages of a batch back, to come again at once. Under immediate it is a Conflict.
-func (c *Consumer) Rollback(ctx context.Context, claim Claim) error {
+func (c *Consumer) Rollback(ctx context.Context, selection Selection) error {
 	if c.spec.Acknowledge == spec.Immediate {
 		return errImmediate
 	}
-	return c.withClaim(ctx, claim, released, c.source.release)
+	return c.withClaim(ctx, selection, released, c.source.release)
 }
 
 // Extend moves the deadline of messages of a batch to period from now, at most 600 s. Zero stands for
 // the message deadline. Under immediate it is a Conflict.
-func (c *Consumer) Extend(ctx context.Context, claim Claim, period time.Duration) error {
+func (c *Consumer) Extend(ctx context.Context, selection Selection, period time.Duration) error {
 	switch {
 	case c.spec.Acknowledge == spec.Immediate:
 		return errImmediate
 	case period < 0 || period > native.MaxDeadline:
 		return pulsar.Refuse(pulsar.Invalid, "The deadline must be between 0 and %v, not %v", native.MaxDeadline, period)
 	}
-	return c.withClaim(ctx, claim, nil, func(ctx context.Context, leases []*lease) error {
-		return c.extend(ctx, leases, cmp.Or(period, c.source.deadline()))
+	return c.withClaim(ctx, selection, nil, func(ctx context.Context, holds []*hold) error {
+		return c.extend(ctx, holds, cmp.Or(period, c.source.deadline()))
 	})
 }
 
-// withClaim acts on the messages that a claim names. If that works and how is set, they have ended so.
-func (c *Consumer) withClaim(ctx context.Context, claim Claim, how ending, act func(context.Context, []*lease) error) error {
-	if claim.Receipt == NoReceipt && len(claim.IDs) == 0 {
+// withClaim acts on the messages that a selection names. If that works and how is set, they have ended so.
+func (c *Consumer) withClaim(ctx context.Context, selection Selection, how ending, act func(context.Context, []*hold) error) error {
+	if selection.Receipt == NoReceipt && len(selection.IDs) == 0 {
 		return nil
 	}
 	ctx, leave, err := c.enter(ctx, 0)
@@ -64,26 +64,26 @@ func (c *Consumer) withClaim(ctx context.Context, claim Claim, how ending, act f
 		return err
 	}
 	defer leave()
-	r := c.receipts.find(claim.Receipt)
+	r := c.receipts.find(selection.Receipt)
 	if r == nil {
 		return errStale
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	defer c.receipts.dropIfEmpty(claim.Receipt, r)
+	defer c.receipts.dropIfEmpty(selection.Receipt, r)
 	c.settled(r.expire(time.Now()), expired)
-	named, leases, err := r.named(claim.IDs)
-	if err != nil || len(leases) == 0 {
+	named, holds, err := r.named(selection.IDs)
+	if err != nil || len(holds) == 0 {
 		return err
 	}
-	switch err = act(ctx, leases); {
+	switch err = act(ctx, holds); {
 	case pulsar.Retryable(err), err == nil && how == nil:
 		return err
 	case err != nil:
 		how = expired
 	}
-	maps.DeleteFunc(r.out, func(id string, _ []*lease) bool { return named[id] != nil })
-	c.settled(len(leases), how)
+	maps.DeleteFunc(r.out, func(id string, _ []*hold) bool { return named[id] != nil })
+	c.settled(len(holds), how)
 	return err
 }
 
@@ -91,37 +91,37 @@ func (c *Consumer) withClaim(ctx context.Context, claim Claim, how ending, act f
 type receipt struct {
 	// mu is held across a call for the messages. It comes before the lock of receipts.
 	mu  sync.Mutex
-	out map[string][]*lease
+	out map[string][]*hold
 }
 
-// expire forgets the messages whose deadline has passed, and counts their leases.
+// expire forgets the messages whose deadline has passed, and counts their holds.
 func (r *receipt) expire(now time.Time) (count int) {
-	for id, leases := range r.out {
-		if !now.Before(leases[0].expires) {
-			count += len(leases)
+	for id, holds := range r.out {
+		if !now.Before(holds[0].expires) {
+			count += len(holds)
 			delete(r.out, id)
 		}
 	}
 	return count
 }
 
-func (r *receipt) named(ids []string) (named map[string][]*lease, leases []*lease, err error) {
+func (r *receipt) named(ids []string) (named map[string][]*hold, holds []*hold, err error) {
 	if len(r.out) == 0 {
 		return nil, nil, errStale
 	}
 	if named = r.out; ids != nil {
-		named = make(map[string][]*lease, len(ids))
+		named = make(map[string][]*hold, len(ids))
 	}
 	for _, id := range ids {
 		if named[id] = r.out[id]; named[id] == nil {
 			return nil, nil, pulsar.Refuse(pulsar.Conflict, "Message %.100q is not outstanding under this receipt; nothing was changed", id)
 		}
 	}
-	leases = make([]*lease, 0, len(named))
+	holds = make([]*hold, 0, len(named))
 	for _, of := range named {
-		leases = append(leases, of...)
+		holds = append(holds, of...)
 	}
-	return named, leases, nil
+	return named, holds, nil
 }
 
 // receipts are a Consumer's. They need no goroutine: the subscription takes back what has expired.
@@ -132,9 +132,9 @@ type receipts struct {
 }
 
 func (rs *receipts) add(messages []Message) (token string) {
-	r := &receipt{out: make(map[string][]*lease, len(messages))}
+	r := &receipt{out: make(map[string][]*hold, len(messages))}
 	for i := range messages {
-		r.out[messages[i].ID] = messages[i].leases
+		r.out[messages[i].ID] = messages[i].holds
 	}
 	token = rand.Text()
 	rs.mu.Lock()
@@ -182,15 +182,15 @@ func (rs *receipts) sweep() (count int) {
 	return count
 }
 
-// takeAll ends every receipt, when no call is using any. It gives the leases that are live, and counts the others.
-func (rs *receipts) takeAll() (live []*lease, lapsed int) {
+// takeAll ends every receipt, when no call is using any. It gives the holds that are live, and counts the others.
+func (rs *receipts) takeAll() (live []*hold, lapsed int) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	now := time.Now()
 	for _, r := range rs.byToken {
 		lapsed += r.expire(now)
-		for _, leases := range r.out {
-			live = append(live, leases...)
+		for _, holds := range r.out {
+			live = append(live, holds...)
 		}
 	}
 	rs.byToken = nil

@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsub/pulsub/internal/backend/native"
+	"github.com/pulsub/pulsub/internal/control/client"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/session/client"
-	"github.com/pulsub/pulsub/internal/session/relay"
+	"github.com/pulsub/pulsub/internal/session"
 	"github.com/pulsub/pulsub/internal/testkit/pgtest"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 	"github.com/pulsub/pulsub/internal/workers/pipe"
@@ -23,7 +23,7 @@ import (
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
 
 var (
-	_ pipe.Topics = (*relay.Relay)(nil)
+	_ pipe.Topics = session.Relay{}
 	_ pipe.Topics = (*client.Client)(nil)
 )
 
@@ -51,7 +51,7 @@ func start(t *testing.T, prefix string) *rig {
 	google, err := native.Open(ctx, native.Config{Project: "local", Endpoint: r.PubSub.Addr()})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, google.Close()) })
-	r.ctx, r.env = ctx, pipe.Env{Topics: r.API.Relay, Google: google, Client: pulsar.Client{Name: "worker"}, Logger: slog.New(slog.DiscardHandler)}
+	r.ctx, r.env = ctx, pipe.Env{Topics: r.Sessions.Relay(), Google: google, Client: pulsar.Client{Name: "worker"}, Logger: slog.New(slog.DiscardHandler)}
 	r.create("orders")
 	return r
 }

@@ -17,7 +17,7 @@ const (
 	longestWait = 20 * time.Second
 	// emptyPause keeps polls that come back early, as they do from a server that is stopping, from spinning.
 	emptyPause = 20 * time.Millisecond
-	// deadlineSlack is how far a lease may be from the message deadline without a call to set it right.
+	// deadlineSlack is how far a hold may be from the message deadline without a call to set it right.
 	deadlineSlack = 200 * time.Millisecond
 )
 
@@ -39,7 +39,7 @@ type run struct {
 	// keeps says that the run holds its messages until it ends.
 	keeps bool
 	// known is set for a run that makes one batch, and has the ids in it.
-	known map[string]*lease
+	known map[string]*hold
 	// holdsKeys says that the subscription may be holding back messages behind those that the run has.
 	holdsKeys bool
 }
@@ -64,7 +64,7 @@ func (r *run) narrow(most int, wait time.Duration) {
 
 // gather gives all the messages of the run that fit in a batch.
 func (r *run) gather(ctx context.Context) (all []Message, err error) {
-	r.keeps, r.known = true, map[string]*lease{}
+	r.keeps, r.known = true, map[string]*hold{}
 	bytes := 0
 	defer func() { r.gatheredBytes.Add(-int64(bytes)) }()
 	for !r.ended {
@@ -185,12 +185,12 @@ func (r *run) putBack(ctx context.Context, arrivals []Message) {
 	if source, isGoogle := r.source.(*googleSource); isGoogle {
 		source.arrivals.forget(arrivals)
 	}
-	if err := r.persist(ctx, leasesOf(arrivals), r.source.release); err != nil {
+	if err := r.persist(ctx, holdsOf(arrivals), r.source.release); err != nil {
 		r.note("Messages could not be released, and come again at their deadline", err)
 	}
 }
 
-// withoutRepeats keeps a message that comes twice from being in a batch twice. Its newer lease is the good one.
+// withoutRepeats keeps a message that comes twice from being in a batch twice. Its newer hold is the good one.
 func (r *run) withoutRepeats(arrivals []Message) []Message {
 	if r.known == nil {
 		return arrivals
@@ -198,14 +198,14 @@ func (r *run) withoutRepeats(arrivals []Message) []Message {
 	return slices.DeleteFunc(arrivals, func(m Message) bool {
 		earlier := r.known[m.ID]
 		if earlier == nil {
-			r.known[m.ID] = m.leases[0]
+			r.known[m.ID] = m.holds[0]
 			return false
 		}
-		r.giveUp(m.leases)
+		r.giveUp(m.holds)
 		r.settled(1, expired)
 		r.renewing.Lock()
 		defer r.renewing.Unlock()
-		*earlier = *m.leases[0]
+		*earlier = *m.holds[0]
 		return true
 	})
 }
@@ -233,15 +233,15 @@ func (k *custody) pollSource(ctx context.Context, count int, wait time.Duration,
 
 // handOut ends the custody of messages, and starts their deadline.
 func (r *run) handOut(messages []Message) error {
-	leases := r.giveUp(leasesOf(messages))
+	holds := r.giveUp(holdsOf(messages))
 	deadline := r.source.deadline()
 	source, isGoogle := r.source.(*googleSource)
-	off := slices.DeleteFunc(slices.Clone(leases), func(l *lease) bool {
+	off := slices.DeleteFunc(slices.Clone(holds), func(l *hold) bool {
 		return (time.Until(l.expires)-deadline).Abs() <= deadlineSlack && (!isGoogle || source.isDescribed())
 	})
-	err := r.persist(r.ctx, off, func(ctx context.Context, off []*lease) error { return r.extend(ctx, off, deadline) })
+	err := r.persist(r.ctx, off, func(ctx context.Context, off []*hold) error { return r.extend(ctx, off, deadline) })
 	if err != nil {
-		r.letGo(r.ctx, leases)
+		r.letGo(r.ctx, holds)
 	}
 	return err
 }
@@ -251,7 +251,7 @@ func (r *run) process(messages []Message, handle func([]Message) error) error {
 	// handle may reorder or overwrite its slice.
 	own := slices.Clone(messages)
 	if r.spec.Acknowledge == spec.Immediate {
-		if err := r.ack(leasesOf(own)); err != nil {
+		if err := r.ack(holdsOf(own)); err != nil {
 			return err
 		}
 	}
@@ -263,13 +263,13 @@ func (r *run) process(messages []Message, handle func([]Message) error) error {
 	case r.keeps, r.spec.Acknowledge == spec.Immediate:
 		return nil
 	case r.spec.Acknowledge == spec.Transactional:
-		return r.ack(leasesOf(own))
+		return r.ack(holdsOf(own))
 	}
 	if err := r.handOut(own); err != nil {
 		return err
 	}
 	if r.Counts().Outstanding > MaxHeld {
-		r.settled(len(leasesOf(own)), expired) // Too many to keep for Close to release.
+		r.settled(len(holdsOf(own)), expired) // Too many to keep for Close to release.
 	} else {
 		r.receipts.add(own)
 	}

@@ -3,12 +3,12 @@ package pipe
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pulsub/pulsub/internal/backend/native"
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/session"
 	"github.com/pulsub/pulsub/internal/workers/spec"
 	"github.com/pulsub/pulsub/translate"
 )
@@ -134,48 +134,18 @@ func (s *pulsarSink) check(m *pulsar.Message) error {
 }
 
 func (s *pulsarSink) publish(ctx context.Context, messages []*pulsar.Message) []outcome {
-	results, err := s.env.Topics.Publish(ctx, &pulsar.Publication{
-		Topic: s.topic, Hashing: s.spec.HashingScheme, Client: s.producer(), Messages: messages,
-	})
-	if len(messages) > 1 && isAboutOneMessage(err) {
-		return s.publishHalves(ctx, messages)
+	afterRefusal := errHalted
+	if s.spec.SetsFailuresAside() {
+		afterRefusal = nil
 	}
+	publication := pulsar.Publication{Topic: s.topic, Hashing: s.spec.HashingScheme, Client: s.producer(), Messages: messages}
 	outcomes := make([]outcome, len(messages))
-	for i := range outcomes {
-		switch {
-		case err != nil:
-			outcomes[i].err = err
-		case results[i].Err != nil:
-			outcomes[i] = outcome{err: results[i].Err, failedAt: results[i].FailedAt}
-		default:
-			outcomes[i] = outcome{id: results[i].ID.String(), repeat: results[i].ID.Position == pulsar.Duplicate}
+	for i, result := range session.PublishEach(ctx, s.env.Topics.Publish, publication, afterRefusal) {
+		if outcomes[i] = (outcome{err: result.Err, failedAt: result.FailedAt}); result.Err == nil {
+			outcomes[i] = outcome{id: result.ID.String(), repeat: result.ID.Position == pulsar.Duplicate}
 		}
 	}
 	return outcomes
-}
-
-// isAboutOneMessage tells a refusal, such as that of maxMessageSize, by which one message fails its whole call.
-func isAboutOneMessage(err error) bool {
-	return pulsar.KindOf(err) == pulsar.TooLarge || pulsar.KindOf(err) == pulsar.Invalid
-}
-
-// publishHalves narrows such a refusal down to its messages. Only the topic's owner knows its policies.
-func (s *pulsarSink) publishHalves(ctx context.Context, messages []*pulsar.Message) []outcome {
-	half := len(messages) / 2
-	outcomes := s.publish(ctx, messages[:half])
-	for _, o := range outcomes {
-		err := o.err
-		if isAboutOneMessage(err) {
-			if s.spec.SetsFailuresAside() {
-				continue
-			}
-			err = errHalted
-		}
-		if err != nil {
-			return append(outcomes, slices.Repeat([]outcome{{err: err}}, len(messages)-half)...)
-		}
-	}
-	return append(outcomes, s.publish(ctx, messages[half:])...)
 }
 
 type googleSink struct{ topic *native.Topic }

@@ -6,7 +6,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/backend/native"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/workers/spec"
@@ -23,41 +22,41 @@ type source interface {
 	family() string
 	// deadline is how long a message that is handed out may go unacknowledged.
 	deadline() time.Duration
-	// poll leases up to count messages, each with one lease.
+	// poll takes up to count messages, each with one hold.
 	poll(ctx context.Context, count int, wait time.Duration) ([]Message, error)
 	// holdsBackKeys tells that a key's next messages come only once its earlier polls are settled.
 	holdsBackKeys() bool
 
-	ack(ctx context.Context, leases []*lease) error
-	release(ctx context.Context, leases []*lease) error
-	extend(ctx context.Context, leases []*lease, period time.Duration) error
+	ack(ctx context.Context, holds []*hold) error
+	release(ctx context.Context, holds []*hold) error
+	extend(ctx context.Context, holds []*hold, period time.Duration) error
 }
 
-// lease is the hold on one arrival. It does not keep the payload alive.
-type lease struct {
+// hold is a worker's grip on one arrival. It does not keep the payload alive.
+type hold struct {
 	// token is Google's ack id, or the receipt of a Pulsar topic's batch, within which id is the message.
 	token   string
 	id      pulsar.MessageID
 	expires time.Time
 }
 
-// leased makes count messages with a lease each, in three allocations.
-func leased(count int, period time.Duration) []Message {
-	messages, leases, pointers := make([]Message, count), make([]lease, count), make([]*lease, count)
+// newHeld makes count messages with a hold each, in three allocations.
+func newHeld(count int, period time.Duration) []Message {
+	messages, holds, pointers := make([]Message, count), make([]hold, count), make([]*hold, count)
 	expires := time.Now().Add(period)
 	for i := range messages {
-		leases[i].expires, pointers[i] = expires, &leases[i]
-		messages[i].leases = pointers[i : i+1 : i+1]
+		holds[i].expires, pointers[i] = expires, &holds[i]
+		messages[i].holds = pointers[i : i+1 : i+1]
 	}
 	return messages
 }
 
-func leasesOf(messages []Message) []*lease {
-	leases := make([]*lease, 0, len(messages))
+func holdsOf(messages []Message) []*hold {
+	holds := make([]*hold, 0, len(messages))
 	for i := range messages {
-		leases = append(leases, messages[i].leases...)
+		holds = append(holds, messages[i].holds...)
 	}
-	return leases
+	return holds
 }
 
 func (w *worker) source(name string) (source, error) {
@@ -101,7 +100,7 @@ func (s *pulsarSource) open(ctx context.Context, create bool) error {
 	if err := s.env.Topics.Exists(ctx, s.topic, ""); err != nil {
 		return err
 	}
-	return s.env.Topics.EnsureSubscription(ctx, s.topic, topics.Subscription{Name: s.name, From: pulsar.Latest})
+	return s.env.Topics.EnsureSubscription(ctx, s.topic, pulsar.NewSubscription{Name: s.name, From: pulsar.Latest})
 }
 
 func (s *pulsarSource) family() string { return familyOf(s.topic) }
@@ -115,35 +114,37 @@ func (s *pulsarSource) poll(ctx context.Context, count int, wait time.Duration) 
 	batch, err := s.env.Topics.Receive(ctx, s.topic, s.name, pulsar.ReceiveRequest{
 		Client: s.env.Client, Partition: pulsar.NoPartition, Max: count, Wait: wait, Deadline: s.deadline(),
 	})
-	messages := leased(len(batch.Deliveries), s.deadline())
+	messages := newHeld(len(batch.Deliveries), s.deadline())
 	for i, d := range batch.Deliveries {
 		m := &messages[i]
 		m.Message, m.ID, m.PublishTime, m.Redeliveries = d.Message, d.ID().String(), d.PublishTime, d.Redeliveries
-		m.leases[0].token, m.leases[0].id = batch.Receipt, d.ID()
+		m.holds[0].token, m.holds[0].id = batch.Receipt, d.ID()
 	}
 	return messages, err
 }
 
-func (s *pulsarSource) ack(ctx context.Context, leases []*lease) error {
-	return byReceipt(leases, func(claim pulsar.Selection) error { return s.env.Topics.Commit(ctx, s.topic, s.name, claim) })
+func (s *pulsarSource) ack(ctx context.Context, holds []*hold) error {
+	return byReceipt(holds, func(selection pulsar.Selection) error { return s.env.Topics.Commit(ctx, s.topic, s.name, selection) })
 }
 
-func (s *pulsarSource) release(ctx context.Context, leases []*lease) error {
-	return byReceipt(leases, func(claim pulsar.Selection) error { return s.env.Topics.Rollback(ctx, s.topic, s.name, claim) })
+func (s *pulsarSource) release(ctx context.Context, holds []*hold) error {
+	return byReceipt(holds, func(selection pulsar.Selection) error { return s.env.Topics.Rollback(ctx, s.topic, s.name, selection) })
 }
 
-func (s *pulsarSource) extend(ctx context.Context, leases []*lease, period time.Duration) error {
-	return byReceipt(leases, func(claim pulsar.Selection) error { return s.env.Topics.Extend(ctx, s.topic, s.name, claim, period) })
+func (s *pulsarSource) extend(ctx context.Context, holds []*hold, period time.Duration) error {
+	return byReceipt(holds, func(selection pulsar.Selection) error {
+		return s.env.Topics.Extend(ctx, s.topic, s.name, selection, period)
+	})
 }
 
-func byReceipt(leases []*lease, act func(pulsar.Selection) error) error {
-	claims := map[string][]pulsar.MessageID{}
-	for _, l := range leases {
-		claims[l.token] = append(claims[l.token], l.id)
+func byReceipt(holds []*hold, act func(pulsar.Selection) error) error {
+	selections := map[string][]pulsar.MessageID{}
+	for _, l := range holds {
+		selections[l.token] = append(selections[l.token], l.id)
 	}
 	var calls errgroup.Group
 	calls.SetLimit(receiptsAtOnce)
-	for receipt, ids := range claims {
+	for receipt, ids := range selections {
 		calls.Go(func() error {
 			return safely(func() error { return act(pulsar.Selection{Receipt: receipt, IDs: ids}) })
 		})

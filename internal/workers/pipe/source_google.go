@@ -57,31 +57,31 @@ func (s *googleSource) holdsBackKeys() bool { return s.info.Ordered || !s.isDesc
 
 func (s *googleSource) poll(ctx context.Context, count int, wait time.Duration) ([]Message, error) {
 	deliveries, err := s.subscription.Pull(ctx, count, wait)
-	messages := leased(len(deliveries), max(s.info.Deadline, native.MinDeadline))
+	messages := newHeld(len(deliveries), max(s.info.Deadline, native.MinDeadline))
 	for i := range deliveries {
 		d, m := &deliveries[i], &messages[i]
 		m.Message, m.ID, m.PublishTime, m.Redeliveries = d.Message, d.ID, d.PublishTime, max(d.Attempt-1, 0)
-		m.leases[0].token = d.AckID
+		m.holds[0].token = d.AckID
 	}
 	s.arrivals.count(messages)
 	return messages, err
 }
 
-func (s *googleSource) ack(ctx context.Context, leases []*lease) error {
-	return s.subscription.Ack(ctx, ackIDs(leases))
+func (s *googleSource) ack(ctx context.Context, holds []*hold) error {
+	return s.subscription.Ack(ctx, ackIDs(holds))
 }
 
-func (s *googleSource) release(ctx context.Context, leases []*lease) error {
-	return s.subscription.Release(ctx, ackIDs(leases))
+func (s *googleSource) release(ctx context.Context, holds []*hold) error {
+	return s.subscription.Release(ctx, ackIDs(holds))
 }
 
-func (s *googleSource) extend(ctx context.Context, leases []*lease, period time.Duration) error {
-	return s.subscription.Extend(ctx, ackIDs(leases), period)
+func (s *googleSource) extend(ctx context.Context, holds []*hold, period time.Duration) error {
+	return s.subscription.Extend(ctx, ackIDs(holds), period)
 }
 
-func ackIDs(leases []*lease) []string {
-	ids := make([]string, len(leases))
-	for i, l := range leases {
+func ackIDs(holds []*hold) []string {
+	ids := make([]string, len(holds))
+	for i, l := range holds {
 		ids[i] = l.token
 	}
 	return ids

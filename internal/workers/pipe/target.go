@@ -2,7 +2,6 @@ package pipe
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
 
@@ -85,17 +84,14 @@ type deadLetters struct {
 func (d deadLetters) deliver(ctx context.Context, messages []Message) []outcome {
 	reason := d.reason.Error()
 	reason = strings.ToValidUTF8(reason[:min(len(reason), translate.MaxPropertyValueBytes)], "")
-	marked := slices.Clone(messages)
-	for i := range marked {
-		m := &marked[i]
-		m.Properties = with(m.Properties, map[string]string{
-			pulsar.RealTopicProperty: d.topic, pulsar.RealSubscriptionProperty: d.subscription, pulsar.OriginProperty: m.ID, pulsar.DeliveryErrorProperty: reason,
-		})
-		maps.DeleteFunc(m.Properties, func(name, _ string) bool { _, taken := m.Attributes[name]; return taken })
+	letters := slices.Clone(messages)
+	for i := range letters {
+		m := &letters[i]
+		m.Message = m.DeadLetter(pulsar.Origin{Topic: d.topic, Subscription: d.subscription, MessageID: m.ID, Failure: reason})
 		// A target's readers expect a message as it was, but a dead letter has nowhere else to go.
 		if _, isGoogle := d.sink.(googleSink); isGoogle && d.check(&m.Message) != nil {
 			m.Message = translate.Enveloped(&m.Message)
 		}
 	}
-	return d.topicTarget.deliver(ctx, marked)
+	return d.topicTarget.deliver(ctx, letters)
 }

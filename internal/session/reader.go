@@ -1,0 +1,84 @@
+package session
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/googleapis/gax-go/v2"
+	"github.com/pulsub/pulsub/internal/broker/dispatch"
+	"github.com/pulsub/pulsub/internal/broker/owner"
+	"github.com/pulsub/pulsub/internal/control/auth"
+	"github.com/pulsub/pulsub/internal/control/catalog"
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+// rereadPause follows a read that an outage failed.
+const rereadPause = time.Second
+
+// ReaderSpec describes a reader.
+type ReaderSpec struct {
+	Topic  pulsar.Topic
+	Client pulsar.Client
+	// After is the last message not to deliver, or pulsar.Earliest or pulsar.Latest.
+	After pulsar.Position
+}
+
+// Reader reads a topic from a position, with no subscription. One goroutine calls Next, and Close after it.
+type Reader struct {
+	life
+	service  *Service
+	topic    pulsar.Topic
+	attached *owner.Reader
+}
+
+// OpenReader connects a reader, and as Pulsar does, creates its topic if that is missing. It has no permits yet.
+func (s *Service) OpenReader(ctx context.Context, spec ReaderSpec) (_ *Reader, err error) {
+	from := spec.After
+	if from != pulsar.Earliest && from.Entry != pulsar.Latest.Entry {
+		from.Entry++
+	}
+	r := &Reader{service: s, topic: spec.Topic}
+	allowed := func(caller auth.Caller) error { return s.mayUse(caller, spec.Topic, "CONSUME", auth.Read) }
+	r.life, err = s.open(ctx, allowed, func() error {
+		if err := s.Relay().AutoCreateTopic(ctx, spec.Topic); err != nil {
+			return err
+		}
+		return s.config.Owner.OnTopic(ctx, spec.Topic, func(topic *owner.Topic, target catalog.Target) (err error) {
+			r.attached, err = topic.OpenReader(ctx, target, spec.Client, from)
+			return err
+		})
+	})
+	return r, err
+}
+
+// Next waits for messages. It rides out an outage of the backend, since a reader that is cut off has to remember its own place.
+func (r *Reader) Next(ctx context.Context) ([]pulsar.Delivery, error) {
+	for {
+		deliveries, err := r.attached.Next(ctx)
+		switch {
+		case err == nil || ctx.Err() != nil:
+			return deliveries, ctx.Err()
+		case errors.Is(err, dispatch.ErrGone):
+			return nil, r.service.whyGone(ctx, r.topic, "")
+		case !pulsar.Retryable(err):
+			return nil, err
+		}
+		r.service.config.Logger.Warn("a reader cannot read, and tries again", "topic", r.topic.String(), "error", err)
+		if err := gax.Sleep(ctx, rereadPause); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// Permit lets Next give so many more messages.
+func (r *Reader) Permit(messages int) { r.attached.Permit(messages) }
+
+// AtEnd tells whether the topic is terminated, and Next has given all its messages.
+func (r *Reader) AtEnd() bool { return r.attached.AtEnd() }
+
+// Close disconnects.
+func (r *Reader) Close() {
+	r.end(nil)
+	r.attached.Close()
+}
