@@ -245,14 +245,22 @@ func (f *feed) next() *message {
 	return m
 }
 
-// giveBack takes messages that a consumer did not commit.
+// giveBack takes messages that a consumer did not commit, or whose delay is over. None may overtake an earlier one
+// that is ready. Few have such a one, so the long queue is seldom sorted.
 func (f *feed) giveBack(messages []*message) {
+	wereReady := len(f.ready)
 	for _, m := range messages {
-		if !m.settled {
+		switch {
+		case m.settled:
+		case wereReady > 0 && f.ready[0].turn < m.turn:
+			f.ready = append(f.ready, m)
+		default:
 			f.returned = append(f.returned, m)
 		}
 	}
-	slices.SortFunc(f.returned, byTurn)
+	if slices.SortFunc(f.returned, byTurn); len(f.ready) > wereReady {
+		slices.SortFunc(f.ready, byTurn)
+	}
 }
 
 // settle acknowledges messages in the cursor, and adds what that changes to writes. Once those are

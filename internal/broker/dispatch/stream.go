@@ -60,6 +60,7 @@ func (f *feed) startStream() {
 	}
 	f.stream, f.gap.since, f.gap.stuckSince, f.extendedAt = reader, time.Time{}, time.Time{}, time.Now()
 	f.log.Watch(f, f.ledgerChanged)
+	f.releaseDue(time.Now()) // Without a stream there were no ticks, and what fell due meanwhile must not be overtaken.
 	f.sub.rouse()
 	f.sub.tasks.Go(func() { f.read(ctx, reader) })
 }
