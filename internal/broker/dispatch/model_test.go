@@ -1,301 +1,342 @@
 package dispatch_test
 
 import (
-	"flag"
+	"cmp"
+	"context"
 	"fmt"
-	"maps"
-	"os"
 	"slices"
-	"sort"
-	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"pgregory.net/rapid"
 
-	"github.com/pulsub/pulsub/internal/app/embedded/google/faults"
+	"github.com/pulsub/pulsub/internal/broker/dispatch"
+	"github.com/pulsub/pulsub/internal/broker/ledger"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/internal/testkit/pgtest"
-	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
+	"github.com/pulsub/pulsub/internal/testkit/modeltest"
 )
 
-func TestMain(m *testing.M) {
-	// The command line can ask for another seed, and for more.
-	for name, value := range map[string]string{"rapid.seed": "1", "rapid.checks": "6", "rapid.steps": "60", "rapid.nofailfile": "true"} {
-		_ = flag.Set(name, value)
-	}
-	os.Exit(pgtest.Main(m))
-}
+// This file has the dispatcher's rules, and model_steps_test.go what is done to it.
 
-type published struct {
-	id       string
-	position pulsar.Position
-	millis   int64
-}
+// tick is how late the dispatcher may notice that a time has come.
+var tick = dispatch.DefaultTiming.Tick
 
-// reading is what a subscription has done with each message, by offset.
-type reading struct {
-	name  string
-	acked map[int]bool
-	// out has the receipt of each message that was received and not settled.
-	out map[int]string
-}
-
-// model is a topic as a list. Messages before start have been truncated.
+// model is a subscription as lists of messages and of who holds them.
 type model struct {
-	*testing.T
-	srv      *pulsubtest.Server
-	topic    string
-	messages []published
-	start    int
-	readings []*reading
+	*modeltest.Run
+	topic       *modeltest.Topic
+	policies    policy.Effective
+	orderPerKey bool
+	types       []dispatch.Type
+
+	// These are the present owner's.
+	env  dispatch.Env
+	logs []*ledger.Log
+	sub  *dispatch.Subscription
+
+	// messages are the committed ones, each partition's in order.
+	messages  []*message
+	byID      map[pulsar.MessageID]*message
+	consumers []*consumer
+	receipts  []*receipt
+	// keyOwners say where each key has gone since the consumers last changed.
+	keyOwners map[partitionKey]*consumer
+	// observedAt is when all that had been assigned was last taken. Unless that was just before the latest step,
+	// it is zero, and the order in which deliveries were assigned is not known.
+	observedAt time.Time
+	names      int
 }
 
-func payloadAt(offset int) string { return fmt.Sprintf("m%04d", offset) }
-
-func (m *model) call(t *rapid.T, status int, method, path string, body any) pulsubtest.Reply {
-	reply := m.srv.Do(method, m.topic+path, body)
-	require.Equal(t, status, reply.Status, "%s %s: %s", method, path, reply.Body)
-	return reply
+type partitionKey struct {
+	partition int
+	key       string
 }
 
-func (m *model) anyReading(t *rapid.T) (r *reading, path string) {
-	r = m.readings[rapid.IntRange(0, len(m.readings)-1).Draw(t, "subscription")]
-	return r, "/subscription/" + r.name
+type message struct {
+	*pulsar.Message
+	partitionKey
+	id     pulsar.MessageID
+	offset int64
+	// An acknowledgement is durable once its caller has been told so.
+	acked, durable bool
+	delivered      bool
+	// One consumer or one receipt holds it, until the deadline if there is one.
+	consumer *consumer
+	receipt  *receipt
+	deadline time.Time
+	// notBefore is the end of a nack's delay, or the deadline that has passed.
+	notBefore time.Time
+	nackedBy  *consumer
+	// Its next delivery has a redelivery count in this range.
+	leastCount, mostCount int
 }
 
-func (m *model) anyOffset(t *rapid.T) int {
-	return len(m.messages) - rapid.IntRange(1, len(m.messages)).Draw(t, "from the end")
+func (m *message) String() string { return fmt.Sprintf("%d/%d%s", m.partition, m.offset, m.key) }
+
+func (m *message) isHeld() bool { return m.consumer != nil || m.receipt != nil }
+
+func (m *message) isOverdue() bool { return !m.deadline.IsZero() && !m.deadline.After(time.Now()) }
+
+func (m *message) release() { m.consumer, m.receipt, m.deadline = nil, nil, time.Time{} }
+
+// fail is a release that counts as a redelivery.
+func (m *message) fail(notBefore time.Time) {
+	m.release()
+	m.notBefore, m.leastCount, m.mostCount = notBefore, m.leastCount+1, m.mostCount+1
 }
 
-// anyPosition gives a request's body, and the offset of the message that it names, or with excluded of the next.
-func (m *model) anyPosition(t *rapid.T) (body map[string]any, offset, excluded int) {
-	offset, excluded = m.anyOffset(t), rapid.IntRange(0, 1).Draw(t, "excluded")
-	position := m.messages[offset].position
-	return map[string]any{"ledgerId": position.Ledger, "entryId": position.Entry, "excluded": excluded == 1}, offset, excluded
+type consumer struct {
+	*dispatch.Consumer
+	dispatch.Options
+	partition int
+	// permits are those granted and not spent. A consumer with a window has none.
+	permits int
 }
 
-// anyTime gives a time near a message's, and the first retained offset from then on.
-func (m *model) anyTime(t *rapid.T) (millis int64, offset int) {
-	millis = m.messages[m.anyOffset(t)].millis + rapid.Int64Range(-1, 1).Draw(t, "shift")
-	return millis, max(m.start, sort.Search(len(m.messages), func(i int) bool { return m.messages[i].millis >= millis }))
+func (c *consumer) String() string { return c.Client.Name }
+
+type receipt struct {
+	token  string
+	period time.Duration
 }
 
-func (m *model) backlog(r *reading) (offsets []int) {
-	for offset := range m.messages {
-		if !r.acked[offset] {
-			offsets = append(offsets, offset)
+// arrival is a delivery to a consumer or under a receipt.
+type arrival struct {
+	pulsar.Delivery
+	consumer *consumer
+	receipt  *receipt
+}
+
+func (m *model) where(match func(*message) bool) (found []*message) {
+	for _, msg := range m.messages {
+		if match(msg) {
+			found = append(found, msg)
 		}
 	}
-	return offsets
+	return found
 }
 
-func (r *reading) passBefore(end int) {
-	for offset := range end {
-		r.acked[offset] = true
-	}
+func (m *model) heldBy(c *consumer) []*message {
+	return m.where(func(msg *message) bool { return msg.consumer == c && !msg.isOverdue() })
 }
 
-func (m *model) restartAt(r *reading, offset int) {
-	r.acked, r.out = map[int]bool{}, map[int]string{}
-	r.passBefore(max(offset, m.start))
+// consumersOf gives those of a partition, in the order in which they connected.
+func (m *model) consumersOf(partition int) []*consumer {
+	return slices.DeleteFunc(slices.Clone(m.consumers), func(c *consumer) bool { return !pulsar.Overlap(c.partition, partition) })
 }
 
-func (m *model) publish(t *rapid.T) {
-	payloads := make([]string, rapid.IntRange(1, 12).Draw(t, "count"))
-	for i := range payloads {
-		payloads[i] = payloadAt(len(m.messages) + i)
+func (m *model) typeOf(partition int) dispatch.Type {
+	if group := m.consumersOf(partition); len(group) > 0 {
+		return group[0].Type
 	}
-	ids := m.srv.Publish(m.topic, payloads...)
-	at, err := time.Parse(time.RFC3339, m.call(t, 200, "GET", "/examinemessage", nil).Header.Get("X-Pulsar-publish-time"))
-	require.NoError(t, err)
-	for _, id := range ids {
-		m.messages = append(m.messages, published{id: id, position: pulsubtest.ParseID(m, id).Position, millis: at.UnixMilli()})
-	}
+	return dispatch.Shared
 }
 
-func (m *model) receive(t *rapid.T) {
-	r, _ := m.anyReading(t)
-	m.receiveUpTo(t, r, rapid.IntRange(1, 8).Draw(t, "max"))
+// admits has the rule of company: the consumers of a partition have one type, and an Exclusive one is alone.
+func (m *model) admits(partition int, wanted dispatch.Type) bool {
+	return !slices.ContainsFunc(m.consumersOf(partition), func(c *consumer) bool { return c.Type != wanted || wanted == dispatch.Exclusive })
 }
 
-func (m *model) receiveUpTo(t *rapid.T, r *reading, most int) (more bool) {
-	owed := slices.DeleteFunc(m.backlog(r), func(offset int) bool { return r.out[offset] != "" })
-	batch := m.srv.Receive(m.topic+"/subscription/"+r.name, fmt.Sprintf("max=%d&deadline=600&wait=%d", most, min(len(owed), 1)*30))
-	require.Equal(t, len(owed) > 0, len(batch.Messages) > 0, "owed %v, got %v", owed, batch.Messages)
-	require.LessOrEqual(t, len(batch.Messages), min(most, len(owed)))
-	for i, got := range batch.Messages {
-		require.Equal(t, m.messages[owed[i]].id+payloadAt(owed[i]), got.MessageID+got.Payload)
-		r.out[owed[i]] = batch.Receipt
+// activeOf gives the one reader of an Exclusive or Failover partition. Of the consumers with the highest priority, a plain
+// topic has the first to connect, and partitions are dealt among them in order of name.
+func (m *model) activeOf(partition int) *consumer {
+	if kind := m.typeOf(partition); kind != dispatch.Exclusive && kind != dispatch.Failover {
+		return nil
 	}
-	return len(owed) > len(batch.Messages)
+	group := m.consumersOf(partition)
+	highest := slices.MinFunc(group, func(a, b *consumer) int { return cmp.Compare(a.Priority, b.Priority) }).Priority
+	group = slices.DeleteFunc(group, func(c *consumer) bool { return c.Priority != highest })
+	if partition == pulsar.NoPartition {
+		return group[0]
+	}
+	slices.SortFunc(group, func(a, b *consumer) int { return cmp.Compare(a.Client.Name, b.Client.Name) })
+	return group[partition%len(group)]
 }
 
-// settle commits or rolls back a part of one batch.
-func (m *model) settle(t *rapid.T) {
-	r, path := m.anyReading(t)
-	if len(r.out) == 0 {
-		m.receiveUpTo(t, r, 6)
+// hasRoom has the rule of permits. The policy's limit is not for the types with one reader.
+func (m *model) hasRoom(c *consumer) bool {
+	held, limit := len(m.heldBy(c)), m.policies.MaxUnackedPerConsumer
+	if limit > 0 && held >= limit && (c.Type == dispatch.Shared || c.Type == dispatch.KeyShared) {
+		return false
 	}
-	if len(r.out) == 0 {
-		return
+	return c.permits > 0 || held < c.Window
+}
+
+// dueAt has the rule of delays. The types with one reader ignore a delivery time.
+func (m *model) dueAt(msg *message) time.Time {
+	if m.activeOf(msg.partition) == nil && msg.DeliverAt.After(msg.notBefore) {
+		return msg.DeliverAt
 	}
-	out := slices.Sorted(maps.Keys(r.out))
-	chosen := rapid.SliceOfN(rapid.SampledFrom(out), 1, 4).Draw(t, "offsets")
-	verb, receipt := rapid.SampledFrom([]string{"commit", "commit", "rollback"}).Draw(t, "verb"), r.out[chosen[0]]
-	var ids []string
-	for _, offset := range chosen {
-		if r.out[offset] == receipt {
-			ids, r.acked[offset] = append(ids, m.messages[offset].id), r.acked[offset] || verb == "commit"
-			delete(r.out, offset)
+	return msg.notBefore
+}
+
+// isOwed tells whether the dispatcher has known since a time that a message is to be delivered.
+func (m *model) isOwed(msg *message, since time.Time) bool {
+	return !msg.acked && !msg.isHeld() && m.dueAt(msg).Add(tick).Before(since)
+}
+
+func (m *model) keyIsOutElsewhere(msg *message, c *consumer) bool {
+	return msg.HasKey && slices.ContainsFunc(m.messages, func(other *message) bool {
+		return other.partitionKey == msg.partitionKey && other.consumer != nil && other.consumer != c && !other.isOverdue()
+	})
+}
+
+// observe takes all that the consumers have been given, and holds it and the cursors against the rules.
+func (m *model) observe(arrivals ...arrival) {
+	synctest.Wait()
+	noWait, cancel := context.WithCancel(m.Context())
+	cancel()
+	for _, c := range m.consumers {
+		deliveries, err := c.Next(noWait)
+		if len(deliveries) == 0 {
+			require.ErrorIs(m, err, context.Canceled)
+			continue
+		}
+		require.NoError(m, err)
+		for _, delivery := range deliveries {
+			arrivals = append(arrivals, arrival{Delivery: delivery, consumer: c})
 		}
 	}
-	m.call(t, 204, "POST", path+"/"+verb, map[string]any{"receipt": receipt, "messageIds": ids})
+	for _, msg := range m.messages {
+		if msg.isOverdue() && time.Since(msg.deadline) > tick {
+			msg.fail(msg.deadline)
+		}
+	}
+	owed := m.where(func(msg *message) bool { return m.isOwed(msg, m.observedAt) })
+	for _, a := range arrivals {
+		m.checkDelivery(a)
+	}
+	if !m.observedAt.IsZero() {
+		m.checkOrder(arrivals, owed)
+		m.checkPriority(arrivals)
+	}
+	for _, a := range arrivals {
+		m.byID[a.ID()].delivered = true
+	}
+	m.checkCursors()
+	m.observedAt = time.Now()
 }
 
-func (m *model) skip(t *rapid.T) {
-	r, path := m.anyReading(t)
-	count, backlog := rapid.IntRange(0, 8).Draw(t, "count"), m.backlog(r)
-	m.call(t, 204, "POST", fmt.Sprint(path, "/skip/", count), nil)
-	for _, offset := range backlog[:min(count, len(backlog))] {
-		r.acked[offset] = true
+func (m *model) must(holds bool, format string, args ...any) {
+	if !holds {
+		m.Helper()
+		m.Fatalf(format, args...)
 	}
 }
 
-func (m *model) clear(t *rapid.T) {
-	r, path := m.anyReading(t)
-	m.call(t, 204, "POST", path+"/skip_all", nil)
-	r.passBefore(len(m.messages))
-}
-
-func (m *model) expire(t *rapid.T) {
-	r, path := m.anyReading(t)
-	body, offset, excluded := m.anyPosition(t)
-	m.call(t, 204, "POST", path+"/expireMessages", body)
-	r.passBefore(offset + 1 - excluded)
-}
-
-func (m *model) resetToPosition(t *rapid.T) {
-	r, path := m.anyReading(t)
-	body, offset, excluded := m.anyPosition(t)
-	m.call(t, 204, "POST", path+"/resetcursor", body)
-	m.restartAt(r, offset+excluded)
-}
-
-func (m *model) resetToTime(t *rapid.T) {
-	r, path := m.anyReading(t)
-	millis, offset := m.anyTime(t)
-	m.call(t, 204, "POST", fmt.Sprint(path, "/resetcursor/", millis), nil)
-	m.restartAt(r, offset)
-}
-
-func (m *model) subscribe(t *rapid.T) {
-	if len(m.readings) == 2 {
-		m.call(t, 204, "DELETE", "/subscription/second", nil)
+func (m *model) checkDelivery(a arrival) {
+	msg := m.byID[a.ID()]
+	m.must(msg != nil, "%s was never committed", a.ID())
+	m.Tracef("    %s goes to %v, count %d", msg, a.consumer, a.Redeliveries)
+	if msg.isOverdue() {
+		msg.fail(msg.deadline)
 	}
-	body, offset, excluded := m.anyPosition(t)
-	m.call(t, 204, "PUT", "/subscription/second", body)
-	m.readings = append(m.readings[:1], &reading{name: "second"})
-	m.restartAt(m.readings[1], offset+excluded)
-}
-
-// requireMessage takes an offset outside the retained messages for none.
-func (m *model) requireMessage(t *rapid.T, path string, offset int) {
-	if offset < m.start || offset >= len(m.messages) {
-		m.call(t, 404, "GET", path, nil)
-		return
-	}
-	reply := m.call(t, 200, "GET", path, nil)
-	require.Equal(t, m.messages[offset].position.String()+payloadAt(offset), reply.Header.Get("X-Pulsar-Message-ID")+reply.Body)
-}
-
-func (m *model) peek(t *rapid.T) {
-	r, path := m.anyReading(t)
-	backlog := append(m.backlog(r), len(m.messages))
-	place := rapid.IntRange(1, len(backlog)).Draw(t, "place")
-	m.requireMessage(t, fmt.Sprint(path, "/position/", place), backlog[place-1])
-}
-
-func (m *model) examine(t *rapid.T) {
-	if m.start == len(m.messages) {
-		m.call(t, 412, "GET", "/examinemessage", nil)
-		return
-	}
-	place := rapid.IntRange(1, len(m.messages)-m.start+1).Draw(t, "place")
-	m.requireMessage(t, fmt.Sprint("/examinemessage?initialPosition=earliest&messagePosition=", place), m.start+place-1)
-	m.requireMessage(t, fmt.Sprint("/examinemessage?initialPosition=latest&messagePosition=", place), len(m.messages)-place)
-}
-
-func (m *model) get(t *rapid.T) {
-	offset := m.anyOffset(t)
-	position := m.messages[offset].position
-	m.requireMessage(t, fmt.Sprintf("/ledger/%d/entry/%d", position.Ledger, position.Entry), offset)
-}
-
-func (m *model) positionFrom(path string) pulsar.Position {
-	var id struct{ LedgerID, EntryID int64 }
-	m.srv.JSON("GET", m.topic+path, nil, &id)
-	return pulsar.Position{Ledger: id.LedgerID, Entry: id.EntryID}
-}
-
-func (m *model) ids(t *rapid.T) {
-	last := m.messages[len(m.messages)-1].position
-	require.Equal(t, last, m.positionFrom("/lastMessageId"))
-	millis, offset := m.anyTime(t)
-	want := pulsar.Position{Ledger: last.Ledger, Entry: last.Entry + 1}
-	if offset < len(m.messages) {
-		want = m.messages[offset].position
-	}
-	require.Equal(t, want, m.positionFrom(fmt.Sprint("/messageid/", millis)))
-}
-
-func (m *model) truncate(t *rapid.T) {
-	m.call(t, 204, "DELETE", "/truncate", nil)
-	m.start = len(m.messages)
-	for _, r := range m.readings {
-		r.passBefore(m.start)
-	}
-}
-
-func (m *model) reload(t *rapid.T) {
-	if rapid.Bool().Draw(t, "restart") {
-		m.srv.Restart()
+	m.must(slices.Equal(msg.Payload, a.Payload) && msg.Key == a.Key, "%s has another message's content", msg)
+	m.must(!msg.acked, "%s was acknowledged", msg)
+	m.must(!msg.isHeld(), "%s is out already", msg)
+	m.must(!m.dueAt(msg).After(time.Now()), "%s is %s early", msg, time.Until(m.dueAt(msg)))
+	m.must(msg.leastCount <= a.Redeliveries && a.Redeliveries <= msg.mostCount,
+		"%s should have a redelivery count of %d to %d", msg, msg.leastCount, msg.mostCount)
+	if a.consumer != nil {
+		m.checkConsumer(msg, a.consumer)
 	} else {
-		m.call(t, 204, "PUT", "/unload", nil)
+		msg.deadline = time.Now().Add(a.receipt.period)
 	}
-	for _, r := range m.readings {
-		clear(r.out)
+	msg.consumer, msg.receipt, msg.nackedBy = a.consumer, a.receipt, nil
+	msg.leastCount, msg.mostCount = a.Redeliveries, a.Redeliveries
+}
+
+func (m *model) checkConsumer(msg *message, c *consumer) {
+	m.must(pulsar.Overlap(c.partition, msg.partition), "%s did not ask for the partition of %s", c, msg)
+	m.must(m.hasRoom(c), "%s has no room for %s", c, msg)
+	active := m.activeOf(msg.partition)
+	m.must(active == nil || active == c, "%s belongs to the active consumer, %s", msg, active)
+	if c.Type == dispatch.KeyShared && msg.HasKey {
+		m.must(!m.keyIsOutElsewhere(msg, c), "the key of %s is out at another consumer", msg)
+		if !m.observedAt.IsZero() {
+			m.must(cmp.Or(m.keyOwners[msg.partitionKey], c) == c, "the key of %s has moved, though no consumer came or went", msg)
+			m.keyOwners[msg.partitionKey] = c
+		}
+	}
+	if c.permits = max(c.permits-1, 0); c.AckTimeout > 0 {
+		msg.deadline = time.Now().Add(c.AckTimeout)
 	}
 }
 
-func (m *model) check(t *rapid.T) {
-	figures, size := m.srv.Stats(m.topic), len(payloadAt(0))
-	require.EqualValues(t, (len(m.messages)-m.start)*size, figures.StorageSize)
-	for _, r := range m.readings {
-		require.EqualValues(t, len(m.backlog(r)), figures.Subscriptions[r.name].MsgBacklog, r.name)
+// checkOrder wants no message to overtake an earlier one that was owed: in its partition, or of its key under Key_Shared.
+// Where the backend orders only keys, that is promised for a key's first deliveries with no delivery time.
+func (m *model) checkOrder(arrivals []arrival, owed []*message) {
+	for i, a := range arrivals {
+		msg := m.byID[a.ID()]
+		byKey := m.orderPerKey || m.typeOf(msg.partition) == dispatch.KeyShared
+		if (byKey && !msg.HasKey) || (m.orderPerKey && (msg.delivered || !msg.DeliverAt.IsZero())) {
+			continue
+		}
+		for _, earlier := range owed {
+			if earlier.partition != msg.partition || earlier.offset >= msg.offset || (byKey && earlier.key != msg.key) {
+				continue
+			}
+			at := slices.IndexFunc(arrivals, func(other arrival) bool { return other.ID() == earlier.id })
+			m.must(at >= 0 && (at < i || arrivals[at].consumer != a.consumer), "%s has overtaken %s", msg, earlier)
+		}
 	}
 }
 
-func TestCursorCommandsMatchAListOfMessages(t *testing.T) {
-	srv, topics := pulsubtest.Start(t), 0
-	rapid.Check(t, func(rt *rapid.T) {
-		srv.PubSub.Faults().Set(faults.Switches{
-			Seed: rapid.Uint64().Draw(rt, "faults"), Duplicates: 0.2, ShortPulls: 0.5, Shuffle: true, LateSeeks: 200 * time.Millisecond,
-		})
-		topics++
-		m := &model{T: t, srv: srv, topic: srv.CreateTopic(fmt.Sprint("t", topics), 0, "first"), readings: []*reading{{name: "first"}}}
-		m.restartAt(m.readings[0], 0)
-		m.publish(rt)
-		rt.Repeat(map[string]func(*rapid.T){
-			"": m.check, "add": m.publish, "publish": m.publish, "receive": m.receive, "acknowledge": m.settle, "settle": m.settle,
-			"skip": m.skip, "clear": m.clear, "expire": m.expire, "reset to a position": m.resetToPosition, "reset to a time": m.resetToTime,
-			"subscribe": m.subscribe, "peek": m.peek, "examine": m.examine, "get": m.get, "ids": m.ids, "truncate": m.truncate, "reload": m.reload,
-		})
-		for _, r := range m.readings {
-			for more := true; more; {
-				more = m.receiveUpTo(rt, r, 1000)
+// checkPriority wants a Shared consumer to be given nothing while one of a higher priority has room. An ack timeout
+// may have made that room since.
+func (m *model) checkPriority(arrivals []arrival) {
+	for _, a := range arrivals {
+		if c := a.consumer; c != nil && c.Type == dispatch.Shared {
+			for _, other := range m.consumersOf(a.Partition) {
+				m.must(other.Priority >= c.Priority || other.AckTimeout > 0 || !m.hasRoom(other), "%s was served before %s", c, other)
 			}
 		}
-		m.call(rt, 204, "DELETE", "?force=true", nil)
-	})
+	}
+}
+
+func (m *model) checkCursors() {
+	for _, log := range m.logs {
+		var count, bytes int64
+		for _, msg := range m.messages {
+			if msg.partition == log.Index && !msg.acked {
+				m.must(m.sub.Unacked(log.Index, count) == msg.offset, "the cursor is wrong at or before %s", msg)
+				count, bytes = count+1, bytes+int64(msg.Size())
+			}
+		}
+		standing, _ := m.sub.Standing(log.Index)
+		m.must(standing.Backlog == count && standing.BacklogBytes == bytes,
+			"partition %d has a backlog of %d messages and %d bytes, not %+v", log.Index, count, bytes, standing)
+	}
+}
+
+// mustComeSoon tells whether a message is owed to a consumer with room, whichever the dispatcher picks.
+func (m *model) mustComeSoon(msg *message) bool {
+	if !m.isOwed(msg, time.Now()) {
+		return false
+	}
+	if active := m.activeOf(msg.partition); active != nil {
+		return m.hasRoom(active)
+	}
+	group := m.consumersOf(msg.partition)
+	if m.typeOf(msg.partition) != dispatch.KeyShared {
+		return slices.ContainsFunc(group, m.hasRoom)
+	}
+	// A key's messages can wait behind those of any other that fill the window.
+	return !slices.ContainsFunc(group, func(c *consumer) bool { return len(m.heldBy(c)) > 0 || !m.hasRoom(c) })
+}
+
+// await lets time pass until nothing is left of what is wanted. An hour outlasts every pause between seeks.
+func (m *model) await(what string, wanted func(*message) bool, meanwhile func()) {
+	began := time.Now()
+	for pause := tick / 2; ; pause = min(2*pause, 3*time.Second) {
+		left := m.where(wanted)
+		if len(left) == 0 {
+			return
+		}
+		m.must(time.Since(began) < time.Hour, "after an hour, %v are not %s", left, what)
+		meanwhile()
+		time.Sleep(pause)
+		m.observe()
+	}
 }
