@@ -77,7 +77,7 @@ func (r *request) fail(err error) {
 	}
 	reason := err.Error()
 	if errors.Is(err, backend.ErrNotFound) {
-		reason += ". If it was deleted at Google, POST the topic's createMissedPartitions to restore it (docs/use/google-clients.md)"
+		reason += ". If it was deleted at Google, POST the topic's createMissedPartitions to restore it (docs/operate/troubleshooting.md)"
 	}
 	body, _ := json.Marshal(map[string]string{"reason": reason}) //nolint:errchkjson // Strings always marshal.
 	r.send(status, jsonType, body)

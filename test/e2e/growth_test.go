@@ -15,7 +15,7 @@ import (
 
 func TestTheManualBoundsEveryTable(t *testing.T) {
 	t.Parallel()
-	page, err := os.ReadFile("../../docs/operate/backup.md")
+	page, err := os.ReadFile("../../docs/operate/postgres.md")
 	require.NoError(t, err)
 	_, bounds, _ := strings.Cut(string(page), "## How large Postgres grows")
 	tables := queryColumn(t, pulsubtest.Start(t).DatabaseURL, `SELECT tablename::text FROM pg_tables WHERE schemaname = 'pulsub'`)

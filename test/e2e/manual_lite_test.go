@@ -25,7 +25,7 @@ func TestManualTheLitePageRunsOnAServerWithoutFlags(t *testing.T) {
 	require.NoError(t, err, "%s", output)
 	require.Contains(t, string(output), `"publishMiBPerSec":8,"subscribeMiBPerSec":8,"storageGiB":30,`)
 
-	adopt := exec.CommandContext(t.Context(), proctest.Binary(t), strings.Fields(shellBlock(t, "docs/operate/lite.md", "pulsub adopt"))[1:]...)
+	adopt := exec.CommandContext(t.Context(), proctest.Binary(t), strings.Fields(shellBlock(t, "docs/migrate/from-lite.md", "pulsub adopt"))[1:]...)
 	adopt.Env = proctest.Environ("PULSUB_URL=" + server.URL)
 	output, err = adopt.CombinedOutput()
 	require.Error(t, err)
@@ -38,7 +38,7 @@ func TestManualTheLitePageAdoptsAndMoves(t *testing.T) {
 	s := newUserShell(t)
 	s.Expect(http.StatusNoContent, http.MethodDelete, s.topic, nil)
 	theirs := s.MakeLiteTopic("orders", 2, "spark")
-	adopt := shellBlock(t, "docs/operate/lite.md", "pulsub adopt")
+	adopt := shellBlock(t, "docs/migrate/from-lite.md", "pulsub adopt")
 	require.Contains(t, s.run(adopt), "spark")
 	s.run(strings.Replace(adopt, " --dry-run", "", 1))
 	s.exits(0, "pulsub move $T --cluster standalone")
@@ -46,7 +46,7 @@ func TestManualTheLitePageAdoptsAndMoves(t *testing.T) {
 
 	s.exits(0, strings.ReplaceAll(shellBlock(t, "docs/operate/lite.md", "capacity?topic"), "localhost:8080", s.URL))
 	require.Len(t, s.PubSub.LiteTopicNames(), 2)
-	moved, _ := s.exits(0, shellBlock(t, "docs/operate/lite.md", "pulsub move"))
+	moved, _ := s.exits(0, shellBlock(t, "docs/migrate/from-lite.md", "pulsub move"))
 	require.Contains(t, moved, "persistent://shop/standalone-lite/eu/orders: done")
 	require.NotContains(t, moved, "stays")
 	require.Equal(t, []string{theirs}, s.PubSub.LiteTopicNames())

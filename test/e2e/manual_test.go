@@ -140,7 +140,7 @@ func TestManualTheOperationsPageStartsReplicasThatShareTheirTopics(t *testing.T)
 func TestManualThePageOnGooglesClientsRuns(t *testing.T) {
 	t.Parallel()
 	address := proctest.FreeAddress(t)
-	session := strings.ReplaceAll(shellBlock(t, "docs/use/google-clients.md", "curl"), "127.0.0.1:8085", proctest.FreeAddress(t))
+	session := strings.ReplaceAll(shellBlock(t, "docs/use/google-clients.md", "--local-listen"), "127.0.0.1:8085", proctest.FreeAddress(t))
 
 	output := runSession(t, onAddress(address, session), "PULSUB_LISTEN="+address, "PULSUB_DATABASE_URL="+pgtest.URL(t))
 
@@ -166,4 +166,30 @@ func TestManualTheMonitoringAndPolicyPagesRun(t *testing.T) {
 	require.Contains(t, run("docs/operate/monitoring.md", "history"), `"points":`)
 	require.Equal(t, "600", strings.TrimSpace(run("docs/reference/policies.md", "curl")))
 	require.Equal(t, "2", s.Expect(http.StatusOK, http.MethodGet, s.topic+"/maxProducers", nil).Body)
+}
+
+func TestManualTheOpeningExamplesRun(t *testing.T) {
+	t.Parallel()
+	const subscribe = "curl -X PUT localhost:8080/admin/v2/persistent/public/default/orders/subscription/billing\n"
+	for _, example := range []struct{ page, containing, before, want string }{
+		{"start/concepts.md", "curl", "", `"index":1,`},
+		{"start/guarantees.md", "curl", "", `"warnings":[]`},
+		{"use/rest.md", "curl", "", `"payload":"hello"`},
+		{"migrate/from-adapter.md", "curl", "", `"state":"running"`},
+		{"operate/troubleshooting.md", "health", "", `"warnings":[]`},
+		{"reference/limits.md", "curl", subscribe, `"budgets":`},
+		{"reference/stored-formats.md", "curl", subscribe, "/subscriptions/pulsub-public.default.orders.billing-"},
+		{"reference/ranges.md", "curl", subscribe, `"cursor":{"0":{"offset":0,`},
+	} {
+		t.Run(example.page, func(t *testing.T) {
+			t.Parallel()
+			address := strings.TrimPrefix(pulsubtest.Start(t).URL, "http://")
+			script := strictCurl + onAddress(address, example.before+shellBlock(t, "docs/"+example.page, example.containing))
+
+			output, err := exec.CommandContext(t.Context(), "bash", "-eu", "-c", script).CombinedOutput()
+
+			require.NoError(t, err, "%s", output)
+			require.Contains(t, string(output), example.want)
+		})
+	}
 }

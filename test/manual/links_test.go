@@ -35,6 +35,12 @@ func TestEveryLinkOfTheManualLeadsSomewhere(t *testing.T) {
 	}
 }
 
+func TestTheIndexListsEveryPage(t *testing.T) {
+	const index = "docs/README.md"
+	pages := slices.DeleteFunc(files(t, ".md"), func(page string) bool { return page == index || !strings.HasPrefix(page, "docs/") })
+	require.ElementsMatch(t, pages, links(t, index))
+}
+
 func TestEveryPageThatTheSourceNamesExists(t *testing.T) {
 	named := 0
 	for _, file := range files(t, sourceSuffix...) {

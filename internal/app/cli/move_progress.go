@@ -63,7 +63,7 @@ func (m *Move) follow(ctx context.Context, candidates []*candidate) error {
 	}
 	if m.Namespace != "" && len(all) > 0 {
 		fmt.Fprintf(m.Stdout, "New topics in %s are still made on its own cluster. For a v2 namespace, change that with `pulsar-admin namespaces set-clusters`.\n"+
-			"For a v1 namespace, give its cluster a Pub/Sub backend in the configuration once the last source is deleted (docs/operate/lite.md)\n", m.Namespace)
+			"For a v1 namespace, give its cluster a Pub/Sub backend in the configuration once the last source is deleted (docs/migrate/from-lite.md)\n", m.Namespace)
 	}
 	return errors.Join(errs...)
 }
