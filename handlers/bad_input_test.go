@@ -12,7 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/pulsub/pulsub/handlers"
+	"github.com/pulsub/pulsub/handlers/data"
+	"github.com/pulsub/pulsub/handlers/rest"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 	"github.com/pulsub/pulsub/translate"
@@ -210,7 +211,7 @@ func TestBadMessagesAreRefusedWithTheirNeighbours(t *testing.T) {
 		badRequest{400, "POST", ordersPath + "/messages?hashingScheme=boost", publishBody("a"), "hashingScheme"},
 		badRequest{413, "POST", ordersPath + "/messages",
 			settings{"producerName": strings.Repeat("p", 1<<20), "messages": make([]pulsubtest.Message, 17)}, "stored with each message"},
-		badRequest{413, "POST", ordersPath + "/messages", publishBody(make([]string, handlers.MaxBatch+1)...), "10000"},
+		badRequest{413, "POST", ordersPath + "/messages", publishBody(make([]string, data.MaxBatch+1)...), "10000"},
 	)
 }
 
@@ -254,9 +255,9 @@ func TestWhatPulsubCannotDoIsSaid(t *testing.T) {
 func TestLargeBodiesAreRefused(t *testing.T) {
 	t.Parallel()
 	requireRefused(t,
-		badRequest{413, "PUT", unusedPath + "/partitions", strings.Repeat(" ", handlers.MaxAdminBody) + "4", "1048576"},
+		badRequest{413, "PUT", unusedPath + "/partitions", strings.Repeat(" ", rest.MaxAdminBody) + "4", "1048576"},
 		badRequest{413, "PUT", unusedPath, numberedProperties(20, 2, 1000), "16384"},
-		badRequest{413, "POST", ordersPath + "/messages", publishBody(strings.Repeat("x", handlers.MaxPublishBody)), "16777216"},
+		badRequest{413, "POST", ordersPath + "/messages", publishBody(strings.Repeat("x", rest.MaxPublishBody)), "16777216"},
 	)
 }
 
@@ -280,7 +281,7 @@ func TestChunkedPublishesCountForTheirOwnSize(t *testing.T) {
 	const callers = 8
 	srv := pulsubtest.Start(t)
 	topic := srv.CreateTopic("orders", 0)
-	require.Equal(t, 413, postChunked(t, srv.URL+topic+"/messages", strings.Repeat(" ", handlers.MaxPublishBody+1)))
+	require.Equal(t, 413, postChunked(t, srv.URL+topic+"/messages", strings.Repeat(" ", rest.MaxPublishBody+1)))
 
 	resume := stallCalls(srv, "Publish")
 	statuses := make(chan int, callers)

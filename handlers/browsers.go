@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pulsub/pulsub/handlers/rest"
 	"github.com/pulsub/pulsub/internal/base/weburl"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
@@ -51,7 +52,7 @@ func (s *Sites) checkHost(r *http.Request) error {
 	unexplained := s.Loopback && strings.Contains(host, ".") && !isForwarded(r)
 	if fromPage || unexplained {
 		return pulsar.Refuse(pulsar.Forbidden, "This server does not know itself as %q, so another site may be posing as it: "+
-			"add the name to --allowed-hosts, or use the server's address", shorten([]byte(withoutPort(host))))
+			"add the name to --allowed-hosts, or use the server's address", rest.Shorten([]byte(withoutPort(host))))
 	}
 	return nil
 }
@@ -146,7 +147,7 @@ func isBrowser(r *http.Request) bool {
 
 // isProbe spares a load balancer's health check, some of which pose as browsers.
 func isProbe(r *http.Request) bool {
-	return r.URL.Path == v2.prefix+"/brokers/ready" || r.URL.Path == v1.prefix+"/brokers/ready"
+	return r.URL.Path == rest.V2.Prefix+"/brokers/ready" || r.URL.Path == rest.V1.Prefix+"/brokers/ready"
 }
 
 func isSocket(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, "/ws/") }

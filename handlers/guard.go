@@ -1,14 +1,13 @@
 package handlers
 
 import (
-	"context"
-	"errors"
 	"net/http"
 	"net/url"
 	"strings"
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/pulsub/pulsub/handlers/rest"
 	"github.com/pulsub/pulsub/internal/control/auth"
 	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/internal/control/peer"
@@ -34,45 +33,39 @@ func (a *API) guard(c *gin.Context) {
 		err = a.authorize(c, caller, rule)
 	}
 	if err != nil {
-		a.refuse(c, err)
+		a.router.Refuse(c, err)
 		return
 	}
 	if rule.waits {
-		ctx, stop := a.Auth.Watch(c.Request.Context(), caller, a.recheck(c, rule))
+		ctx, stop := a.config.Auth.Watch(c.Request.Context(), caller, a.recheck(c, rule))
 		defer stop()
 		c.Request = c.Request.WithContext(ctx)
 	}
 	c.Next()
 }
 
-// refuse answers in place of the handlers that would follow.
-func (a *API) refuse(c *gin.Context, err error) {
-	a.serve(func(*request) error { return err })(c)
-	c.Abort()
-}
-
 // identify puts the caller in the request's context.
 func (a *API) identify(c *gin.Context) (caller auth.Caller, err error) {
 	if isFromPeer(c.Request) {
-		caller, err = a.Peers.Verify(c.Request)
+		caller, err = a.config.Peers.Verify(c.Request)
 	} else {
 		for name := range c.Request.Header {
 			if strings.HasPrefix(name, peerHeaders) {
 				delete(c.Request.Header, name)
 			}
 		}
-		if !a.Auth.IsOn() {
-			return auth.From(c.Request.Context()), a.Sites.check(c.Request)
+		if !a.config.Auth.IsOn() {
+			return auth.From(c.Request.Context()), a.config.Sites.check(c.Request)
 		}
 		var token string
 		if token, err = takeToken(c.Request); err == nil {
-			caller, err = a.Auth.Authenticate(c.Request.Context(), token)
+			caller, err = a.config.Auth.Authenticate(c.Request.Context(), token)
 		}
 		if err == nil && token == "" && !caller.IsNobody() {
-			err = a.Sites.check(c.Request)
+			err = a.config.Sites.check(c.Request)
 		} else if err == nil && isSocket(c.Request) && c.Request.Header["Authorization"] != nil {
 			// A page cannot give a socket this header, so a proxy may have added it for whoever uses the browser.
-			err = a.Sites.checkPage(c.Request)
+			err = a.config.Sites.checkPage(c.Request)
 		}
 	}
 	c.Request = c.Request.WithContext(auth.With(c.Request.Context(), caller))
@@ -115,13 +108,13 @@ func (a *API) authorize(c *gin.Context, caller auth.Caller, rule rule) error {
 		return nil
 	}
 	ctx := c.Request.Context()
-	if err := a.Catalog.Sync(ctx); err != nil {
+	if err := a.config.Catalog.Sync(ctx); err != nil {
 		return err
 	}
 	if rule.sharesSync(c.Request.Method) {
 		c.Request = c.Request.WithContext(catalog.JustSynced(ctx))
 	}
-	return rule.check(a, &request{gin: c, ctx: ctx})
+	return rule.check(a, &rest.Request{Gin: c, Ctx: ctx})
 }
 
 // recheck applies a rule again, from another goroutine. gin reuses its own context once the request is over.
@@ -129,17 +122,6 @@ func (a *API) recheck(c *gin.Context, rule rule) func() error {
 	if auth.From(c.Request.Context()).Superuser {
 		return nil
 	}
-	r := &request{gin: c.Copy(), ctx: c.Request.Context()}
+	r := &rest.Request{Gin: c.Copy(), Ctx: c.Request.Context()}
 	return func() error { return rule.check(a, r) }
-}
-
-// caller is who the request is from, also if another replica has passed it on.
-func (r *request) caller() auth.Caller { return auth.From(r.ctx) }
-
-// whyEnded gives the refusal for which the guard has ended a request that was waiting, or else err.
-func whyEnded(ctx context.Context, err error) error {
-	if refusal, ok := errors.AsType[*pulsar.Error](context.Cause(ctx)); ok {
-		return refusal
-	}
-	return err
 }

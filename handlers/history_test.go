@@ -76,7 +76,7 @@ func TestThinningKeepsTheSeriesAndBoundsTheRows(t *testing.T) {
 		require.Equal(t, []float64{1, 48}, pointAt(month, hour.Add(-48*time.Hour)))
 		require.Equal(t, []float64{6, 2}, pointAt(day, hour.Add(-175*time.Minute)))
 		require.Equal(t, []float64{0, 3}, pointAt(day, hour.Add(-2*time.Hour)))
-		require.NoError(t, srv.API.History.Thin(t.Context(), time.Now()))
+		require.NoError(t, srv.History.Thin(t.Context(), time.Now()))
 	}
 	old := execute(t, srv, fmt.Sprint("SELECT FROM history WHERE begins < ", hour.Add(-time.Hour).UnixMilli()))
 	require.EqualValues(t, 5, old, "one for each of two old bursts, and three for the last")

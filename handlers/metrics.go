@@ -1,10 +1,7 @@
 package handlers
 
 import (
-	"compress/gzip"
-	"errors"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/gin-gonic/gin"
@@ -27,17 +24,5 @@ func (a *API) countRequest(c *gin.Context) {
 	if outcome.Status == http.StatusServiceUnavailable && ctx.Err() != nil {
 		outcome.Status = callerLeft
 	}
-	a.Metrics.Requests.Count(outcome, time.Since(began))
-}
-
-func (a *API) metrics(r *request) error {
-	r.gin.Header("Content-Type", metrics.ContentType)
-	r.gin.Header("X-Content-Type-Options", "nosniff")
-	r.gin.Header("Vary", "Accept-Encoding")
-	if !strings.Contains(r.gin.GetHeader("Accept-Encoding"), "gzip") {
-		return a.Metrics.Write(r.ctx, r.gin.Writer)
-	}
-	r.gin.Header("Content-Encoding", "gzip")
-	packed, _ := gzip.NewWriterLevel(r.gin.Writer, gzip.BestSpeed) // The level is valid.
-	return errors.Join(a.Metrics.Write(r.ctx, packed), packed.Close())
+	a.config.Requests.Count(outcome, time.Since(began))
 }

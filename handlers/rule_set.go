@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/gin-gonic/gin"
+	"github.com/pulsub/pulsub/handlers/rest"
 )
 
 // rule is who may call a route. Superusers may call all.
@@ -13,7 +14,7 @@ type rule struct {
 	// public needs no token.
 	public bool
 	// check is for all other callers, and nil lets them in. The catalog is in sync, and the body must stay unread.
-	check func(*API, *request) error
+	check func(*API, *rest.Request) error
 	// quiet keeps a route that changes only messages, or nothing, out of the audit log.
 	quiet bool
 	// waits ends a request when its token expires or check comes to fail. check must then not block.
@@ -93,7 +94,7 @@ func (a *API) ruleOf(c *gin.Context) rule {
 
 // RoutesWithoutRule lists those of Routes that the rule table has left out.
 func (a *API) RoutesWithoutRule() (missing []string) {
-	for _, served := range a.engine.Routes() {
+	for _, served := range a.router.Routes() {
 		if _, found := a.rules[route{served.Method, served.Path}]; !found {
 			missing = append(missing, served.Method+" "+served.Path)
 		}

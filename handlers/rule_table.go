@@ -103,7 +103,7 @@ func (rules ruleSet) addMessages() {
 	rules.add(onTopic("PEEK_MESSAGES", auth.Read), "GET", "T/examinemessage", "T/ledger/:ledger/entry/:entry", "T/lastMessageId", "T/messageid/:time")
 
 	// Package session checks the rights of whoever stays connected.
-	rules.add(filtered, "GET", "/ws/producer/persistent/NAME/:topic", "/ws/reader/persistent/NAME/:topic",
+	rules.add(anyRole, "GET", "/ws/producer/persistent/NAME/:topic", "/ws/reader/persistent/NAME/:topic",
 		"/ws/consumer/persistent/NAME/:topic/:subscription", "/ws/v3/consumer/:subscription")
 	rules.add(superuser.unaudited(), "POST", "/pulsub/v1/presence")
 	rules.add(onTopic("PRODUCE", auth.Produce).unaudited(), "POST", "/pulsub/v1/autoTopicCreation") // It audits what it creates.

@@ -74,6 +74,9 @@ func TestEveryRouteHasARuleThatKeepsOthersOut(t *testing.T) {
 	srv.As("victim-admin").Expect(http.StatusNoContent, http.MethodPut, "/pulsub/v1/workers/victim/feed", `{"kind":"publish","topic":"persistent://victim/ns/orders"}`)
 	srv.As("rival-admin").Expect(http.StatusNoContent, http.MethodPost, "/admin/v2/namespaces/rival/ns/permissions/rival-app", `["produce","consume"]`)
 	outsiders := map[string]pulsubtest.Client{"stranger": srv.As("stranger"), "rival-admin": srv.As("rival-admin"), "rival-app": srv.As("rival-app")}
+	for role, outsider := range outsiders {
+		outsiders[role] = outsider.WithHeader("Upgrade", "websocket") // Or a socket's route would refuse for that.
+	}
 
 	for _, route := range routes {
 		method, target := aimAt("victim", route)

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/pulsub/pulsub/handlers/rest"
 	"github.com/pulsub/pulsub/internal/control/auth"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
@@ -13,15 +14,15 @@ import (
 var (
 	public  = rule{public: true}
 	anyRole = rule{}
-	// filtered lets any role in, for a handler that shows only what a.Auth lets r.caller() see.
-	filtered  = rule{check: func(*API, *request) error { return nil }}
-	superuser = rule{check: func(*API, *request) error { return pulsar.ErrNotSuperuser }}
+	// filtered lets any role in, for a handler that shows only what a.config.Auth lets r.Caller() see.
+	filtered  = rule{check: func(*API, *rest.Request) error { return nil }}
+	superuser = rule{check: func(*API, *rest.Request) error { return pulsar.ErrNotSuperuser }}
 
-	tenantAdmin = needsTenant(func(*request, string) error { return pulsar.ErrNotTenantAdmin })
+	tenantAdmin = needsTenant(func(*rest.Request, string) error { return pulsar.ErrNotTenantAdmin })
 	// createsTopic tells a tenant's admin why a v1 topic is refused.
-	createsTopic = needsTopic(auth.Administer, func(a *API, r *request, topic pulsar.Topic) error {
-		if a.Auth.Administers(r.caller(), topic.Namespace.Tenant) {
-			return pulsar.ClusterNotAllowed(a.Directory.ClusterOf(topic.Namespace), topic.Namespace.Tenant)
+	createsTopic = needsTopic(auth.Administer, func(a *API, r *rest.Request, topic pulsar.Topic) error {
+		if a.config.Auth.Administers(r.Caller(), topic.Namespace.Tenant) {
+			return pulsar.ClusterNotAllowed(a.config.Directory.ClusterOf(topic.Namespace), topic.Namespace.Tenant)
 		}
 		return pulsar.NamespaceOperationDenied("CREATE_TOPIC", topic.Namespace)
 	})
@@ -29,32 +30,34 @@ var (
 
 // onTenant is for the tenant's admins. Here and below, operation is Pulsar's name for it, which a refusal gives.
 func onTenant(operation string) rule {
-	return needsTenant(func(r *request, tenant string) error {
-		return pulsar.TenantOperationDenied(r.caller().Role, operation, tenant)
+	return needsTenant(func(r *rest.Request, tenant string) error {
+		return pulsar.TenantOperationDenied(r.Caller().Role, operation, tenant)
 	})
 }
 
 func onNamespace(operation string, access auth.Access) rule {
-	return needsNamespace(access, func(_ *request, name pulsar.Namespace) error { return pulsar.NamespaceOperationDenied(operation, name) })
+	return needsNamespace(access, func(_ *rest.Request, name pulsar.Namespace) error {
+		return pulsar.NamespaceOperationDenied(operation, name)
+	})
 }
 
 func onNamespacePolicy(policy string) rule {
 	policy = constantCase(policy)
-	return needsNamespace(auth.Administer, func(r *request, name pulsar.Namespace) error {
-		return pulsar.NamespacePolicyDenied(r.policyOperation(), name, policy)
+	return needsNamespace(auth.Administer, func(r *rest.Request, name pulsar.Namespace) error {
+		return pulsar.NamespacePolicyDenied(policyOperation(r), name, policy)
 	})
 }
 
 func onTopic(operation string, access auth.Access) rule {
-	return needsTopic(access, func(_ *API, _ *request, name pulsar.Topic) error {
+	return needsTopic(access, func(_ *API, _ *rest.Request, name pulsar.Topic) error {
 		return pulsar.TopicOperationDenied(pulsar.Unauthorized, operation, name)
 	})
 }
 
 func onTopicPolicy(policy string) rule {
 	policy = constantCase(policy)
-	return needsTopic(auth.Administer, func(_ *API, r *request, name pulsar.Topic) error {
-		return pulsar.TopicPolicyDenied(r.policyOperation(), name, policy)
+	return needsTopic(auth.Administer, func(_ *API, r *rest.Request, name pulsar.Topic) error {
+		return pulsar.TopicPolicyDenied(policyOperation(r), name, policy)
 	})
 }
 
@@ -69,10 +72,10 @@ func onSubscriptions(operation string) rule {
 }
 
 func withSubscription(ruleFor func(auth.Access) rule) rule {
-	return rule{findsAtOnce: true, check: func(a *API, r *request) error {
-		name, err := r.subscription()
-		if _, inPath := r.gin.Params.Get("subscription"); !inPath {
-			name = r.gin.Query("subscription")
+	return rule{findsAtOnce: true, check: func(a *API, r *rest.Request) error {
+		name, err := r.Subscription()
+		if _, inPath := r.Gin.Params.Get("subscription"); !inPath {
+			name = r.Gin.Query("subscription")
 			err = pulsar.CheckSubscriptionName(name)
 		}
 		if err != nil {
@@ -82,49 +85,49 @@ func withSubscription(ruleFor func(auth.Access) rule) rule {
 	}}
 }
 
-func needsTenant(refuse func(*request, string) error) rule {
-	return rule{check: func(a *API, r *request) error {
-		tenant, inPath := r.param("tenant"), r.gin.Param("tenant") != ""
+func needsTenant(refuse func(*rest.Request, string) error) rule {
+	return rule{check: func(a *API, r *rest.Request) error {
+		tenant, inPath := r.Param("tenant"), r.Gin.Param("tenant") != ""
 		if !inPath {
-			topic, err := r.topicParameter()
+			topic, err := r.TopicParameter()
 			if err != nil {
 				return err
 			}
 			tenant = topic.Namespace.Tenant
 		}
-		if !a.Auth.Administers(r.caller(), tenant) {
+		if !a.config.Auth.Administers(r.Caller(), tenant) {
 			return refuse(r, tenant)
 		}
 		return nil
 	}}
 }
 
-func needsNamespace(access auth.Access, refuse func(*request, pulsar.Namespace) error) rule {
-	return rule{findsAtOnce: true, check: func(a *API, r *request) error {
-		name, err := r.namespace()
-		if err == nil && !a.Auth.OnNamespace(r.caller(), name, access) {
+func needsNamespace(access auth.Access, refuse func(*rest.Request, pulsar.Namespace) error) rule {
+	return rule{findsAtOnce: true, check: func(a *API, r *rest.Request) error {
+		name, err := r.Namespace()
+		if err == nil && !a.config.Auth.OnNamespace(r.Caller(), name, access) {
 			err = refuse(r, name)
 		}
 		return err
 	}}
 }
 
-func needsTopic(access auth.Access, refuse func(*API, *request, pulsar.Topic) error) rule {
-	return rule{findsAtOnce: true, check: func(a *API, r *request) error {
-		find := r.topicParameter
-		if _, inPath := r.gin.Params.Get("topic"); inPath {
-			find = r.topic
+func needsTopic(access auth.Access, refuse func(*API, *rest.Request, pulsar.Topic) error) rule {
+	return rule{findsAtOnce: true, check: func(a *API, r *rest.Request) error {
+		find := r.TopicParameter
+		if _, inPath := r.Gin.Params.Get("topic"); inPath {
+			find = r.Topic
 		}
 		name, err := find()
-		if err == nil && !a.Auth.OnTopic(r.caller(), name, access) {
+		if err == nil && !a.config.Auth.OnTopic(r.Caller(), name, access) {
 			err = refuse(a, r, name)
 		}
 		return err
 	}}
 }
 
-func (r *request) policyOperation() string {
-	if r.gin.Request.Method == http.MethodGet {
+func policyOperation(r *rest.Request) string {
+	if r.Gin.Request.Method == http.MethodGet {
 		return "READ"
 	}
 	return "WRITE"

@@ -134,6 +134,9 @@ func (e *Error) Is(target error) bool {
 	return ok && *e == *other
 }
 
+// ErrNoReplication refuses a message or a subscription that asks for it.
+var ErrNoReplication = Refuse(Unsupported, "pulsub does not replicate between clusters")
+
 // Unless drops err if it is the expected refusal.
 func Unless(expected, err error) error {
 	if errors.Is(err, expected) {

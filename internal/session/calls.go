@@ -83,6 +83,12 @@ func (s *Service) Extend(ctx context.Context, name pulsar.Topic, subscription st
 	return s.onSubscription(ctx, name, subscription, func(_ *owner.Topic, in *dispatch.Subscription, _ int) error { return in.Extend(selection, period) })
 }
 
+// AutoCreateTopic makes a name exist for a client that connects to it, as its namespace's policy says.
+// Only a missing partition of an existing topic can have an owner.
+func (s *Service) AutoCreateTopic(ctx context.Context, topic pulsar.Topic) error {
+	return s.config.Topics.AutoCreate(ctx, topic)
+}
+
 // Exists is nil, or the refusal that says what is missing. An empty subscription asks for the topic alone. Any replica answers it.
 func (s *Service) Exists(ctx context.Context, topic pulsar.Topic, subscription string) error {
 	target, err := s.config.Catalog.Resolve(ctx, topic)

@@ -72,11 +72,9 @@ func (r Relay) Exists(ctx context.Context, topic pulsar.Topic, subscription stri
 	return r.here.Exists(ctx, topic, subscription)
 }
 
-// AutoCreateTopic makes a name exist for a client that connects to it, as its namespace's policy says.
+// AutoCreateTopic is Service.AutoCreateTopic at the owner.
 func (r Relay) AutoCreateTopic(ctx context.Context, topic pulsar.Topic) error {
-	config := r.here.config
-	// Only a missing partition of an existing topic can have an owner.
-	return config.Owners.Call(ctx, func() error { return config.Topics.AutoCreate(ctx, topic) }, func(ctx context.Context, owner *client.Client) error {
+	return r.here.config.Owners.Call(ctx, func() error { return r.here.AutoCreateTopic(ctx, topic) }, func(ctx context.Context, owner *client.Client) error {
 		return owner.AutoCreateTopic(auth.DelegateChange(ctx), topic)
 	})
 }

@@ -13,6 +13,10 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/handlers"
+	"github.com/pulsub/pulsub/handlers/admin"
+	"github.com/pulsub/pulsub/handlers/data"
+	"github.com/pulsub/pulsub/handlers/own"
+	"github.com/pulsub/pulsub/handlers/rest"
 	"github.com/pulsub/pulsub/internal/admin/move"
 	"github.com/pulsub/pulsub/internal/admin/namespaces"
 	"github.com/pulsub/pulsub/internal/admin/recovery"
@@ -77,6 +81,7 @@ type Server struct {
 	Owner    *owner.Owner
 	Topics   *topics.Service
 	Sessions *session.Service
+	History  *history.Recorder
 	API      *handlers.API
 	// Failed gets the error if the server stops serving by itself.
 	Failed <-chan error
@@ -197,8 +202,8 @@ func (s *Server) start(ctx context.Context, o Options) (err error) {
 		Store: db, Catalog: metadata, Backends: backends, Replica: s.Self, Owner: s.Owner, Workers: hosted, ShareEvery: o.FiguresEvery, Logger: o.Logger,
 	})
 	s.onStop(summaries.Close)
-	recorder := history.Start(history.Config{Store: db, Catalog: metadata, Replica: s.Self, Summaries: summaries, SampleEvery: o.FiguresEvery, Logger: o.Logger})
-	s.onStop(recorder.Close)
+	s.History = history.Start(history.Config{Store: db, Catalog: metadata, Replica: s.Self, Summaries: summaries, SampleEvery: o.FiguresEvery, Logger: o.Logger})
+	s.onStop(s.History.Close)
 	moves := move.Start(move.Config{Store: db, Catalog: metadata, Backends: backends, Replica: s.Self, Owner: s.Owner, Topics: changes, Logger: o.Logger})
 	s.onStop(moves.Close)
 	recoveries := recovery.Start(recovery.Config{
@@ -207,13 +212,20 @@ func (s *Server) start(ctx context.Context, o Options) (err error) {
 	s.onStop(recoveries.Close)
 
 	probes := health.New(health.Config{Store: db, Catalog: metadata, Backends: backends, Replica: s.Self, Logger: o.Logger})
+	measured := metrics.New(summaries, hosted, backends, o.Logger)
 	s.API = handlers.New(handlers.Config{
-		Auth: authority, Catalog: metadata, Replica: s.Self, Reach: reach, Peers: peers, Sites: o.ownSites(listener.Addr()), MaxWaiting: o.MaxConnections / waitingShare,
-		Directory: names, Topics: changes, Owner: s.Owner, Workers: hosted, Health: probes, Moves: moves, Recovery: recoveries,
-		Summaries: summaries, History: recorder, Searcher: search.New(s.Owner), Metrics: metrics.New(summaries, hosted, backends, o.Logger),
-		Cluster: o.Cluster, MaxPartitions: o.MaxPartitions, Retention: o.Retention, ClampRetention: o.ClampRetention, AllowForcedDeletes: o.AllowForcedDeletes,
-		Namespaces: namespaces.New(namespaces.Config{Directory: names, Owner: s.Owner, Topics: changes, Owners: owners}),
-		Sessions:   s.Sessions, Ranges: ranges.New(s.Owner, db), Logger: o.Logger,
+		Auth: authority, Catalog: metadata, Directory: names, Peers: peers, Requests: measured.Requests, Sites: o.ownSites(listener.Addr()), Logger: o.Logger,
+		Router: rest.Config{Replica: s.Self, Peers: peers, MaxWaiting: o.MaxConnections / waitingShare, Logger: o.Logger},
+		Admin: admin.Config{
+			Auth: authority, Directory: names, Replica: s.Self, Owner: s.Owner, Topics: changes, Health: probes,
+			Namespaces: namespaces.New(namespaces.Config{Directory: names, Owner: s.Owner, Topics: changes, Owners: owners}),
+			Cluster:    o.Cluster, MaxPartitions: o.MaxPartitions, Retention: o.Retention, ClampRetention: o.ClampRetention, AllowForcedDeletes: o.AllowForcedDeletes,
+		},
+		Data: data.Config{Sessions: s.Sessions, Ranges: ranges.New(s.Owner, db), Searcher: search.New(s.Owner), Workers: hosted},
+		Own: own.Config{
+			Auth: authority, Catalog: metadata, Owner: s.Owner, Topics: changes, Moves: moves, Recovery: recoveries,
+			Workers: hosted, Reach: reach, Summaries: summaries, History: s.History, Metrics: measured,
+		},
 	})
 	s.stops = append(s.stops, s.API.Close)
 	s.serve(listener, o.Logger)

@@ -1,4 +1,4 @@
-// The parts of the API's replies that the console reads. handlers/openapi.json describes pulsub's own in full.
+// The parts of the API's replies that the console reads. handlers/own/openapi.json describes pulsub's own in full.
 
 /** A whole number that may be beyond what a double holds exactly. */
 type Whole = number | bigint;

@@ -1,0 +1,194 @@
+package admin
+
+import (
+	"bytes"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/pulsub/pulsub/handlers/rest"
+	"github.com/pulsub/pulsub/internal/pulsar"
+)
+
+func (a *routes) addCursorRoutes(topic, subscription *gin.RouterGroup) {
+	subscription.POST("/skip_all", a.OnSubscription(a.clearBacklog))
+	subscription.POST("/skip/:count", a.OnSubscription(a.skip))
+	subscription.POST("/expireMessages", a.OnSubscription(a.expireToPosition))
+	subscription.POST("/expireMessages/:seconds", a.OnSubscription(a.expireOlder))
+	subscription.POST("/resetcursor", a.OnSubscription(a.resetToPosition))
+	subscription.POST("/resetcursor/:time", a.OnSubscription(a.resetToTime))
+	subscription.GET("/position/:place", a.OnSubscription(a.peek))
+	subscription.POST("/analyzeBacklog", a.OnSubscription(a.analyzeBacklog))
+
+	topic.POST("/all_subscription/expireMessages/:seconds", a.OnTopic(a.expireAllOlder))
+	topic.GET("/examinemessage", a.OnTopic(a.examine))
+	topic.GET("/ledger/:ledger/entry/:entry", a.OnTopic(a.getMessage))
+	topic.GET("/lastMessageId", a.OnTopic(a.lastMessageID))
+	topic.GET("/messageid/:time", a.OnTopic(a.messageIDByTime))
+	topic.PUT("/backlogSize", a.OnTopic(a.backlogSize))
+	topic.POST("/terminate", a.OnTopic(a.terminate))
+	topic.POST("/terminate/partitions", a.OnTopic(a.terminatePartitions))
+	topic.DELETE("/truncate", a.OnTopic(a.truncate))
+	topic.PUT("/unload", a.OnTopic(a.unload))
+}
+
+// parseWhole reads a path segment that is a number.
+func parseWhole(r *rest.Request, name string, least, most int64) (int64, error) {
+	value, err := strconv.ParseInt(r.Param(name), 10, 64)
+	if err != nil || value < least || value > most {
+		return 0, pulsar.Refuse(pulsar.Invalid, "The %s in the path must be a whole number from %d to %d, not %q", name, least, most, rest.Shorten([]byte(r.Param(name))))
+	}
+	return value, nil
+}
+
+func parseAge(r *rest.Request) (time.Duration, error) {
+	seconds, err := parseWhole(r, "seconds", 0, math.MaxInt32)
+	return time.Duration(seconds) * time.Second, err
+}
+
+// parseTime reads epoch milliseconds. Times beyond the year 9999 all mean the end.
+func parseTime(r *rest.Request) (time.Time, error) {
+	const lastMillis = 253402300799999
+	millis, err := parseWhole(r, "time", math.MinInt64, math.MaxInt64)
+	return time.UnixMilli(min(max(millis, 0), lastMillis)), err
+}
+
+// parsePosition is Pulsar's way to name a message in a request.
+type position struct {
+	LedgerID       *rest.Integer  `json:"ledgerId"`
+	EntryID        *rest.Integer  `json:"entryId"`
+	PartitionIndex *rest.Integer  `json:"partitionIndex"`
+	Excluded       bool           `json:"excluded"`
+	Properties     rest.StringMap `json:"properties"`
+}
+
+var errNoPosition = pulsar.Refuse(pulsar.Invalid, `The request body must be a position with both ledgerId and entryId, or "earliest" or "latest"`)
+
+// parsePosition also takes the words earliest and latest. It leaves the ids nil if the body names no position.
+func parsePosition(r *rest.Request) (p position, err error) {
+	body, err := r.Read(rest.MaxAdminBody)
+	if err != nil {
+		return p, err
+	}
+	// A shell eats the quotes of curl -d "earliest".
+	switch word := strings.ToLower(strings.Trim(string(body), `"`)); {
+	case word == "earliest" || word == "latest":
+		end := map[string]pulsar.Position{"earliest": pulsar.Earliest, "latest": pulsar.Latest}[word]
+		return position{LedgerID: new(rest.Integer(end.Ledger)), EntryID: new(rest.Integer(end.Entry))}, nil
+	case word == "" || word == "null":
+		return p, nil
+	case body[0] != '{':
+		return p, errNoPosition
+	}
+	if err := rest.Unmarshal(body, &p); err != nil {
+		return p, err
+	}
+	// An object with only other keys, such as {"messageId":"earliest"}, must not pass for "no position".
+	onlyOtherKeys := p.LedgerID == nil && p.Properties == nil && bytes.ContainsRune(body, ':')
+	if onlyOtherKeys || (p.LedgerID == nil) != (p.EntryID == nil) {
+		return p, errNoPosition
+	}
+	return p, nil
+}
+
+// at is the message itself, and with after the place behind it.
+func (p position) at(after bool) (pulsar.Position, error) {
+	if p.LedgerID == nil {
+		return pulsar.Position{}, errNoPosition
+	}
+	at := pulsar.Position{Ledger: int64(*p.LedgerID), Entry: int64(*p.EntryID)}
+	if after && at.Entry < math.MaxInt64 {
+		at.Entry++
+	}
+	return at, nil
+}
+
+func (a *routes) clearBacklog(r *rest.Request, topic pulsar.Topic, subscription string) error {
+	return r.Done(a.Owner.ClearBacklog(r.Ctx, topic, subscription))
+}
+
+func (a *routes) skip(r *rest.Request, topic pulsar.Topic, subscription string) error {
+	count, err := parseWhole(r, "count", 0, math.MaxInt64)
+	if err != nil {
+		return err
+	}
+	return r.Done(a.Owner.Skip(r.Ctx, topic, subscription, count))
+}
+
+func (a *routes) expireOlder(r *rest.Request, topic pulsar.Topic, subscription string) error {
+	age, err := parseAge(r)
+	if err != nil {
+		return err
+	}
+	return r.Done(a.Owner.ExpireOlder(r.Ctx, topic, subscription, age))
+}
+
+func (a *routes) expireAllOlder(r *rest.Request, topic pulsar.Topic) error {
+	age, err := parseAge(r)
+	if err != nil {
+		return err
+	}
+	return r.Done(a.Owner.ExpireAllOlder(r.Ctx, topic, age))
+}
+
+// expireToPosition expires the named message too, unless it is excluded.
+func (a *routes) expireToPosition(r *rest.Request, topic pulsar.Topic, subscription string) error {
+	given, err := parsePosition(r)
+	if err != nil {
+		return err
+	}
+	id := pulsar.MessageID{}
+	if _, id.Partition = topic.Split(); given.PartitionIndex != nil {
+		id.Partition = int(*given.PartitionIndex)
+	}
+	if id.Position, err = given.at(!given.Excluded); err != nil {
+		return err
+	}
+	return r.Done(a.Owner.ExpireBefore(r.Ctx, topic, subscription, id))
+}
+
+func (a *routes) resetToTime(r *rest.Request, topic pulsar.Topic, subscription string) error {
+	to, err := parseTime(r)
+	if err != nil {
+		return err
+	}
+	return r.Done(a.Owner.ResetToTime(r.Ctx, topic, subscription, to))
+}
+
+// resetToPosition delivers the named message next, unless it is excluded.
+func (a *routes) resetToPosition(r *rest.Request, topic pulsar.Topic, subscription string) error {
+	given, err := parsePosition(r)
+	if err != nil {
+		return err
+	}
+	to, err := given.at(given.Excluded)
+	if err != nil {
+		return err
+	}
+	return r.Done(a.Owner.ResetToPosition(r.Ctx, topic, subscription, to))
+}
+
+func (a *routes) terminate(r *rest.Request, topic pulsar.Topic) error {
+	last, err := a.Owner.Terminate(r.Ctx, topic)
+	return r.JSON(renderID(last), err)
+}
+
+func (a *routes) terminatePartitions(r *rest.Request, topic pulsar.Topic) error {
+	last, err := a.Owner.TerminatePartitions(r.Ctx, topic)
+	rendered := map[int]messageID{}
+	for index, id := range last {
+		rendered[index] = renderID(id)
+	}
+	return r.JSON(rendered, err)
+}
+
+func (a *routes) truncate(r *rest.Request, topic pulsar.Topic) error {
+	return r.Done(a.Owner.Truncate(r.Ctx, topic))
+}
+
+func (a *routes) unload(r *rest.Request, topic pulsar.Topic) error {
+	return r.Done(a.Owner.Unload(r.Ctx, topic))
+}

@@ -1,0 +1,145 @@
+package data
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"math"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/pulsub/pulsub/handlers/rest"
+	"github.com/pulsub/pulsub/internal/front/framing"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/session/ranges"
+)
+
+const (
+	// streamLife is when a reader is told to ask again. So no stream holds up a shutdown for long, also of a
+	// replica that passes it on, and none outlasts its reader's permission.
+	streamLife     = 5 * time.Second
+	heartbeatEvery = time.Second
+	// stallTimeout cuts off a reader that takes nothing. It resumes when it is ready.
+	stallTimeout = time.Minute
+)
+
+func parseWantedRange(r *rest.Request) (ranges.Range, error) {
+	partition, partitionErr := parseCount(r, "partition", required, math.MaxInt32)
+	from, fromErr := parseCount(r, "from", required, math.MaxInt64)
+	maxMessages, messagesErr := parseCount(r, "maxMessages", 0, math.MaxInt32)
+	maxBytes, bytesErr := parseCount(r, "maxBytes", 0, math.MaxInt32)
+	allowLoss, lossErr := r.Flag("allowLoss", false)
+	wanted := ranges.Range{
+		Partition: int(partition), From: ranges.Boundary{Offset: from, Lineage: r.Gin.Query("fromLineage")},
+		MaxMessages: int(cmp.Or(maxMessages, math.MaxInt32)), MaxBytes: int(cmp.Or(maxBytes, math.MaxInt32)), AllowLoss: allowLoss,
+	}
+	var toErr error
+	if _, bounded := r.Gin.GetQuery("to"); bounded {
+		wanted.To = &ranges.Boundary{Lineage: r.Gin.Query("toLineage")}
+		wanted.To.Offset, toErr = parseCount(r, "to", required, math.MaxInt64)
+	}
+	return wanted, errors.Join(partitionErr, fromErr, toErr, messagesErr, bytesErr, lossErr)
+}
+
+// stream sends a range in frames. Once it has begun, a failure is a frame too.
+func (a *routes) stream(r *rest.Request, source ranges.Source) error {
+	wanted, err := parseWantedRange(r)
+	if err != nil {
+		return err
+	}
+	stream, err := a.Ranges.Open(r.Ctx, source, wanted)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	out := beginFrames(r)
+	stopHeartbeats := out.beat(r.Ctx)
+	closing, err := out.copy(r.Ctx, stream)
+	stopHeartbeats()
+	if err != nil {
+		out.write(framing.AppendFailure(nil, pulsar.StatusOf(err), err.Error()))
+	} else {
+		out.write(framing.AppendEmpty(nil, closing))
+	}
+	return err
+}
+
+// frameWriter is a reply in frames, which two goroutines write.
+type frameWriter struct {
+	to         http.ResponseWriter
+	connection *http.ResponseController
+
+	mu sync.Mutex
+	// left says that the reader is no longer there.
+	left bool
+}
+
+func beginFrames(r *rest.Request) *frameWriter {
+	header := r.Gin.Writer.Header()
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Content-Type", framing.ContentType)
+	header.Set("Cache-Control", "no-store")
+	header.Set("X-Accel-Buffering", "no") // Or nginx would hold live messages back.
+	_, _ = r.Gin.Writer.WriteString(framing.Magic)
+	return &frameWriter{to: r.Gin.Writer, connection: http.NewResponseController(r.Gin.Writer)}
+}
+
+func (w *frameWriter) write(frames []byte) (ok bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.left {
+		_ = w.connection.SetWriteDeadline(time.Now().Add(stallTimeout))
+		_, err := w.to.Write(frames)
+		w.left = err != nil || w.connection.Flush() != nil
+		_ = w.connection.SetWriteDeadline(time.Time{})
+	}
+	return !w.left
+}
+
+// beat lets a reader tell a slow read from a dead connection.
+func (w *frameWriter) beat(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var beating sync.WaitGroup
+	beating.Go(func() {
+		for ticks := time.Tick(heartbeatEvery); ; {
+			select {
+			case <-ticks:
+				w.write(framing.AppendEmpty(nil, framing.Heartbeat))
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	return func() {
+		cancel()
+		beating.Wait()
+	}
+}
+
+// frameBuffers spare each short stream a megabyte of garbage, and let one that waits hold none.
+var frameBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+func (w *frameWriter) copy(ctx context.Context, stream *ranges.Stream) (closing framing.Kind, err error) {
+	for until := time.Now().Add(streamLife); !stream.Complete(); {
+		spans, err := stream.Next(ctx, until)
+		if err != nil || len(spans) == 0 || !w.writeSpans(spans) {
+			return framing.Again, err
+		}
+	}
+	return framing.End, nil
+}
+
+func (w *frameWriter) writeSpans(spans []ranges.Span) (ok bool) {
+	buffer, _ := frameBuffers.Get().(*[]byte) // The pool holds nothing else.
+	defer frameBuffers.Put(buffer)
+	*buffer = (*buffer)[:0]
+	for _, span := range spans {
+		if len(span.Entries) == 0 {
+			*buffer = framing.AppendSkip(*buffer, span.Offset, span.Lineage)
+		} else {
+			*buffer = framing.AppendEntries(*buffer, span.Offset, span.Lineage, span.Entries)
+		}
+	}
+	return w.write(*buffer)
+}

@@ -1,0 +1,103 @@
+package data
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/pulsub/pulsub/handlers/rest"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/session/search"
+)
+
+const (
+	defaultPayloadBytes = 16 << 10
+	maxPayloadBytes     = 10 << 20
+	// These are in seconds.
+	defaultSearchTime = 10
+	maxSearchTime     = 60
+)
+
+type messagePage struct {
+	Messages     []foundMessage `json:"messages"`
+	Before       string         `json:"before"`
+	After        string         `json:"after"`
+	HasBefore    bool           `json:"hasBefore"`
+	HasAfter     bool           `json:"hasAfter"`
+	Scanned      int64          `json:"scanned"`
+	ScannedBytes int64          `json:"scannedBytes"`
+	Remaining    int64          `json:"remaining"`
+}
+
+type foundMessage struct {
+	pulsar.MessageJSON
+	Partition   int  `json:"partition"`
+	PayloadSize int  `json:"payloadSize"`
+	Truncated   bool `json:"truncated"`
+}
+
+func (a *routes) searchMessages(r *rest.Request) error {
+	q, err := parseSearchQuery(r)
+	if err != nil {
+		return err
+	}
+	page, err := a.Searcher.Search(r.Ctx, q)
+	reply := messagePage{
+		Messages: make([]foundMessage, len(page.Messages)), Before: page.Before, After: page.After, HasBefore: page.HasBefore, HasAfter: page.HasAfter,
+		Scanned: page.Scanned, ScannedBytes: page.ScannedBytes, Remaining: page.Remaining,
+	}
+	for i := range page.Messages {
+		reply.Messages[i] = renderFound(&page.Messages[i])
+	}
+	return r.JSON(reply, err)
+}
+
+func parseSearchQuery(r *rest.Request) (search.Query, error) {
+	if err := r.OnlyParameters("topic", "from", "before", "after", "max", "wait", "key", "property", "text", "timeout", "payloadBytes"); err != nil {
+		return search.Query{}, err
+	}
+	topic, topicErr := r.TopicParameter()
+	from, fromErr := parseOrigin(r)
+	most, maxErr := r.Bounded("max", rest.DefaultPage, 1, rest.MaxPage)
+	payloadBytes, payloadErr := r.Bounded("payloadBytes", defaultPayloadBytes, 0, maxPayloadBytes)
+	timeout, timeoutErr := r.Number("timeout", defaultSearchTime, 0.1, maxSearchTime)
+	wait, waitErr := r.Number("wait", 0, 0, maxSearchTime)
+	text, textErr := r.SearchText("text")
+	q := search.Query{
+		Topic: topic, From: from, Max: most, PayloadBytes: payloadBytes, Filter: search.Filter{Text: text, Properties: map[string]*string{}},
+		Timeout: time.Duration(timeout * float64(time.Second)), Wait: time.Duration(wait * float64(time.Second)),
+	}
+	if key, given := r.Gin.GetQuery("key"); given {
+		q.Key = &key
+	}
+	for _, property := range r.Gin.QueryArray("property") {
+		name, value, hasValue := strings.Cut(property, "=")
+		if _, twice := q.Properties[name]; twice {
+			return q, pulsar.Refuse(pulsar.Invalid, "The parameter property names %q twice, and a message has one value for it", name)
+		}
+		if q.Properties[name] = nil; hasValue {
+			q.Properties[name] = &value
+		}
+	}
+	if wait > 0 && from.IsBackward() {
+		waitErr = pulsar.Refuse(pulsar.Invalid, "The parameter wait is for going forward: give after, or from=now")
+	}
+	return q, cmp.Or(topicErr, fromErr, maxErr, payloadErr, timeoutErr, waitErr, textErr)
+}
+
+func parseOrigin(r *rest.Request) (search.Origin, error) {
+	switch from, before, after := r.Gin.Query("from"), r.Gin.Query("before"), r.Gin.Query("after"); {
+	case before == "" && after == "":
+		return search.ParseOrigin(from)
+	case from != "" || (before != "" && after != ""):
+		return search.Origin{}, pulsar.Refuse(pulsar.Invalid, "Give only one of the parameters from, before and after")
+	default:
+		return search.Resume(before+after, before != "")
+	}
+}
+
+func renderFound(m *search.Found) foundMessage {
+	rendered := pulsar.Delivery{Entry: &m.Entry, Partition: m.Partition}.JSON(pulsar.AlwaysBase64)
+	rendered.RedeliveryCount = nil // No subscription is involved.
+	return foundMessage{MessageJSON: rendered, Partition: m.Partition, PayloadSize: m.PayloadSize, Truncated: len(m.Payload) < m.PayloadSize}
+}

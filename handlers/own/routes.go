@@ -1,0 +1,68 @@
+// Package own serves the routes under /pulsub/v1 that manage and observe, and the metrics.
+package own
+
+import (
+	_ "embed" // For the OpenAPI document.
+
+	"github.com/pulsub/pulsub/handlers/rest"
+	"github.com/pulsub/pulsub/internal/admin/move"
+	"github.com/pulsub/pulsub/internal/admin/recovery"
+	"github.com/pulsub/pulsub/internal/admin/topics"
+	"github.com/pulsub/pulsub/internal/broker/owner"
+	"github.com/pulsub/pulsub/internal/control/auth"
+	"github.com/pulsub/pulsub/internal/control/catalog"
+	"github.com/pulsub/pulsub/internal/observe/history"
+	"github.com/pulsub/pulsub/internal/observe/metrics"
+	"github.com/pulsub/pulsub/internal/observe/summary"
+	"github.com/pulsub/pulsub/internal/workers"
+)
+
+//go:embed openapi.json
+var openAPIDocument []byte
+
+// Config is what the routes call.
+type Config struct {
+	Auth      *auth.Authority
+	Catalog   *catalog.Catalog
+	Owner     *owner.Owner
+	Topics    *topics.Service
+	Moves     *move.Service
+	Recovery  *recovery.Service
+	Workers   *workers.Supervisor
+	Reach     *workers.Reach
+	Summaries *summary.Service
+	History   *history.Recorder
+	Metrics   *metrics.Metrics
+}
+
+type routes struct {
+	*rest.Router
+	Config
+}
+
+// AddRoutes adds them all. openapi.json describes them, and those of package data.
+func AddRoutes(router *rest.Router, config Config) {
+	a := &routes{Router: router, Config: config}
+	a.GET("/metrics", a.Serve(a.metrics))
+	own := a.Group("/pulsub/v1")
+	own.GET("/openapi.json", a.Serve(openAPI))
+	own.GET("/resources", a.Serve(a.resources))
+	own.GET("/whoami", a.Serve(a.whoami))
+	a.addMoveRoutes(own.Group("/moves"))
+	a.addRecoveryRoutes(own.Group("/recovery"))
+	a.addIngestRoutes(own.Group("/ingest"))
+	a.addWorkerRoutes(own)
+	a.addSummaryRoutes(own)
+	a.addLiteRoutes(own)
+}
+
+func openAPI(r *rest.Request) error { return r.Rendered(openAPIDocument, nil) }
+
+// resources tells the Google resources behind a Pulsar name.
+func (a *routes) resources(r *rest.Request) error {
+	topic, err := r.TopicParameter()
+	if err != nil {
+		return err
+	}
+	return r.JSON(a.Topics.Resources(r.Ctx, topic))
+}

@@ -1,0 +1,45 @@
+package own
+
+import (
+	"slices"
+
+	"github.com/pulsub/pulsub/handlers/rest"
+	"github.com/pulsub/pulsub/internal/control/auth"
+	"github.com/pulsub/pulsub/internal/pulsar/policy"
+)
+
+type topicRights struct {
+	Administer bool `json:"administer"`
+	Produce    bool `json:"produce"`
+	Consume    bool `json:"consume"`
+	// Subscriptions are those that the caller may use.
+	Subscriptions []string `json:"subscriptions"`
+}
+
+// rights lets a page offer only what will be allowed.
+func (a *routes) rights(r *rest.Request) error {
+	topic, err := r.TopicParameter()
+	if err != nil {
+		return err
+	}
+	names, err := a.Topics.Subscriptions(r.Ctx, topic)
+	may := func(access auth.Access) bool { return a.Auth.OnTopic(r.Caller(), topic, access) }
+	return r.JSON(topicRights{
+		Administer: may(auth.Administer), Produce: may(auth.Produce), Consume: may(auth.Read),
+		Subscriptions: rest.OrEmpty(slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !may(auth.Consume(name)) })),
+	}, err)
+}
+
+// appliedPolicies gives in one reply what Pulsar's routes give one policy at a time.
+func (a *routes) appliedPolicies(r *rest.Request) error {
+	name, err := r.TopicParameter()
+	if err != nil {
+		return err
+	}
+	topic, inherited, err := a.Topics.Policies(r.Ctx, name)
+	if err != nil {
+		return err
+	}
+	bounds, err := a.Topics.Bounds(r.Ctx, topic)
+	return r.JSON(policy.Applied(inherited.Shown(bounds), topic.Policies.Settings.Shown(bounds), bounds), err)
+}

@@ -1,0 +1,122 @@
+package own
+
+import (
+	"context"
+	"errors"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/pulsub/pulsub/handlers/rest"
+	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/workers"
+	"github.com/pulsub/pulsub/internal/workers/spec"
+)
+
+func (a *routes) addWorkerRoutes(own *gin.RouterGroup) {
+	own.GET("/workers", a.Serve(a.listAllWorkers))
+	own.GET("/workers/:tenant", a.Serve(a.listWorkers))
+	worker := own.Group("/workers/:tenant/:name")
+	worker.PUT("", a.OnWorker(a.putWorker))
+	worker.GET("", a.OnWorker(a.getWorker))
+	worker.DELETE("", a.OnWorker(command(a.Workers.Delete)))
+	worker.POST("/start", a.OnWorker(command(a.Workers.Start)))
+	worker.POST("/stop", a.OnWorker(command(a.Workers.Stop)))
+
+	own.GET("/connections", a.Serve(a.listConnections))
+	own.GET("/connections/:name/topics", a.Serve(a.discoverTopics))
+	own.GET("/connections/:name/subscriptions", a.Serve(a.discoverSubscriptions))
+}
+
+func (a *routes) listWorkers(r *rest.Request) error {
+	tenant := r.Param("tenant")
+	if err := pulsar.CheckIdentifier("Tenant", tenant); err != nil {
+		return err
+	}
+	return r.JSON(a.Workers.List(r.Ctx, tenant))
+}
+
+func (a *routes) listAllWorkers(r *rest.Request) error {
+	return r.JSON(a.Workers.ListAll(r.Ctx, func(tenant string) bool { return a.Auth.Administers(r.Caller(), tenant) }))
+}
+
+// getWorker never answers 304: the status changes under one ETag.
+func (a *routes) getWorker(r *rest.Request, name workers.Name) error {
+	worker, err := a.Workers.Get(r.Ctx, name)
+	if err == nil {
+		r.Gin.Header("ETag", worker.Status.ETag)
+		r.Gin.Header("Cache-Control", "no-store")
+	}
+	return r.JSON(worker, err)
+}
+
+// putWorker answers 204 once the worker is stored and its start has been tried. Its status tells how that went.
+func (a *routes) putWorker(r *rest.Request, name workers.Name) error {
+	body, err := r.Read(rest.MaxAdminBody)
+	if err != nil {
+		return err
+	}
+	wanted, err := spec.ParseWorker(body)
+	if err != nil {
+		return err
+	}
+	conditions, err := parseConditions(r)
+	if err != nil {
+		return err
+	}
+	err = a.Workers.Put(r.Ctx, name, wanted, &conditions)
+	// The replica that is to start a new worker must not take it for someone else's.
+	if conditions.NoneMatch == nil {
+		r.Gin.Request.Header.Del("If-None-Match")
+	}
+	if conditions.Match != nil {
+		r.Gin.Request.Header["If-Match"] = conditions.Match
+	}
+	return r.Done(err)
+}
+
+func parseConditions(r *rest.Request) (workers.Conditions, error) {
+	match, matchErr := workers.ParseTags("If-Match", r.Gin.Request.Header.Values("If-Match"))
+	noneMatch, noneMatchErr := workers.ParseTags("If-None-Match", r.Gin.Request.Header.Values("If-None-Match"))
+	return workers.Conditions{Match: match, NoneMatch: noneMatch}, errors.Join(matchErr, noneMatchErr)
+}
+
+// command serves start, stop and DELETE.
+func command(act func(context.Context, workers.Name, workers.Conditions) error) func(*rest.Request, workers.Name) error {
+	return func(r *rest.Request, name workers.Name) error {
+		conditions, err := parseConditions(r)
+		if err != nil {
+			return err
+		}
+		return r.Done(act(r.Ctx, name, conditions))
+	}
+}
+
+func (a *routes) listConnections(r *rest.Request) error { return r.JSON(a.Reach.Connections(), nil) }
+
+func (a *routes) discoverTopics(r *rest.Request) error {
+	connection, err := a.Reach.Connection(r.Param("name"))
+	if err != nil {
+		return err
+	}
+	return r.Names(connection.Topics(r.Ctx, r.Gin.Query("project")))
+}
+
+type discoveredSubscription struct {
+	Name            string `json:"name"`
+	Topic           string `json:"topic"`
+	DeadlineSeconds int    `json:"deadlineSeconds"`
+}
+
+// discoverSubscriptions leaves out push subscriptions, which no worker can read.
+func (a *routes) discoverSubscriptions(r *rest.Request) error {
+	connection, err := a.Reach.Connection(r.Param("name"))
+	if err != nil {
+		return err
+	}
+	infos, err := connection.Subscriptions(r.Ctx, r.Gin.Query("project"))
+	found := make([]discoveredSubscription, len(infos))
+	for i, info := range infos {
+		found[i] = discoveredSubscription{Name: info.Path, Topic: info.Topic, DeadlineSeconds: int(info.Deadline.Seconds())}
+	}
+	return r.JSON(found, err)
+}
