@@ -9,6 +9,7 @@ package backend
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -123,3 +124,6 @@ type Delivery struct {
 	// Foreign marks a message that pulsub did not publish to this topic. It has no position.
 	Foreign bool
 }
+
+// ErrDenied marks those errors under ErrRefused that come from a missing permission.
+var ErrDenied = errors.New("permission denied")

@@ -305,3 +305,13 @@ func (s *Service) remove(ctx context.Context, c *change, replica int64) (tombsto
 	})
 	return tombstones, err
 }
+
+// Exclusively calls act while this replica makes no other change of the topic.
+func (s *Service) Exclusively(ctx context.Context, name pulsar.Topic, act func() error) error {
+	unlock, err := s.changing.Lock(ctx, name)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	return act()
+}

@@ -131,3 +131,8 @@ func (s *Service) purge(ctx context.Context, tombstone *store.Tombstone) (done b
 	}
 	return true, s.config.Store.TombstonePassed(ctx, tombstone)
 }
+
+// Bury removes a tombstone's resources now, or else leaves them to the reconciler.
+func (s *Service) Bury(ctx context.Context, tombstone *store.Tombstone) Outcome {
+	return Outcome{Leftovers: !s.buryNow(ctx, []*store.Tombstone{tombstone})}
+}

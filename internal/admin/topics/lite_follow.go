@@ -37,16 +37,6 @@ func (s *Service) followLite() {
 	}
 }
 
-// rest tells whether the service still runs after a pause.
-func (s *Service) rest(pause time.Duration) bool {
-	select {
-	case <-s.ctx.Done():
-		return false
-	case <-time.After(pause):
-		return true
-	}
-}
-
 // follows picks the topics that this replica owns, and the adopted ones that none does.
 func (s *Service) follows(topic *store.Topic) bool {
 	if !topic.Placement.IsLite() || len(topic.MissingResources()) > 0 {
