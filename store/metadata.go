@@ -75,16 +75,8 @@ const (
 	KindLite   = "lite"
 )
 
-// IsLite tells whether one topic of the backend holds all partitions, and numbers their messages.
+// IsLite is for what exists only on Lite. Shared code asks Traits.
 func (p Placement) IsLite() bool { return p.Kind == KindLite }
-
-// LongestRetention is the longest that the backend can keep a message.
-func (p Placement) LongestRetention() time.Duration {
-	if p.IsLite() {
-		return policy.Forever
-	}
-	return policy.MaxRetention
-}
 
 // Topic is a plain or a partitioned topic, with all of its partitions and subscriptions.
 type Topic struct {

@@ -29,7 +29,7 @@ func (b byReadableID) partitions(topic *store.Topic, index int) []*stray {
 func deriveGrows(known []*store.Topic, held map[string]backend.Listed, strays []*stray) {
 	unlabelled, namesakes := byReadableID{}, map[string]int{}
 	for _, r := range strays {
-		if r.origin == nil && !r.placement.IsLite() {
+		if r.origin == nil && r.placement.Traits().HasLabels {
 			unlabelled[readableOf(r.id)] = append(unlabelled[readableOf(r.id)], r)
 		}
 	}

@@ -3,6 +3,7 @@ package topics
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -33,8 +34,10 @@ type change struct {
 	partitions    []int
 	subscriptions []*subscription
 	addIngest     bool
-	// whole is set while a topic on Lite is added to.
-	whole *whole
+	// ids are those that the intent gave the new resources. New partitions have that retention, and begin at starts.
+	ids       map[role]string
+	retention time.Duration
+	starts    map[int]int64
 	// edit, if set, alters the properties when ingest is added or removed.
 	edit func(map[string]string)
 
@@ -54,7 +57,7 @@ type subscription struct {
 	from pulsar.Position
 	// log is set if the partition exists, and may have messages.
 	log *ledger.Log
-	// adopted is the id of the Lite subscription that it takes over, if it does.
+	// adopted is the id of the backend's subscription that it takes over, if it does.
 	adopted string
 }
 
@@ -146,20 +149,22 @@ func (s *Service) add(ctx context.Context, c *change, replica int64) ([]*store.T
 	if err != nil {
 		return nil, err
 	}
-	if c.topic.Placement.IsLite() {
-		if err := s.surveyWhole(ctx, c); err != nil {
-			return nil, err
-		}
+	c.ids, c.retention, c.starts = map[role]string{}, s.config.Retention, map[int]int64{}
+	adding, err := layoutOf(c.topic).prepare(ctx, s, c)
+	if err != nil {
+		return nil, err
 	}
 	intent, leftovers, err := s.config.Store.IntentBegin(ctx, c.topic.Name, c.topic.Revision, replica,
 		func(inherited store.Resources) (wanted, unwanted store.Resources) {
-			return s.nameResources(c, inherited)
+			return s.nameResources(c, adding, inherited)
 		})
 	if err != nil {
 		return nil, err
 	}
-	made := newResourceIDs(c, intent.Resources)
-	if err = s.makeResources(ctx, c, made); err == nil {
+	for _, resource := range intent.Resources.List {
+		c.ids[role{resource.Partition, resource.Subscription}] = resource.ID
+	}
+	if err = s.makeResources(ctx, c, adding); err == nil {
 		err = s.config.Catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
 			if err := tx.IntentFinish(ctx, intent); err != nil {
 				return err
@@ -169,7 +174,7 @@ func (s *Service) add(ctx context.Context, c *change, replica int64) ([]*store.T
 					return err
 				}
 			}
-			return s.insert(ctx, tx, c, made)
+			return s.insert(ctx, tx, c, adding)
 		})
 	}
 	if err != nil {
@@ -179,6 +184,17 @@ func (s *Service) add(ctx context.Context, c *change, replica int64) ([]*store.T
 		}
 	}
 	return leftovers, err
+}
+
+func (s *Service) makeResources(ctx context.Context, c *change, adding addition) error {
+	reached, err := s.config.Backends.At(c.topic.Placement)
+	if err != nil {
+		return err
+	}
+	if err := adding.create(ctx, reached); err != nil {
+		return fmt.Errorf("nothing was changed: %w", err)
+	}
+	return nil
 }
 
 // findLogs takes the topic if a subscription joins an existing partition: only the owner knows its positions.
@@ -199,7 +215,7 @@ func (s *Service) findLogs(ctx context.Context, c *change) (owned *owner.Topic, 
 	return owned, nil
 }
 
-func (s *Service) insert(ctx context.Context, tx *store.Tx, c *change, made resourceIDs) (err error) {
+func (s *Service) insert(ctx context.Context, tx *store.Tx, c *change, adding addition) (err error) {
 	// Other topics may have taken the room since the plan.
 	if err := s.checkRoom(c); err != nil {
 		return err
@@ -214,47 +230,28 @@ func (s *Service) insert(ctx context.Context, tx *store.Tx, c *change, made reso
 		if err != nil {
 			return err
 		}
-		if id, err = s.insertTopic(ctx, tx, c, made); err != nil {
+		if id, err = adding.insertTopic(ctx, tx); err != nil {
 			return err
 		}
 	}
 	if c.count > c.topic.Count {
 		tx.TopicSetCount(id, c.count)
 	}
-	retention, starts := s.config.Retention, map[int]int64{}
-	if c.whole != nil {
-		retention, starts = c.whole.Retention, c.whole.starts
-	}
 	partitions := make([]store.NewPartition, len(c.partitions))
 	for i, index := range c.partitions {
-		partitions[i] = store.NewPartition{Index: index, Resource: made.topic(index), LedgerID: ledger.NewID(0), Start: starts[index]}
+		partitions[i] = store.NewPartition{Index: index, Resource: adding.topicID(index), LedgerID: ledger.NewID(0), Start: c.starts[index]}
 	}
-	tx.PartitionsInsert(id, retention, partitions)
+	tx.PartitionsInsert(id, c.retention, partitions)
 	subscriptions := make([]store.NewSubscription, len(c.subscriptions))
 	for i, sub := range c.subscriptions {
 		subscriptions[i] = sub.NewSubscription
-		subscriptions[i].Resource = made.subscription(sub.Partition, sub.Name)
+		subscriptions[i].Resource = adding.subscriptionID(sub.Partition, sub.Name)
 	}
 	tx.SubscriptionsInsert(id, subscriptions)
 	if c.addIngest {
-		return s.commitIngest(tx, c, id, made.ingest())
+		return s.commitIngest(tx, c, id, c.ingest())
 	}
 	return nil
-}
-
-func (s *Service) insertTopic(ctx context.Context, tx *store.Tx, c *change, made resourceIDs) (int64, error) {
-	if c.whole == nil {
-		return tx.TopicInsert(ctx, c.topic)
-	}
-	topic := *c.topic
-	topic.Placement.Whole, topic.Placement.Reader = made.wholeTopic(), made.reader()
-	// Another request may have adopted it since the plan.
-	if err := s.checkUnclaimed(topic.Placement); err != nil {
-		return 0, err
-	}
-	id, err := tx.TopicInsert(ctx, &topic)
-	tx.TopicSetCapacity(id, c.whole.Capacity)
-	return id, err
 }
 
 func (s *Service) createsParents(namespace pulsar.Namespace) bool {
@@ -263,22 +260,18 @@ func (s *Service) createsParents(namespace pulsar.Namespace) bool {
 
 // remove commits a delete with its tombstone.
 func (s *Service) remove(ctx context.Context, c *change, replica int64) (tombstones []*store.Tombstone, err error) {
-	resources := c.ingestFreed()
 	var partitionIDs, subscriptionIDs []int64
 	doomed := slices.Clone(c.removeSubscriptions)
 	for _, p := range c.removePartitions {
-		resources, partitionIDs = append(resources, store.Resource{ID: p.Resource, Partition: p.Index}), append(partitionIDs, p.ID)
+		partitionIDs = append(partitionIDs, p.ID)
 		for _, sub := range p.Subscriptions {
 			doomed = append(doomed, placedSubscription{p.Index, sub})
 		}
 	}
 	for _, sub := range doomed {
-		resources = append(resources, store.Resource{ID: sub.Resource, Partition: sub.partition, Subscription: sub.Name})
 		subscriptionIDs = append(subscriptionIDs, sub.ID)
 	}
-	if c.topic.Placement.IsLite() {
-		resources = wholesFreed(c, subscriptionIDs)
-	}
+	resources := layoutOf(c.topic).freed(c, doomed)
 	err = s.config.Catalog.Write(ctx, func(ctx context.Context, tx *store.Tx) (err error) {
 		if tombstones, err = tx.IntentSkip(ctx, c.topic.Name, c.topic.Revision, replica); err != nil {
 			return err

@@ -65,8 +65,8 @@ func (s *Service) EditProperties(ctx context.Context, name pulsar.Topic, edit fu
 	return err
 }
 
-func (r resourceIDs) ingest() store.Ingest {
-	return store.Ingest{Topic: r.planned[ingestTopicRole], Subscription: r.planned[ingestSubscriptionRole]}
+func (c *change) ingest() store.Ingest {
+	return store.Ingest{Topic: c.ids[ingestTopicRole], Subscription: c.ids[ingestSubscriptionRole]}
 }
 
 func makeIngest(ctx context.Context, reached backend.Backend, made store.Ingest) error {

@@ -65,7 +65,7 @@ func (s *Service) planTopicAt(place store.Placement, target catalog.Target, coun
 		return nil, err
 	}
 	topic := &store.Topic{Name: target.Name, Count: count, Properties: properties, Placement: place}
-	if err := policy.CheckOnLite(properties, s.inherited(target.Name).Properties); err != nil && topic.Placement.IsLite() {
+	if err := place.Traits().CheckChoices(properties, s.inherited(target.Name).Properties); err != nil {
 		return nil, err
 	}
 	topic.Placement.OrderPerKey = policy.OrderPerKey.IsOn(properties, s.inherited(target.Name).Properties)

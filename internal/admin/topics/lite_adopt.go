@@ -80,7 +80,7 @@ func (s *Service) planAdoption(ctx context.Context, target catalog.Target, reque
 		properties = map[string]string{policy.SHA256Routing.Property: request.Routing}
 	}
 	c, err := s.planTopicAt(place, target, 1, properties)
-	if err = cmp.Or(s.checkUnclaimed(place), err); err != nil {
+	if err = cmp.Or(s.checkNotAdopted(place), err); err != nil {
 		return nil, nil, err
 	}
 	reached, err := s.config.Backends.At(place)

@@ -25,37 +25,43 @@ var (
 		"The topic on Pub/Sub Lite was removed behind pulsub's back: POST this topic's createMissedPartitions, or delete it")
 )
 
-// whole is what Lite has of a topic before a change adds to it.
-type whole struct {
-	// Description is read only if the change adds partitions. It has none for a topic that is yet to be made.
-	backend.Description
-	// subscriptions are the ids of those that exist, by their Pulsar names.
-	subscriptions map[string]string
-	// starts are where the partitions that come back after a delete begin.
-	starts map[int]int64
+type wholes struct{}
+
+type wholesAddition struct {
+	*change
+	service *Service
+	// described is read only if the change adds partitions. It has none for a topic that is yet to be made.
+	described backend.Description
+	// existing are the ids of the whole subscriptions, by their Pulsar names.
+	existing map[string]string
 }
 
-// surveyWhole sets c.whole. It makes two admin calls at most.
-func (s *Service) surveyWhole(ctx context.Context, c *change) error {
-	c.whole = &whole{subscriptions: map[string]string{}, starts: map[int]int64{}}
+func (wholes) prepare(ctx context.Context, s *Service, c *change) (addition, error) {
+	adding := &wholesAddition{change: c, service: s, existing: map[string]string{}}
+	return adding, adding.survey(ctx)
+}
+
+// survey makes two admin calls at most.
+func (c *wholesAddition) survey(ctx context.Context) error {
+	s := c.service
 	for _, resource := range c.topic.Wholes() {
 		if resource.Subscription != "" && resource.Partition != store.ReaderPartition {
-			c.whole.subscriptions[resource.Subscription] = resource.ID
+			c.existing[resource.Subscription] = resource.ID
 		}
 	}
 	names := map[string]bool{}
 	for _, sub := range c.subscriptions {
 		if sub.adopted != "" {
-			c.whole.subscriptions[sub.Name] = sub.adopted
-		} else if c.whole.subscriptions[sub.Name] == "" {
+			c.existing[sub.Name] = sub.adopted
+		} else if c.existing[sub.Name] == "" {
 			names[sub.Name] = true
 		}
 	}
 	switch {
-	case len(names)+len(c.whole.subscriptions) > maxLiteSubscriptions:
+	case len(names)+len(c.existing) > maxLiteSubscriptions:
 		return pulsar.Refuse(pulsar.Precondition, "A topic on Pub/Sub Lite can have %d subscriptions, beside the one that pulsub reads it by", maxLiteSubscriptions)
 	case c.topic.Placement.Whole == "":
-		c.whole.Capacity, c.whole.Retention = backend.DefaultCapacity, s.config.Retention
+		c.described.Capacity = backend.DefaultCapacity
 		return s.checkHasLite(ctx, c.topic.Placement)
 	case len(c.partitions) == 0:
 		return nil
@@ -66,7 +72,8 @@ func (s *Service) surveyWhole(ctx context.Context, c *change) error {
 	}
 	// Growing a topic that is lost would make an empty one, whose offsets start again. Describe alone may be a second old.
 	if err = reached.CheckTopic(ctx, c.topic.Placement.Whole); err == nil {
-		c.whole.Description, err = reached.Offsets().Describe(ctx, c.topic.Placement.Whole)
+		c.described, err = reached.Offsets().Describe(ctx, c.topic.Placement.Whole)
+		c.retention = c.described.Retention
 	}
 	if errors.Is(err, backend.ErrNotFound) {
 		return errWholeLost
@@ -92,16 +99,24 @@ func (s *Service) checkHasLite(ctx context.Context, place store.Placement) error
 // wholeTopicRole has the last partition, by which an intent remembers how large it made the topic.
 func wholeTopicRole(topic *store.Topic) role { return role{partition: topic.Count - 1} }
 
-// fits tells whether a change can take over what a failed one made. A Lite topic of another size will not do, and
-// neither will the subscriptions to it.
-func (c *change) fits(inherited store.Resources) bool {
-	return inherited.Placement == c.topic.Placement && (c.whole == nil || !slices.ContainsFunc(inherited.List, func(r store.Resource) bool {
+// Lite has no labels, so only the size counts: a topic of another will not do, nor will the subscriptions to it.
+func (c *wholesAddition) digest() string { return "" }
+
+func (c *wholesAddition) fits(inherited store.Resources) bool {
+	return !slices.ContainsFunc(inherited.List, func(r store.Resource) bool {
 		return r.Subscription == "" && r.Partition != wholeTopicRole(c.topic).partition
-	}))
+	})
 }
 
-// wholeRoles lists the wholes that do not exist yet.
-func (c *change) wholeRoles() (roles []role) {
+func (c *wholesAddition) baseName(r role) string {
+	if r == readerRole {
+		return c.topic.Name.String() + ".pulsub" // No subscription of the topic has the same id then.
+	}
+	return c.topic.Name.String()
+}
+
+// roles lists the wholes that do not exist yet.
+func (c *wholesAddition) roles() (roles []role) {
 	if c.topic.Placement.Whole == "" {
 		roles = append(roles, wholeTopicRole(c.topic))
 	}
@@ -110,50 +125,62 @@ func (c *change) wholeRoles() (roles []role) {
 	}
 	planned := map[string]bool{}
 	for _, sub := range c.subscriptions {
-		if c.whole.subscriptions[sub.Name] == "" && !planned[sub.Name] {
+		if c.existing[sub.Name] == "" && !planned[sub.Name] {
 			roles, planned[sub.Name] = append(roles, role{pulsar.NoPartition, sub.Name}), true
 		}
 	}
 	return roles
 }
 
-func (r resourceIDs) wholeTopic() string {
-	return cmp.Or(r.existing.Placement.Whole, r.planned[wholeTopicRole(r.existing)])
+func (c *wholesAddition) wholeTopic() string {
+	return cmp.Or(c.topic.Placement.Whole, c.ids[wholeTopicRole(c.topic)])
+}
+func (c *wholesAddition) reader() string { return cmp.Or(c.topic.Placement.Reader, c.ids[readerRole]) }
+func (c *wholesAddition) topicID(partition int) string {
+	return backend.PartOf(c.wholeTopic(), partition)
 }
 
-func (r resourceIDs) reader() string {
-	return cmp.Or(r.existing.Placement.Reader, r.planned[readerRole])
+func (c *wholesAddition) subscriptionID(partition int, name string) string {
+	return backend.PartOf(cmp.Or(c.existing[name], c.ids[role{pulsar.NoPartition, name}]), partition)
 }
 
-func (r resourceIDs) wholeSubscription(name string) string {
-	return cmp.Or(r.whole.subscriptions[name], r.planned[role{pulsar.NoPartition, name}])
+func (c *wholesAddition) insertTopic(ctx context.Context, tx *store.Tx) (int64, error) {
+	topic := *c.topic
+	topic.Placement.Whole, topic.Placement.Reader = c.wholeTopic(), c.reader()
+	// Another request may have adopted it since the plan.
+	if err := c.service.checkNotAdopted(topic.Placement); err != nil {
+		return 0, err
+	}
+	id, err := tx.TopicInsert(ctx, &topic)
+	tx.TopicSetCapacity(id, c.described.Capacity)
+	return id, err
 }
 
-// makeWholes makes an admin call for the topic and for each new subscription, whatever the number of partitions.
-func makeWholes(ctx context.Context, reached backend.Backend, c *change, ids resourceIDs) error {
+// create makes an admin call for the topic and for each new subscription, whatever the number of partitions.
+func (c *wholesAddition) create(ctx context.Context, reached backend.Backend) error {
 	if len(c.partitions) > 0 {
-		if last := max(slices.Max(c.partitions), 0); last >= c.whole.Partitions {
-			if err := reached.CreateTopic(ctx, ids.topic(last), c.whole.Retention); err != nil {
+		if last := max(slices.Max(c.partitions), 0); last >= c.described.Partitions {
+			if err := reached.CreateTopic(ctx, c.topicID(last), c.retention); err != nil {
 				return err
 			}
 		}
 	}
-	made := slices.DeleteFunc(c.wholeRoles(), func(r role) bool { return r.subscription == "" })
+	made := slices.DeleteFunc(c.roles(), func(r role) bool { return r.subscription == "" })
 	err := inParallelBy(ctx, backend.WholesAtOnce, made, func(ctx context.Context, r role) error {
-		return reached.CreateSubscription(ctx, ids.wholeTopic(), ids.planned[r])
+		return reached.CreateSubscription(ctx, c.wholeTopic(), c.ids[r])
 	})
 	if err == nil {
-		err = c.findStarts(ctx, reached.Offsets(), ids)
+		err = c.findStarts(ctx, reached.Offsets())
 	}
 	if err != nil {
 		return err
 	}
 	return inParallel(ctx, c.subscriptions, func(ctx context.Context, sub *subscription) error {
-		id := ids.subscription(sub.Partition, sub.Name)
+		id := c.subscriptionID(sub.Partition, sub.Name)
 		if sub.log != nil {
 			return sub.start(ctx, id)
 		}
-		start := c.whole.starts[sub.Partition]
+		start := c.starts[sub.Partition]
 		if start == 0 {
 			return nil
 		}
@@ -163,7 +190,7 @@ func makeWholes(ctx context.Context, reached backend.Backend, c *change, ids res
 }
 
 // findStarts has a partition that was deleted on its own begin after its old messages, which Lite cannot drop.
-func (c *change) findStarts(ctx context.Context, offsets backend.Offsets, ids resourceIDs) error {
+func (c *wholesAddition) findStarts(ctx context.Context, offsets backend.Offsets) error {
 	if c.topic.ID == 0 {
 		return nil
 	}
@@ -171,23 +198,23 @@ func (c *change) findStarts(ctx context.Context, offsets backend.Offsets, ids re
 		if index >= c.topic.Count {
 			continue
 		}
-		head, err := offsets.Head(ctx, ids.topic(index), backend.PartOf(ids.reader(), index))
+		head, err := offsets.Head(ctx, c.topicID(index), backend.PartOf(c.reader(), index))
 		if err != nil {
 			return err
 		}
-		c.whole.starts[index] = head
+		c.starts[index] = head
 	}
 	return nil
 }
 
-// wholesFreed lists pulsub's own wholes that a removal, which takes those subscriptions' rows, leaves without a part.
-func wholesFreed(c *change, subscriptionIDs []int64) []store.Resource {
+// freed lists pulsub's own wholes that are left without a part.
+func (wholes) freed(c *change, subscriptions []placedSubscription) []store.Resource {
 	if c.removeTopic {
 		return c.topic.OwnWholes()
 	}
 	removed := map[int64]bool{}
-	for _, id := range subscriptionIDs {
-		removed[id] = true
+	for _, sub := range subscriptions {
+		removed[sub.ID] = true
 	}
 	used := map[string]bool{c.topic.Placement.Whole: true, c.topic.Placement.Reader: true}
 	for _, partition := range c.topic.Partitions {
@@ -200,13 +227,13 @@ func wholesFreed(c *change, subscriptionIDs []int64) []store.Resource {
 	return slices.DeleteFunc(c.topic.OwnWholes(), func(r store.Resource) bool { return used[r.ID] })
 }
 
-// checkUnclaimed refuses a Lite topic that has a Pulsar name.
-func (s *Service) checkUnclaimed(place store.Placement) error {
+// checkNotAdopted refuses a Lite topic that has a Pulsar name.
+func (s *Service) checkNotAdopted(place store.Placement) error {
 	if !place.Adopted {
 		return nil
 	}
 	for _, topic := range s.config.Catalog.Topics() {
-		if other := topic.Placement; other.Whole == place.Whole && other.IsLite() &&
+		if other := topic.Placement; other.Whole == place.Whole &&
 			other.Project == place.Project && other.Location == place.Location && other.StandIn == place.StandIn {
 			return pulsar.Refuse(pulsar.Conflict, "The Lite topic %s has been adopted already, as %s", place.Whole, topic.Name)
 		}

@@ -3,6 +3,7 @@ package topics
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/control/audit"
@@ -11,9 +12,9 @@ import (
 	"github.com/pulsub/pulsub/translate"
 )
 
-// restoreWholes is repair on Lite, with a few admin calls for each whole that is missing. There a subscription
+// restore makes a few admin calls for each whole that is missing. On Lite a subscription
 // delivers nothing once its topic is deleted, so there is nothing to drain.
-func (r *repair) restoreWholes(ctx context.Context) error {
+func (wholes) restore(ctx context.Context, r *repair, _ bool) error {
 	topics, subscriptions := r.missing()
 	if len(topics) > 0 {
 		if err := r.restoreWholeTopic(ctx, topics); err != nil {
@@ -70,6 +71,14 @@ func (r *repair) restoreWholeTopic(ctx context.Context, parts []store.Resource) 
 	})
 }
 
+func (wholes) recheckPause(topic *store.Topic) time.Duration {
+	return time.Duration(len(topic.Wholes())) * 3 * time.Second
+}
+
+func (wholes) checkReplaced(ctx context.Context, r *repair, part store.Resource) error {
+	return r.checkHead(ctx, part)
+}
+
 // checkHead has a partition's index start again if Lite's offsets have.
 func (r *repair) checkHead(ctx context.Context, part store.Resource) error {
 	log, err := r.logOf(part)
@@ -80,7 +89,7 @@ func (r *repair) checkHead(ctx context.Context, part store.Resource) error {
 }
 
 func (r *repair) restoreWholeSubscriptions(ctx context.Context, parts []store.Resource) error {
-	var wholes []string
+	var ids []string
 	conditions := map[string]audit.Condition{}
 	for _, part := range parts {
 		id, _ := backend.WholeOf(part.ID)
@@ -91,11 +100,11 @@ func (r *repair) restoreWholeSubscriptions(ctx context.Context, parts []store.Re
 			return pulsar.Refuse(pulsar.Precondition, "The adopted Lite subscription %s was deleted, and is not pulsub's to make again: "+
 				"create it at Lite and retry, or delete the subscription here", id)
 		}
-		if conditions[id] = r.found[part.ID]; !slices.Contains(wholes, id) {
-			wholes = append(wholes, id)
+		if conditions[id] = r.found[part.ID]; !slices.Contains(ids, id) {
+			ids = append(ids, id)
 		}
 	}
-	return inParallelBy(ctx, backend.WholesAtOnce, wholes, func(ctx context.Context, id string) error {
+	return inParallelBy(ctx, backend.WholesAtOnce, ids, func(ctx context.Context, id string) error {
 		if conditions[id].HoldsName() {
 			if err := r.reached.DeleteSubscription(ctx, id); err != nil {
 				return err

@@ -18,7 +18,7 @@ type origins struct {
 	common store.Origin
 }
 
-func newOrigins(c *change, ids resourceIDs) origins {
+func newOrigins(c perPartitionAddition) origins {
 	first, size := ingestTopicRole, len(c.partitions)
 	if roles := c.roles(); len(roles) > 0 {
 		first = roles[0]
@@ -29,9 +29,9 @@ func newOrigins(c *change, ids resourceIDs) origins {
 		}
 	}
 	if c.addIngest {
-		size += len(ids.ingest().Resources())
+		size += len(c.ingest().Resources())
 	}
-	return origins{topic: c.topic, count: max(c.count, c.topic.Count), common: commonOrigin(ids.planned[first], size)}
+	return origins{topic: c.topic, count: max(c.count, c.topic.Count), common: commonOrigin(c.ids[first], size)}
 }
 
 // originAgain is for a resource that a repair makes again, which counts as a change of its own.
@@ -80,11 +80,8 @@ func (o origins) ofSubscription(sub *subscription) store.Origin {
 	return origin
 }
 
-// digest is the same for two attempts only if the resources of one have the right origins for the other.
-func (c *change) digest() string {
-	if c.whole != nil {
-		return "" // Lite has no labels.
-	}
+// digest covers all that goes into the origins.
+func (c perPartitionAddition) digest() string {
 	plan := fmt.Appendln(nil, c.topic.ID, c.topic.Count, c.count, c.partitions, c.addIngest)
 	for _, sub := range c.subscriptions {
 		plan = fmt.Appendf(plan, "%d %q %v %t %t\n", sub.Partition, sub.Name, sub.from, policy.Direct.IsOn(sub.Properties), sub.NonDurable)

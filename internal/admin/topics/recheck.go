@@ -15,9 +15,6 @@ const (
 	// A missing resource is looked for again after a tenth of the time for which it has been missing, within these bounds.
 	soonestRecheck = time.Second
 	latestRecheck  = 30 * time.Second
-	// The pause for each resource keeps a replica's rechecks within a tenth of Google's admin quota.
-	recheckPause     = 100 * time.Millisecond
-	liteRecheckPause = 3 * time.Second
 	// recheckTimeout outlasts the wait for a topic's first message.
 	recheckTimeout = 10 * time.Minute
 	// A topic that lacks its messages will not get them back, and finding that out holds up its other changes.
@@ -46,7 +43,7 @@ func (s *Service) recheckMissing() {
 				wait = replacedRecheck
 			}
 			next[topic.ID] = time.Now().Add(wait)
-			if !topic.Placement.StandIn && !s.rest(pauseAfterRecheck(topic)) {
+			if !topic.Placement.StandIn && !s.rest(layoutOf(topic).recheckPause(topic)) {
 				return
 			}
 		}
@@ -54,11 +51,12 @@ func (s *Service) recheckMissing() {
 	}
 }
 
-func pauseAfterRecheck(topic *store.Topic) time.Duration {
-	if topic.Placement.IsLite() {
-		return time.Duration(len(topic.Wholes())) * liteRecheckPause
-	}
-	return time.Duration(len(suspectsOf(topic))) * recheckPause
+func (perPartition) recheckPause(topic *store.Topic) time.Duration {
+	return time.Duration(len(suspectsOf(topic))) * 100 * time.Millisecond
+}
+
+func (perPartition) checkReplaced(ctx context.Context, r *repair, topic store.Resource) error {
+	return r.findStart(ctx, topic)
 }
 
 // suspectsOf lists the missing resources, and the subscriptions that can vouch for a missing topic.
@@ -116,11 +114,7 @@ func (r *repair) takeTopicBack(ctx context.Context, topic store.Resource) (isWho
 	if r.found[topic.ID] != audit.Present || r.hasOrphans(topic) {
 		return false, nil
 	}
-	if r.topic.Placement.IsLite() {
-		err = r.checkHead(ctx, topic)
-	} else {
-		err = r.findStart(ctx, topic)
-	}
+	err = layoutOf(r.topic).checkReplaced(ctx, r, topic)
 	if _, isReplaced := r.start(topic.Partition); err != nil || isReplaced {
 		return false, err
 	}

@@ -60,18 +60,13 @@ func (s *Service) repair(topic *store.Topic, force bool) (restored bool, err err
 	if r.topic, err = s.reread(ctx, topic); err != nil || len(r.topic.MissingResources()) == 0 {
 		return false, err
 	}
-	if topic.Placement.IsLite() {
-		err = r.restoreWholes(ctx)
-	} else {
-		err = r.restoreEach(ctx, force)
-	}
-	if err == nil {
+	if err = layoutOf(topic).restore(ctx, r, force); err == nil {
 		s.config.Logger.Info("restored missing resources", "topic", topic.Name.String())
 	}
 	return true, err
 }
 
-func (r *repair) restoreEach(ctx context.Context, force bool) (err error) {
+func (perPartition) restore(ctx context.Context, r *repair, force bool) (err error) {
 	topics, _ := r.missing()
 	if err := inParallel(ctx, topics, r.findStart); err != nil {
 		return err

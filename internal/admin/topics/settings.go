@@ -62,9 +62,7 @@ func (s *Service) Policies(ctx context.Context, name pulsar.Topic) (*store.Topic
 
 // Bounds are those within which a topic's policies act.
 func (s *Service) Bounds(ctx context.Context, topic *store.Topic) (bounds policy.Bounds, err error) {
-	if bounds.Window = s.config.Retention; topic.Placement.IsLite() {
-		bounds.Keeping = policy.OnLite
-	}
+	bounds.Window, bounds.Keeping = s.config.Retention, topic.Placement.Traits().Keeping
 	if topic.Placement.Adopted {
 		bounds.Window, err = s.config.Store.RetentionPeriod(ctx, topic.ID)
 	}
@@ -74,8 +72,8 @@ func (s *Service) Bounds(ctx context.Context, topic *store.Topic) (bounds policy
 // Keeping says where a topic is. One that does not exist is for the caller's next step to refuse.
 func (s *Service) Keeping(ctx context.Context, name pulsar.Topic) (policy.Keeping, error) {
 	target, err := s.config.Catalog.Find(ctx, name)
-	if target.Topic != nil && target.Topic.Placement.IsLite() {
-		return policy.OnLite, err
+	if target.Topic != nil {
+		return target.Topic.Placement.Traits().Keeping, err
 	}
 	return policy.OnPubSub, err
 }
@@ -135,7 +133,7 @@ func editProperties(topic *store.Topic, edit func(map[string]string)) error {
 	if err := policy.CheckProperties(policy.Topic, after); err != nil {
 		return err
 	}
-	if err := policy.CheckOnLite(after); err != nil && topic.Placement.IsLite() {
+	if err := topic.Placement.Traits().CheckChoices(after); err != nil {
 		return err
 	}
 	if err := policy.SHA256Routing.CheckFixed(topic.Placement.SHA256Routing, before, after); err != nil {

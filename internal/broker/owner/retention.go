@@ -73,7 +73,7 @@ func (t *Topic) leastPeriod() time.Duration {
 	case retention.Off:
 		return min(t.owner.config.Retention, policy.OffGrace+ledgerMargin)
 	case retention.Time > 0:
-		return min(max(t.owner.config.Retention, retention.Time+ledgerMargin), t.view.Load().meta.Placement.LongestRetention())
+		return min(max(t.owner.config.Retention, retention.Time+ledgerMargin), t.view.Load().meta.Placement.Traits().LongestRetention)
 	}
 	return t.owner.config.Retention
 }
@@ -186,7 +186,7 @@ func (t *Topic) neededPeriod(ctx context.Context, now time.Time, v *view, p *par
 	}
 	if !oldest.IsZero() && age > t.owner.config.Retention/2 {
 		// Whole days, so that a standing backlog costs one admin call a day.
-		period = min(max(period, age.Truncate(day)+day+retentionHeadroom), v.meta.Placement.LongestRetention())
+		period = min(max(period, age.Truncate(day)+day+retentionHeadroom), v.meta.Placement.Traits().LongestRetention)
 		if age > warnAge && !t.isIndexed() {
 			t.env.Logger.Warn("a backlog is close to Google's limit of 31 days, when it is dropped", "partition", p.meta.Index, "ageDays", int(age/day))
 		}

@@ -92,15 +92,15 @@ func (c Condition) HoldsName() bool { return c == Orphaned || c == Unfit }
 // Findings has the resources that are not Present, by id.
 type Findings map[string]Condition
 
-// Lost lists them. On Pub/Sub it adds the topic that an orphan has outlived, since one of that name is not the same.
-// On Lite the offsets show that.
+// Lost lists them. Where an orphan still has messages, it adds the topic that the orphan has outlived, since one of
+// that name is not the same.
 func (f Findings) Lost(topic *store.Topic) map[string]bool {
 	lost := map[string]bool{}
 	for _, resource := range topic.Resources() {
 		if f[resource.ID] != Present {
 			lost[resource.ID] = true
 		}
-		if f[resource.ID] == Orphaned && !topic.Placement.IsLite() {
+		if f[resource.ID] == Orphaned && topic.Placement.Traits().OrphansDeliver {
 			lost[topic.TopicOf(resource)] = true
 		}
 	}
@@ -115,10 +115,7 @@ func (a Auditor) Inspect(ctx context.Context, topic *store.Topic, resources []st
 	}
 	conditions := map[store.Resource]*Condition{}
 	lookups, ctx := errgroup.WithContext(ctx)
-	lookups.SetLimit(parallelLookups)
-	if topic.Placement.IsLite() {
-		lookups.SetLimit(backend.WholesAtOnce)
-	}
+	lookups.SetLimit(min(parallelLookups, topic.Placement.Traits().AdminCallsAtOnce))
 	for _, resource := range resources {
 		whole, condition := wholeOf(resource), new(Condition)
 		if conditions[whole] != nil {

@@ -14,7 +14,7 @@ func (c *Catalog) Policies(topic *store.Topic) *policy.Effective {
 	if namespace := c.Namespace(topic.Name.Namespace); namespace != nil {
 		inherited = namespace.Policies.Settings
 	}
-	return policy.ResolveWithin(topic.Placement.LongestRetention(), inherited, topic.Policies.Settings)
+	return policy.ResolveWithin(topic.Placement.Traits().LongestRetention, inherited, topic.Policies.Settings)
 }
 
 // Topics lists every topic, in no order.

@@ -51,7 +51,7 @@ func (c *Checker) checkResources(ctx context.Context) error {
 		if len(missing) > 0 {
 			damaged = append(damaged, topic.Name.String())
 		}
-		if !topic.Placement.IsLite() && slices.ContainsFunc(missing, func(r store.Resource) bool { return r.Subscription == "" }) {
+		if topic.Placement.Traits().OrphansDeliver && slices.ContainsFunc(missing, func(r store.Resource) bool { return r.Subscription == "" }) {
 			caution = ". The subscriptions of a deleted Google topic still deliver their backlog: drain them first"
 		}
 	}

@@ -19,9 +19,9 @@ type LiteUse struct {
 	Share    float64
 }
 
-// LiteUses are those that are known, and none for a topic that is not on Lite.
+// LiteUses are those that are known, and none for a topic that has no capacity.
 func (t *Topic) LiteUses() []LiteUse {
-	if !t.Meta.Placement.IsLite() || t.Meta.Backing.Capacity == (backend.Capacity{}) {
+	if t.Meta.Backing.Capacity == (backend.Capacity{}) {
 		return nil
 	}
 	c := topics.NewCapacity(t.Meta, owner.Peak{BytesInPerSecond: t.PeakIn, BytesOutPerSecond: &t.PeakOut})

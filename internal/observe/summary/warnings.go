@@ -17,8 +17,6 @@ const (
 	expiryNotice = 7 * day
 	// ingestBehind is far above the few minutes by which a working ingest's progress is known late.
 	ingestBehind = time.Hour
-	// partitionLimit is what Pub/Sub takes in a second on one ordering key.
-	partitionLimit = 1e6
 	// nearLimit is the share of a limit from which its use is a warning.
 	nearLimit = 0.8
 )
@@ -50,15 +48,16 @@ func criticalIf(grave bool) Severity {
 	return Caution
 }
 
-// UntilExpiry is how long Pub/Sub still keeps a message that was published at that time, in epoch milliseconds.
-// Lite drops messages by its topics' own settings, so there it does not apply.
+// UntilExpiry is how long a backend with a limit still keeps a message that was published at that time, in epoch milliseconds.
 func UntilExpiry(placement store.Placement, published int64, now time.Time) (left time.Duration, applies bool) {
-	return time.UnixMilli(published).Add(policy.MaxRetention).Sub(now), published != 0 && !placement.IsLite()
+	longest := placement.Traits().LongestRetention
+	return time.UnixMilli(published).Add(longest).Sub(now), published != 0 && longest < policy.Forever
 }
 
 // PublishLimit is what one partition takes in a second, in bytes. A topic that is ordered per key has none.
 func PublishLimit(topic *store.Topic) (limit float64, applies bool) {
-	return partitionLimit, !topic.Placement.IsLite() && !topic.Placement.OrderPerKey
+	limit = topic.Placement.Traits().OrderedBytesPerSecond
+	return limit, limit > 0 && !topic.Placement.OrderPerKey
 }
 
 func topicWarnings(all []*Topic, now time.Time) (warnings []Warning) {
