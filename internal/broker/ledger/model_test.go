@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"sort"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -48,6 +50,7 @@ type record struct {
 type request struct {
 	client    pulsar.Client
 	messages  []*pulsar.Message
+	chain     *ledger.Chain
 	positions []pulsar.Position
 	err       error
 }
@@ -98,12 +101,14 @@ func (m *model) wait() {
 	time.Sleep(ledger.SequenceLife * 2 / 3)
 }
 
-// newRequest has a few messages, or now and then more than one call to the backend takes. A named producer may go
+var large = map[string]string{"padding": strings.Repeat(" ", 400<<10)}
+
+// newRequest has a few messages, or more messages or bytes than one call to the backend takes. A named producer may go
 // back to ids that it has used.
 func (m *model) newRequest(name string) *request {
 	r := &request{client: pulsar.Client{Name: name, Named: name != ""}}
-	count := m.Between(1, 5)
-	if m.OneIn(40) {
+	count, properties := m.Between(1, 8), modeltest.Pick(m.Dice, nil, nil, large)
+	if properties == nil && m.OneIn(40) {
 		count = m.Between(900, 1200)
 	}
 	if m.OneIn(3) {
@@ -111,7 +116,9 @@ func (m *model) newRequest(name string) *request {
 	}
 	for range count {
 		m.sent++
-		r.messages = append(r.messages, &pulsar.Message{Payload: fmt.Appendf(nil, "%d%*s", m.sent, m.Between(0, 99), ""), SequenceID: new(m.sequenceIDs[name])})
+		r.messages = append(r.messages, &pulsar.Message{
+			Payload: fmt.Appendf(nil, "%d%*s", m.sent, m.Between(0, 99), ""), Properties: properties, SequenceID: new(m.sequenceIDs[name]),
+		})
 		m.sequenceIDs[name]++
 	}
 	return r
@@ -128,6 +135,8 @@ func (m *model) publish() {
 		m.topic.Database.FailCommits(3)
 	}
 	requests, waits := make([]*request, m.Between(1, 6)), make([]func() ([]pulsar.Position, error), 0, 6)
+	chains := map[string]*ledger.Chain{"ada": {}}
+	voids := m.watchVoids()
 	for i := range requests {
 		time.Sleep(time.Duration(m.Between(0, 5)) * time.Millisecond)
 		patience := time.Hour
@@ -136,8 +145,9 @@ func (m *model) publish() {
 		}
 		ctx, cancel := context.WithTimeout(m.Context(), patience)
 		defer cancel()
-		requests[i] = m.newRequest(modeltest.Pick(m.Dice, "", "ada", "bob"))
-		waits = append(waits, m.log.Append(ctx, requests[i].client, requests[i].messages).Wait)
+		r := m.newRequest(modeltest.Pick(m.Dice, "", "ada", "bob"))
+		requests[i], r.chain = r, chains[r.client.Name]
+		waits = append(waits, m.log.AppendRouted(ctx, r.client, r.messages, ledger.Routing{}, r.chain).Wait)
 	}
 	time.Sleep(time.Duration(m.Between(0, 20)) * time.Millisecond)
 	env, log := m.env, m.log
@@ -165,7 +175,27 @@ func (m *model) publish() {
 	} else if env.Journal.Err() != nil {
 		m.reload()
 	}
-	m.checkRequests(requests, m.readNew(), trouble == "none" || trouble == "backend")
+	entries := m.readNew()
+	for _, entry := range entries {
+		if _, wasVoid := voids.Load(entry.Position); wasVoid {
+			m.Fatalf("%s was void, so a subscription has dropped it, and now it is committed", entry.Position)
+		}
+	}
+	m.checkRequests(requests, entries, trouble == "none" || trouble == "backend")
+}
+
+// watchVoids collects the positions from now on that the present owner calls void at any time.
+func (m *model) watchVoids() *sync.Map {
+	log, voids := m.log, &sync.Map{}
+	earlier := len(m.topic.Backend.Stored(log.Resource))
+	log.Watch(m, func() {
+		for _, arrival := range m.topic.Backend.Stored(log.Resource)[earlier:] {
+			if _, standing := log.Locate(arrival.Position); standing == ledger.Void {
+				voids.Store(arrival.Position, true)
+			}
+		}
+	})
+	return voids
 }
 
 // readNew reads the partition as a subscription would: it takes what the backend has, and asks the ledger about each.
@@ -174,8 +204,7 @@ func (m *model) readNew() []pulsar.Entry {
 	known, end := int64(len(m.stored)), m.log.End().Offset
 	require.GreaterOrEqual(m, end, known, "committed messages are gone")
 	found := make([]pulsar.Entry, end)
-	arrivals, _ := m.topic.Backend.Stored(m.log.Resource)
-	for _, arrival := range arrivals {
+	for _, arrival := range m.topic.Backend.Stored(m.log.Resource) {
 		offset, standing := m.log.Locate(arrival.Position)
 		if standing == ledger.Pending {
 			m.Fatalf("%s is pending, though nothing is in flight", arrival.Position)
@@ -195,18 +224,22 @@ func (m *model) readNew() []pulsar.Entry {
 	return found[known:]
 }
 
-// checkRequests wants the new entries to be the requests' messages in order, but for duplicates and for each request's
-// messages from its first failed one on. If failures are certain, a message that was not acknowledged is not stored.
+// checkRequests wants the new entries to be the requests' messages in order, but for duplicates and for all
+// from the first failed one of a request or a chain on. If failures are certain, only what was acknowledged is stored.
 func (m *model) checkRequests(requests []*request, entries []pulsar.Entry, certain bool) {
 	require.False(m, m.terminated && len(entries) > 0, "a terminated partition has grown")
+	broken := map[*ledger.Chain]bool{}
 	for _, r := range requests {
 		for i, message := range r.messages {
 			stored := len(entries) > 0 && slices.Equal(entries[0].Payload, message.Payload)
 			duplicate, acknowledged := m.isDuplicate(r.client, message), i < len(r.positions)
 			if !stored && !duplicate && !acknowledged {
+				broken[r.chain] = r.chain != nil
 				break
 			}
 			switch {
+			case stored && broken[r.chain]:
+				m.Fatalf("%q, id %d, is stored behind a failed message of its chain", r.client.Name, *message.SequenceID)
 			case stored == duplicate:
 				m.Fatalf("%q, id %d: stored: %t, duplicate: %t", r.client.Name, *message.SequenceID, stored, duplicate)
 			case duplicate && acknowledged && r.positions[i] != pulsar.Duplicate, stored && acknowledged && r.positions[i] != entries[0].Position:
@@ -289,8 +322,8 @@ func (m *model) rewind() {
 	m.Tracef("rewind to %d", offset)
 	require.NoError(m, m.topic.Backend.Seek(m.Context(), m.log.Resource, time.Now().Add(time.Hour)))
 	require.NoError(m, m.log.Rewind(m.Context(), m.log.Resource, int64(offset), ledger.RewindOptions{}))
-	arrivals, acked := m.topic.Backend.Stored(m.log.Resource)
-	for i, arrival := range arrivals {
+	acked := m.topic.Backend.Acked(m.log.Resource)
+	for i, arrival := range m.topic.Backend.Stored(m.log.Resource) {
 		at, standing := m.log.Locate(arrival.Position)
 		wanted, old := standing == ledger.Committed && at >= int64(offset), m.stored[offset].PublishTime.Sub(arrival.PublishTime) > time.Minute
 		if (wanted && acked[i]) || (old && !acked[i]) {

@@ -55,14 +55,24 @@ func (b *Backend) SetFaults(faults Faults) {
 	b.faults = faults
 }
 
-// Stored lists all that a topic has taken, in that order, and for each whether the subscription is done with it.
-func (b *Backend) Stored(topic string) (messages []backend.Delivery, acked []bool) {
+// Stored lists all that a topic has taken, in that order.
+func (b *Backend) Stored(topic string) []*backend.Delivery {
+	return each(b, topic, func(m *storedMessage) *backend.Delivery { return &m.Delivery })
+}
+
+// Acked tells for each of those whether the subscription is done with it.
+func (b *Backend) Acked(topic string) []bool {
+	return each(b, topic, func(m *storedMessage) bool { return m.acked })
+}
+
+func each[T any](b *Backend, topic string, of func(*storedMessage) T) []T {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, m := range b.topics[topic] {
-		messages, acked = append(messages, m.Delivery), append(acked, m.acked)
+	all := make([]T, len(b.topics[topic]))
+	for i, m := range b.topics[topic] {
+		all[i] = of(m)
 	}
-	return messages, acked
+	return all
 }
 
 func (b *Backend) wait(ctx context.Context) error {
