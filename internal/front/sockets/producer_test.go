@@ -6,14 +6,17 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/coder/websocket"
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
 
 	"github.com/pulsub/pulsub/internal/app/server"
 	"github.com/pulsub/pulsub/internal/front/sockets"
+	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
@@ -192,4 +195,29 @@ func TestWhatAClientSentBeforeLeavingIsStored(t *testing.T) {
 	r.dial("producer", "t?producerName=p")
 	resume()
 	r.awaitBacklog(topic, "s", 20)
+}
+
+func TestNoMessageOvertakesAFailedOne(t *testing.T) {
+	r := start(t)
+	consumer, producer := r.dial("consumer", "t/s"), r.dial("producer", "t")
+	stalled, fail := make(chan struct{}), make(chan struct{})
+	var calls atomic.Int64
+	r.PubSub.Faults().Intercept("Publish", func(context.Context, any) error {
+		if calls.Add(1) > 1 {
+			return nil
+		}
+		close(stalled)
+		<-fail
+		return status.Error(codes.PermissionDenied, "not this one")
+	})
+	producer.Send(map[string]any{"payload": []byte("first")})
+	<-stalled
+	producer.Send(map[string]any{"payload": []byte("second")})
+	pulsubtest.Eventually(t, "the second is queued", func() bool { return r.Owner.Owned()[0].Log(pulsar.NoPartition).Pending() == 2 })
+	close(fail)
+	require.Contains(t, producer.Next().ErrorMsg, "not this one")
+	require.Contains(t, producer.Next().ErrorMsg, "An earlier message of this producer has failed")
+	producer.Publish("first", "")
+	producer.Publish("second", "")
+	require.Equal(t, []string{"first", "second"}, consumer.Take(2))
 }

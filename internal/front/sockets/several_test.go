@@ -117,3 +117,9 @@ func TestARefusedListLeavesNoConsumerBehind(t *testing.T) {
 		require.Contains(t, r.refusal(http.StatusBadRequest, "several", "s?"+query), "Invalid query params")
 	}
 }
+
+func TestAPolicysRefusalOfOneOfSeveralTopicsIsFinal(t *testing.T) {
+	r := start(t)
+	r.Expect(http.StatusNoContent, http.MethodPost, r.CreateTopic("t", 0)+"/subscriptionTypesEnabled", `["Shared"]`)
+	require.Contains(t, r.refusal(http.StatusForbidden, "several", "s?topics=t"), "does not allow the subscription type Exclusive")
+}

@@ -226,3 +226,13 @@ func TestSubscriptionMustExistOnTheSpecsTopic(t *testing.T) {
 		assert.Error(t, err)
 	})
 }
+
+func TestADelayedMessageKeepsItsDeliveryTime(t *testing.T) {
+	r := start(t, onPulsar)
+	topic, err := pulsar.ParseTopic(onPulsar + "orders")
+	require.NoError(t, err)
+	due := time.Now().Truncate(time.Millisecond)
+	_, err = r.env.Topics.Publish(r.ctx, &pulsar.Publication{Topic: topic, Messages: []*pulsar.Message{{DeliverAt: due}}})
+	require.NoError(t, err)
+	assert.WithinDuration(t, due, r.drain("orders", 1)[0].DeliverAt, 0)
+}

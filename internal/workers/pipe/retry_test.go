@@ -3,6 +3,7 @@ package pipe_test
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,6 +16,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/pulsub/pulsub/internal/control/client"
+	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 	"github.com/pulsub/pulsub/internal/workers/pipe"
 )
@@ -85,4 +87,15 @@ func TestGoogleTopicHasNoPartitionToName(t *testing.T) {
 	results, err := r.publisher("").Publish(r.ctx, inputs)
 	require.NoError(t, err)
 	assert.ErrorContains(t, results[0].Err, "has no partition")
+}
+
+func TestAFinalFailureOfAMessageIsNotRetried(t *testing.T) {
+	r := start(t, onPulsar)
+	r.Expect(http.StatusOK, http.MethodPost, pulsubtest.Namespace+"/orders/terminate", nil)
+	topic, err := pulsar.ParseTopic(onPulsar + "orders")
+	require.NoError(t, err)
+	results, err := r.env.Topics.Publish(r.ctx, &pulsar.Publication{Topic: topic, Messages: []*pulsar.Message{{}}})
+	require.NoError(t, err)
+	require.ErrorIs(t, results[0].Err, pulsar.ErrTerminated)
+	assert.False(t, pulsar.Retryable(results[0].Err))
 }
