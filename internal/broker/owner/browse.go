@@ -140,3 +140,13 @@ func (o *Owner) IDSince(ctx context.Context, name pulsar.Topic, since time.Time)
 	})
 	return id, err
 }
+
+// onFreshLog is onLog after a CatchUp.
+func (o *Owner) onFreshLog(ctx context.Context, name pulsar.Topic, onParent error, act func(*Topic, *ledger.Log) error) error {
+	return o.onLog(ctx, name, onParent, func(topic *Topic, log *ledger.Log) error {
+		if err := topic.CatchUp(ctx, log); err != nil {
+			return err
+		}
+		return act(topic, log)
+	})
+}

@@ -39,7 +39,7 @@ func (t *Topic) Receive(ctx context.Context, s *dispatch.Subscription, request p
 	if err := t.checkRoomForConsumer(request.Partition, s, request.Client); err != nil {
 		return pulsar.Received{}, err
 	}
-	if t.isIndexed() && !s.IsStreaming() {
+	if !s.IsStreaming() {
 		_, _ = t.RefreshEnds(ctx, request.Partition) // It only lets a receive with a short wait know that there is a backlog.
 	}
 	request.Wait = time.Until(until)

@@ -23,8 +23,10 @@ import (
 const (
 	// defaultSampleLife is three times the age that Google documents for a sample.
 	defaultSampleLife = 10 * time.Minute
-	sampleTick        = 250 * time.Millisecond
-	parallelSeeks     = 64
+	// staleEnd is the age from which statistics say how old they are.
+	staleEnd      = 5 * time.Second
+	sampleTick    = 250 * time.Millisecond
+	parallelSeeks = 64
 )
 
 func isDirect(s *store.Subscription) bool { return policy.Direct.IsOn(s.Properties) }
@@ -97,11 +99,11 @@ func (v *view) expireDirect(index int, before store.Point) error {
 // if a direct subscription has none, and empty if there is no direct subscription.
 func (t *Topic) backlogAge(index int) (string, error) { return t.backlogAgeSince(index, time.Now()) }
 
-// backlogAgeSince also counts when Lite last told the head, if that is not just now.
+// backlogAgeSince also counts when the end was last seen, if that is not just now.
 func (t *Topic) backlogAgeSince(index int, headAt time.Time) (string, error) {
 	v := t.view.Load()
 	var oldest time.Duration
-	sampled, unsampled := time.Since(headAt) > staleHead, headAt.IsZero()
+	sampled, unsampled := time.Since(headAt) > staleEnd, headAt.IsZero()
 	if sampled {
 		oldest = time.Since(headAt)
 	}
@@ -130,11 +132,7 @@ func (t *Topic) backlogAgeSince(index int, headAt time.Time) (string, error) {
 	return "", nil
 }
 
-func (t *Topic) errOldSample(subscription string, age time.Duration) error {
-	if t.isIndexed() {
-		return pulsar.Refuse(pulsar.Unavailable,
-			"The backlog of the direct subscription %s is unknown: Lite last told its cursor %s ago. See the server's log", subscription, age)
-	}
+func (onPubSub) errOldSample(subscription string, age time.Duration) error {
 	return pulsar.Refuse(pulsar.Unavailable, "The backlog of the direct subscription %s is unknown: Cloud Monitoring's latest sample "+
 		"is %s old. See the server's log, and check that pulsub has roles/monitoring.viewer", subscription, age)
 }
@@ -165,7 +163,7 @@ func (o *Owner) sampleBacklogs(ctx context.Context) {
 			s.due = time.Now().Add(reached.Timing().SampleEvery)
 			rounds.Go(func() {
 				defer s.busy.Unlock()
-				if err := observe(ctx, reached, topics); err != nil && ctx.Err() == nil {
+				if err := topics[0].observeDirect(ctx, topics); err != nil && ctx.Err() == nil {
 					s.failures.Do(func() { o.config.Logger.Warn("reading the backlogs of direct subscriptions failed", "error", err) })
 				}
 			})
@@ -197,15 +195,8 @@ func directResources(topics []*Topic) (ids []string) {
 	return ids
 }
 
-func observe(ctx context.Context, reached backend.Backend, topics []*Topic) error {
-	if reached.Offsets() != nil {
-		var errs []error
-		for _, topic := range topics {
-			errs = append(errs, topic.ObserveCursors(ctx))
-		}
-		return errors.Join(errs...)
-	}
-	samples, err := reached.Backlogs(ctx, directResources(topics)...)
+func (u onPubSub) observeDirect(ctx context.Context, topics []*Topic) error {
+	samples, err := u.topic.shared.Backlogs(ctx, directResources(topics)...)
 	for _, topic := range topics {
 		v := topic.view.Load()
 		for _, p := range v.meta.Partitions {
@@ -218,38 +209,6 @@ func observe(ctx context.Context, reached backend.Backend, topics []*Topic) erro
 					err = cmp.Or(err, s.Observe(ctx, samples))
 				}
 			}
-		}
-	}
-	return err
-}
-
-// ObserveCursors reads Lite's cursors of the direct subscriptions, with one call for each whole subscription.
-func (t *Topic) ObserveCursors(ctx context.Context) (err error) {
-	v := t.view.Load()
-	wholes := map[string]map[int]*direct.Subscription{}
-	for _, p := range v.meta.Partitions {
-		for _, stored := range p.Subscriptions {
-			if s := v.direct[stored.Name][p.Index]; s != nil && !v.meta.IsMissing(stored.Resource) {
-				whole, part := backend.WholeOf(stored.Resource)
-				if wholes[whole] == nil {
-					wholes[whole] = map[int]*direct.Subscription{}
-				}
-				wholes[whole][part] = s
-			}
-		}
-	}
-	for whole, parts := range wholes {
-		if err := t.owner.cursorQuota.Wait(ctx); err != nil {
-			return err
-		}
-		asked := time.Now()
-		cursors, failure := t.env.Backend.Offsets().Cursors(ctx, whole)
-		if err = cmp.Or(err, failure); failure != nil {
-			continue
-		}
-		for part, s := range parts {
-			// Without a cursor, Lite's clients start at the oldest message.
-			err = cmp.Or(err, s.ObserveCursor(ctx, cursors[part], asked))
 		}
 	}
 	return err

@@ -6,28 +6,15 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/broker/ledger"
-	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/stats"
 	"github.com/pulsub/pulsub/store"
 )
-
-// watchGlance is how old a Lite partition's head may be for those who only watch.
-const watchGlance = 30 * time.Second
 
 // Owned lists the topics that this replica runs. Watching them keeps none of them loaded.
 func (o *Owner) Owned() []*Topic { return o.loaded() }
 
 // Changes rises whenever one of the topic's figures moves, other than with the clock.
 func (t *Topic) Changes() int64 { return t.reports.changes.Load() }
-
-// LookOutside has a topic on Lite find out, without waiting, what Lite's own clients have published.
-func (t *Topic) LookOutside() {
-	if t.isIndexed() {
-		for _, log := range t.LogsOf(pulsar.NoPartition) {
-			log.Lite().RefreshHead(watchGlance)
-		}
-	}
-}
 
 // PartitionReport is one partition as the statistics routes show it.
 type PartitionReport struct {

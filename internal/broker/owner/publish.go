@@ -8,15 +8,11 @@ import (
 	"github.com/pulsub/pulsub/internal/broker/ledger"
 	"github.com/pulsub/pulsub/internal/broker/routing"
 	"github.com/pulsub/pulsub/internal/pulsar"
-	"github.com/pulsub/pulsub/translate"
 )
 
 // check applies the limits of the topic's own backend, and its policies.
 func (t *Topic) check(p *pulsar.Publication) error {
-	if t.isIndexed() {
-		return cmp.Or(p.Check(translate.CheckLiteMessage), t.checkPartitions(p), t.checkMessages(p))
-	}
-	return cmp.Or(p.Check(translate.CheckMessage), t.checkPartitions(p), t.checkMessages(p))
+	return cmp.Or(p.Check(t.placement.Traits().CheckMessage), t.checkPartitions(p), t.checkMessages(p))
 }
 
 func (t *Topic) checkPartitions(p *pulsar.Publication) error {

@@ -17,8 +17,8 @@ import (
 
 const (
 	day = 24 * time.Hour
-	// warnAge leaves an operator a week before Google drops a backlog.
-	warnAge = 24 * day
+	// expiryNotice leaves an operator a week before Google drops a backlog.
+	expiryNotice = 7 * day
 	// retentionHeadroom is how long pulsub may be down before a backlog falls out of the topic's retention.
 	retentionHeadroom = 3 * day
 	// lagAge is the age from which a backlog is kept as if there were no policy, where retention is off.
@@ -50,15 +50,17 @@ func (o *Owner) housekeep(ctx context.Context) {
 func (o *Owner) coverPolicies(ctx context.Context, now time.Time) error {
 	var errs []error
 	for _, topic := range o.loaded() {
-		v, least := topic.view.Load(), topic.leastPeriod()
-		if topic.isIndexed() {
-			errs = append(errs, topic.retainWhole(ctx, least, true))
-			continue
-		}
-		for _, p := range v.partitions {
-			if p.log.Period() < least && !v.meta.IsMissing(p.meta.Resource) {
-				errs = append(errs, p.log.Retain(ctx, now, least))
-			}
+		errs = append(errs, topic.coverPolicies(ctx, now))
+	}
+	return errors.Join(errs...)
+}
+
+func (u onPubSub) coverPolicies(ctx context.Context, now time.Time) error {
+	var errs []error
+	v, least := u.topic.view.Load(), u.topic.leastPeriod()
+	for _, p := range v.partitions {
+		if p.log.Period() < least && !v.meta.IsMissing(p.meta.Resource) {
+			errs = append(errs, p.log.Retain(ctx, now, least))
 		}
 	}
 	return errors.Join(errs...)
@@ -118,10 +120,8 @@ func (o *Owner) ApplyRetention(ctx context.Context, now time.Time) error {
 	return errors.Join(errs...)
 }
 
-func (t *Topic) applyRetention(ctx context.Context, now time.Time) error {
-	if t.isIndexed() {
-		return t.applyLiteRetention(ctx, now)
-	}
+func (u onPubSub) applyRetention(ctx context.Context, now time.Time) error {
+	t := u.topic
 	v := t.view.Load()
 	var errs []error
 	for _, p := range v.partitions {
@@ -187,7 +187,7 @@ func (t *Topic) neededPeriod(ctx context.Context, now time.Time, v *view, p *par
 	if !oldest.IsZero() && age > t.owner.config.Retention/2 {
 		// Whole days, so that a standing backlog costs one admin call a day.
 		period = min(max(period, age.Truncate(day)+day+retentionHeadroom), v.meta.Placement.Traits().LongestRetention)
-		if age > warnAge && !t.isIndexed() {
+		if age > t.placement.Traits().LongestRetention-expiryNotice {
 			t.env.Logger.Warn("a backlog is close to Google's limit of 31 days, when it is dropped", "partition", p.meta.Index, "ageDays", int(age/day))
 		}
 	}
@@ -234,12 +234,10 @@ func (t *Topic) trimTo(ctx context.Context, log *ledger.Log, start store.Point) 
 // releaseWait bounds how long ReleaseAcknowledged holds up the topic's other commands.
 const releaseWait = 5 * time.Second
 
-// ReleaseAcknowledged seeks the backend's subscription to the cursor, for a subscription that is read by offsets.
-// Nobody pulls from it, so Pub/Sub would else keep, and bill, all that has ever been read. Call it within Exclusively.
-func (t *Topic) ReleaseAcknowledged(ctx context.Context, subscription string, logs []*ledger.Log) {
-	if t.isIndexed() {
-		return
-	}
+// ReleaseAcknowledged seeks Google's subscription to the cursor. Nobody pulls from it, so Pub/Sub would else keep, and
+// bill, all that has ever been read.
+func (u onPubSub) ReleaseAcknowledged(ctx context.Context, subscription string, logs []*ledger.Log) {
+	t := u.topic
 	v := t.view.Load()
 	err := allWithin(ctx, releaseWait, parallelSeeks, logs, func(ctx context.Context, log *ledger.Log) error {
 		standing, has := v.subscriptions[subscription].Standing(log.Index)

@@ -7,14 +7,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/broker/direct"
 	"github.com/pulsub/pulsub/internal/broker/dispatch"
 	"github.com/pulsub/pulsub/internal/broker/ingest"
 	"github.com/pulsub/pulsub/internal/broker/ledger"
 	"github.com/pulsub/pulsub/internal/broker/routing"
+	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -23,11 +22,14 @@ const releaseTimeout = time.Second
 
 // Topic is a plain or partitioned topic that this replica owns.
 type Topic struct {
+	upkeep
 	Lease     store.Lease
 	owner     *Owner
 	replicaID int64
 	loadedAt  time.Time
 	env       dispatch.Env
+	// placement is where it was when it was loaded.
+	placement store.Placement
 	// shared is the backend as all topics of its project have it. env's also reports missing resources.
 	shared  backend.Backend
 	pumping atomic.Pointer[[]*ingest.Pump]
@@ -53,8 +55,7 @@ type Topic struct {
 	watched store.Version
 	lull    lull
 
-	droppedWarning rate.Sometimes
-	door           door
+	door door
 }
 
 // view is a topic's parts at one revision. It is replaced, never changed.
@@ -74,7 +75,7 @@ type partition struct {
 }
 
 func newTopic(o *Owner, meta *store.Topic, self int64, lease store.Lease, reached backend.Backend) *Topic {
-	t := &Topic{Lease: lease, owner: o, replicaID: self, shared: reached, loadedAt: time.Now(), unloaded: make(chan struct{})}
+	t := &Topic{Lease: lease, owner: o, replicaID: self, placement: meta.Placement, shared: reached, loadedAt: time.Now(), unloaded: make(chan struct{})}
 	t.policies.Store(&resolved{Effective: o.config.Catalog.Policies(meta)})
 	logger := o.config.Logger.With("topic", meta.Name.String())
 	writer := o.journal.Writer(lease, func(err error) {
@@ -88,7 +89,9 @@ func newTopic(o *Owner, meta *store.Topic, self int64, lease store.Lease, reache
 		},
 		Timing: o.config.Timing, ReadAhead: o.config.ReadAhead, Owned: t.isOwned, Logger: logger,
 	}
-	t.env.Numbering, t.droppedWarning.Interval = t.numbering(meta.Placement), time.Minute
+	if t.upkeep = (onPubSub{t}); meta.Placement.IsLite() {
+		t.runOnLite()
+	}
 	t.clients, t.rejects = newClients(), ingest.Rejects{Store: o.config.Store, TopicID: meta.ID, Changed: t.reports.outdate}
 	t.view.Store(&view{meta: &store.Topic{}})
 	t.touch()
@@ -168,7 +171,7 @@ func (t *Topic) followParts(ctx context.Context, meta *store.Topic) error {
 	if old.meta.Revision >= meta.Revision {
 		return nil
 	}
-	if meta.Placement.IsLite() != (t.shared.Offsets() != nil) {
+	if meta.Placement.Kind != t.placement.Kind {
 		t.owner.unload(t) // It has moved to another backend.
 		return ledger.ErrClosed
 	}
@@ -193,10 +196,8 @@ func (t *Topic) followParts(ctx context.Context, meta *store.Topic) error {
 	err = t.attachAdded(next, cursors)
 	t.followDirect(old, next, cursors)
 	t.view.Store(next)
-	for _, p := range next.partitions {
-		if meta.Placement.Adopted && partitions[p.meta.ID] != nil {
-			p.log.Lite().RefreshHead(0) // Its index may be far behind.
-		}
+	if meta.Placement.Adopted && len(partitions) > 0 {
+		t.LookOutside() // The new logs may be far behind.
 	}
 	t.followIngest(meta.Backing)
 	t.reports.outdate()
@@ -330,4 +331,15 @@ func (t *Topic) release() {
 	if err := t.owner.config.Store.LeaseRelease(ctx, t.Lease); err != nil {
 		t.env.Logger.Debug("releasing the lease failed; requests keep coming to this replica", "error", err)
 	}
+}
+
+// LogsOf lists one partition's log, or for pulsar.NoPartition all.
+func (t *Topic) LogsOf(index int) (logs []*ledger.Log) {
+	v := t.view.Load()
+	for _, p := range v.meta.Partitions {
+		if pulsar.Overlap(index, p.Index) {
+			logs = append(logs, v.partitions[p.Index].log)
+		}
+	}
+	return logs
 }

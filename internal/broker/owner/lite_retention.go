@@ -23,9 +23,15 @@ func (o *Owner) withOutsideBacklogs(ids []int64) []int64 {
 	return slices.Compact(ids)
 }
 
-// applyLiteRetention is applyRetention for a topic that has no limit of 31 days, and one period for all partitions.
-func (t *Topic) applyLiteRetention(ctx context.Context, now time.Time) error {
-	v := t.view.Load()
+func (*onLite) ReleaseAcknowledged(context.Context, string, []*ledger.Log) {} // Lite's cursors hold nothing back.
+
+func (u *onLite) coverPolicies(ctx context.Context, _ time.Time) error {
+	return u.topic.retainWhole(ctx, u.topic.leastPeriod(), true)
+}
+
+// applyRetention is for a topic that has no limit of 31 days, and one period for all partitions.
+func (u *onLite) applyRetention(ctx context.Context, now time.Time) error {
+	t, v := u.topic, u.topic.view.Load()
 	// Whoever made an adopted topic decides what it keeps, until a policy says otherwise.
 	isOthers := v.meta.Placement.Adopted && t.Policies().Retention.ReadableFor() == 0
 	behind := t.CatchUp(ctx, t.LogsOf(pulsar.NoPartition)...)
@@ -56,7 +62,7 @@ func (t *Topic) retainWhole(ctx context.Context, period time.Duration, onlyRaise
 		current = max(current, log.Period())
 	}
 	switch {
-	case t.Meta().Placement.Adopted:
+	case t.placement.Adopted:
 		// The policy that an adoption sets is Lite's period in whole minutes.
 		if period = t.Policies().Retention.Time; period < current+time.Minute {
 			return nil
