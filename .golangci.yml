@@ -70,6 +70,11 @@ linters:
         pulsar:
           files: ["${base-path}/internal/base/**", "!$test"]
           deny: [{pkg: github.com/pulsub/pulsub/internal/pulsar, desc: imports only go down}]
+        only-through-session:
+          files: ["${base-path}/internal/{front,workers}/**", "${base-path}/handlers/data/**", "!$test"]
+          deny:
+            - {pkg: github.com/pulsub/pulsub/internal/broker/owner, desc: reach topics through session}
+            - {pkg: github.com/pulsub/pulsub/internal/admin, desc: reach topics through session}
         testkit:
           files: [$all, "!$test", "!${base-path}/{internal/testkit,test,bench}/**"]
           deny: [{pkg: github.com/pulsub/pulsub/internal/testkit, desc: it is no part of the product}]

@@ -39,8 +39,8 @@ func (s *Store) ReplicaRegister(ctx context.Context, url string, ttl time.Durati
 	return registration, err
 }
 
-// Heartbeat keeps the session alive for another ttl, shows the others its load, and lists them. After an error the
-// session is over.
+// Heartbeat keeps the registration alive for another ttl, shows the others its load, and lists them. After an error the
+// registration is over.
 func (s *Registration) Heartbeat(ctx context.Context, load *int) (peers []Peer, err error) {
 	var renewed []int64
 	batch := &pgx.Batch{}
@@ -54,7 +54,7 @@ func (s *Registration) Heartbeat(ctx context.Context, load *int) (peers []Peer, 
 	return peers, wrap("send the heartbeat", err)
 }
 
-// Close frees all of the session's leases and intents at once.
+// Close frees all of the replica's leases and intents at once.
 func (s *Registration) Close(ctx context.Context) {
 	// If this fails, the lost lock says the same.
 	_, _ = s.conn.Exec(ctx, `WITH gone AS (DELETE FROM replicas WHERE id = $1) UPDATE continuity SET stopped_at = now()`, s.ID)

@@ -107,11 +107,11 @@ func (a *routes) receiveFromWorker(r *rest.Request, name workers.Name) error {
 	if r.Gin.Query("deadline") != "" || r.Gin.Query("consumerName") != "" {
 		return pulsar.Refuse(pulsar.Invalid, "A worker's receive takes only max and wait: its deadline is the spec's messageDeadlineSeconds, and its name its own")
 	}
-	batch, err := a.Workers.Receive(r.Ctx, name, most, wait)
+	received, err := a.Workers.Receive(r.Ctx, name, most, wait)
 	if err != nil {
 		return err
 	}
-	return r.Rendered(batch.MarshalJSON())
+	return r.Rendered(received.MarshalJSON())
 }
 
 // settleAtWorker serves commit and rollback.

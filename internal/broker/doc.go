@@ -1,6 +1,7 @@
 // Package broker runs a topic at the one replica that owns it. This is where messages are stored and acknowledged.
 //
-//   - owner loads topics, routes a publish to a partition, and applies policies and cursor commands.
+//   - owner loads topics, connects their clients, and applies policies and cursor commands.
+//   - routing chooses the partition of each message that is published.
 //   - ledger stores a partition's messages at Google and gives them their positions.
 //   - journal commits the writes of all topics to Postgres together, fenced by their leases.
 //   - dispatch delivers a subscription's messages, and cursor records which are acknowledged.

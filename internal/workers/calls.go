@@ -41,13 +41,13 @@ func (s *Supervisor) Publish(ctx context.Context, name Name, inputs []pipe.Input
 
 // Receive is one run of a consume worker. A positive most narrows the spec's limit, and a wait that is not
 // negative its timeout. A subscription that has gone fails the worker, as it would at its start.
-func (s *Supervisor) Receive(ctx context.Context, name Name, most int, wait time.Duration) (batch pipe.Batch, err error) {
+func (s *Supervisor) Receive(ctx context.Context, name Name, most int, wait time.Duration) (received pipe.Received, err error) {
 	err = s.onConsumer(ctx, name, func(r *run, consumer *pipe.Consumer) (err error) {
 		started, _, _ := r.state()
 		caller := auth.From(ctx)
 		watched, stop := s.config.Auth.Watch(ctx, caller, func() error { return s.mayRun(caller, started.spec) })
 		defer stop()
-		if batch, err = consumer.ReceiveWithin(watched, most, wait); err != nil && watched.Err() != nil {
+		if received, err = consumer.ReceiveWithin(watched, most, wait); err != nil && watched.Err() != nil {
 			return context.Cause(watched)
 		}
 		if refusal, ok := errors.AsType[*pulsar.Error](err); ok && refusal.Kind == pulsar.NotFound {
@@ -56,20 +56,20 @@ func (s *Supervisor) Receive(ctx context.Context, name Name, most int, wait time
 		}
 		return err
 	})
-	return batch, err
+	return received, err
 }
 
-// Commit acknowledges messages of a batch.
+// Commit acknowledges messages of a receive.
 func (s *Supervisor) Commit(ctx context.Context, name Name, selection pipe.Selection) error {
 	return s.onConsumer(ctx, name, func(_ *run, consumer *pipe.Consumer) error { return consumer.Commit(ctx, selection) })
 }
 
-// Rollback gives messages of a batch back.
+// Rollback gives messages of a receive back.
 func (s *Supervisor) Rollback(ctx context.Context, name Name, selection pipe.Selection) error {
 	return s.onConsumer(ctx, name, func(_ *run, consumer *pipe.Consumer) error { return consumer.Rollback(ctx, selection) })
 }
 
-// Extend moves the deadline of messages of a batch. A period of zero is the message deadline.
+// Extend moves the deadline of messages of a receive. A period of zero is the message deadline.
 func (s *Supervisor) Extend(ctx context.Context, name Name, selection pipe.Selection, period time.Duration) error {
 	return s.onConsumer(ctx, name, func(_ *run, consumer *pipe.Consumer) error { return consumer.Extend(ctx, selection, period) })
 }

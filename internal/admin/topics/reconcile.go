@@ -41,7 +41,7 @@ func (s *Service) reconcile() {
 func (s *Service) abandonIntents(ctx context.Context) error {
 	replica, err := s.config.Replica.ID()
 	if err != nil {
-		return nil //nolint:nilerr // The owner reports the lost session.
+		return nil //nolint:nilerr // The replica reports that it is not registered.
 	}
 	age := retryRounds * s.config.ReconcileEvery
 	names, err := s.config.Store.IntentsIdle(ctx, replica, age)

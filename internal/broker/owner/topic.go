@@ -17,7 +17,7 @@ import (
 	"github.com/pulsub/pulsub/store"
 )
 
-// releaseTimeout is short, because a lease that is not released ends with the session.
+// releaseTimeout is short, because a lease that is not released ends with the replica's registration.
 const releaseTimeout = time.Second
 
 // Topic is a plain or partitioned topic that this replica owns.
@@ -324,7 +324,7 @@ func (t *Topic) close() {
 
 func (t *Topic) release() {
 	if !t.isOwned() {
-		return // The lease has ended with its session.
+		return // The lease has ended with the replica's registration.
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), releaseTimeout)
 	defer cancel()

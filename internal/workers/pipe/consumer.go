@@ -13,7 +13,7 @@ import (
 const (
 	// MaxBatchMessages ends a Receive, whatever its limit. It counts physical messages.
 	MaxBatchMessages = 10_000
-	// MaxBatchBytes ends one too. The poll, or the logical message, that crosses it is still part of the batch.
+	// MaxBatchBytes ends one too. The poll, or the logical message, that crosses it is still part of the receive.
 	MaxBatchBytes = 16 << 20
 	// MaxRuns bounds the calls of Receive and Stream that are in progress.
 	MaxRuns = 100
@@ -135,34 +135,34 @@ func (c *Consumer) inRun(ctx context.Context, act func(context.Context, *run) er
 // Under immediate the messages are acknowledged before it returns, and the receipt is NoReceipt.
 // Otherwise they come again after the message deadline, which counts from the return.
 // If ctx ends, they are released.
-func (c *Consumer) Receive(ctx context.Context) (Batch, error) { return c.ReceiveWithin(ctx, 0, -1) }
+func (c *Consumer) Receive(ctx context.Context) (Received, error) { return c.ReceiveWithin(ctx, 0, -1) }
 
 // ReceiveWithin is a Receive that gives at most that many messages, and waits at most that long for
 // each new one. It only narrows the spec: a most of 0, and a negative wait, leave it as it is.
-func (c *Consumer) ReceiveWithin(ctx context.Context, most int, wait time.Duration) (batch Batch, err error) {
+func (c *Consumer) ReceiveWithin(ctx context.Context, most int, wait time.Duration) (received Received, err error) {
 	if held := c.Counts().Outstanding; held >= MaxHeld {
-		return Batch{}, pulsar.Refuse(pulsar.Unavailable, "The worker has %d messages out, which is the limit: commit some, or wait for their deadline", held)
+		return Received{}, pulsar.Refuse(pulsar.Unavailable, "The worker has %d messages out, which is the limit: commit some, or wait for their deadline", held)
 	}
 	err = c.inRun(ctx, func(ctx context.Context, r *run) (err error) {
 		r.narrow(most, wait)
-		if batch.Messages, err = r.gather(ctx); err != nil {
+		if received.Messages, err = r.gather(ctx); err != nil {
 			return err
 		}
-		switch batch.Receipt = NoReceipt; {
-		case len(batch.Messages) == 0:
+		switch received.Receipt = NoReceipt; {
+		case len(received.Messages) == 0:
 			return nil
 		case c.spec.Acknowledge == spec.Immediate:
-			return r.ack(holdsOf(batch.Messages))
+			return r.ack(holdsOf(received.Messages))
 		}
-		if err = r.handOut(batch.Messages); err == nil {
-			batch.Receipt = c.receipts.add(batch.Messages)
+		if err = r.handOut(received.Messages); err == nil {
+			received.Receipt = c.receipts.add(received.Messages)
 		}
 		return err
 	})
 	if err != nil {
-		return Batch{}, err
+		return Received{}, err
 	}
-	return batch, nil
+	return received, nil
 }
 
 // Stream is Receive without a bound on the run's size: handle gets the messages of each poll as they come,

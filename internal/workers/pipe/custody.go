@@ -73,7 +73,7 @@ func (k *custody) renew(margin time.Duration) {
 	ctx, cancel := context.WithTimeout(k.ctx, settleTimeout)
 	defer cancel()
 	if err := k.extend(ctx, due, k.source.deadline()); err != nil && k.ctx.Err() == nil {
-		k.note("Leases could not be extended, so their messages may come again", err)
+		k.note("Deadlines could not be extended, so their messages may come again", err)
 	}
 }
 

@@ -105,28 +105,28 @@ func (m *Message) render() messageJSON {
 // A logical message always has "payloadBase64", and lists its parts in "messageIds".
 func (m Message) MarshalJSON() ([]byte, error) { return json.Marshal(m.render()) }
 
-// NoReceipt is the receipt of a batch that has nothing to settle. Commit takes it, so a loop needs no special case.
+// NoReceipt is the receipt of a receive that has nothing to settle. Commit takes it, so a loop needs no special case.
 const NoReceipt = "none"
 
-// Batch is what one Receive hands out.
-type Batch struct {
+// Received is what one Receive hands out.
+type Received struct {
 	Receipt  string
 	Messages []Message
 }
 
 // MarshalJSON gives {"receipt":…,"messages":[…]}. Calling it directly saves json.Marshal's second pass.
-func (b Batch) MarshalJSON() ([]byte, error) {
-	messages := make([]messageJSON, len(b.Messages))
-	for i := range b.Messages {
-		messages[i] = b.Messages[i].render()
+func (r Received) MarshalJSON() ([]byte, error) {
+	messages := make([]messageJSON, len(r.Messages))
+	for i := range r.Messages {
+		messages[i] = r.Messages[i].render()
 	}
 	return json.Marshal(struct {
 		Receipt  string        `json:"receipt"`
 		Messages []messageJSON `json:"messages"`
-	}{b.Receipt, messages})
+	}{r.Receipt, messages})
 }
 
-// Selection names messages of a batch. With nil IDs it names all that are still out.
+// Selection names messages of a receive. With nil IDs it names all that are still out.
 type Selection struct {
 	Receipt string
 	IDs     []string

@@ -38,11 +38,11 @@ type Publisher struct {
 	life    context.Context
 	abort   context.CancelFunc
 	running sync.WaitGroup
-	// turn lets one caller at a time take messages in, first come first served.
-	turn, requests chan struct{}
+	// admitting lets one caller at a time take messages in, first come first served.
+	admitting, requests chan struct{}
 	// shut is closed when no more messages are taken in, and failed when that is because of err.
 	shut, failed chan struct{}
-	// room is signalled when messages finish, for the caller whose turn it is.
+	// room is signalled when messages finish, for the caller that is being admitted.
 	room chan struct{}
 
 	mu                            sync.Mutex
@@ -69,7 +69,7 @@ func OpenPublisher(ctx context.Context, env Env, s *spec.Spec, options ...Publis
 	}
 	p := &Publisher{
 		worker: newWorker(env, s), lanes: map[laneKey]*lane{},
-		turn: make(chan struct{}, 1), requests: make(chan struct{}, maxRequests), room: make(chan struct{}, 1),
+		admitting: make(chan struct{}, 1), requests: make(chan struct{}, maxRequests), room: make(chan struct{}, 1),
 		shut: make(chan struct{}), failed: make(chan struct{}),
 	}
 	p.idle.L = &p.mu
@@ -134,8 +134,8 @@ func (p *Publisher) Send(ctx context.Context, inputs []Input) (*Pending, error) 
 		return nil, err
 	}
 	select {
-	case p.turn <- struct{}{}:
-		defer func() { <-p.turn }()
+	case p.admitting <- struct{}{}:
+		defer func() { <-p.admitting }()
 	case <-p.shut:
 		return nil, p.refusal
 	case <-ctx.Done():

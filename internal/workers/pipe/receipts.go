@@ -23,7 +23,7 @@ var (
 	errImmediate = pulsar.Refuse(pulsar.Conflict, "The worker's acknowledge is immediate, so its messages are already acknowledged: set it to transactional")
 )
 
-// Commit acknowledges messages of a batch. A stale receipt, or an id that is not out under it, is
+// Commit acknowledges messages of a receive. A stale receipt, or an id that is not out under it, is
 // a Conflict that changes nothing. So is any commit of messages under never.
 func (c *Consumer) Commit(ctx context.Context, selection Selection) error {
 	if c.spec.Acknowledge == spec.Never && selection.Receipt != NoReceipt {
@@ -32,7 +32,7 @@ func (c *Consumer) Commit(ctx context.Context, selection Selection) error {
 	return c.withClaim(ctx, selection, acknowledged, c.source.ack)
 }
 
-// Rollback hands messages of a batch back, to come again at once. Under immediate it is a Conflict.
+// Rollback hands messages of a receive back, to come again at once. Under immediate it is a Conflict.
 func (c *Consumer) Rollback(ctx context.Context, selection Selection) error {
 	if c.spec.Acknowledge == spec.Immediate {
 		return errImmediate
@@ -40,7 +40,7 @@ func (c *Consumer) Rollback(ctx context.Context, selection Selection) error {
 	return c.withClaim(ctx, selection, released, c.source.release)
 }
 
-// Extend moves the deadline of messages of a batch to period from now, at most 600 s. Zero stands for
+// Extend moves the deadline of messages of a receive to period from now, at most 600 s. Zero stands for
 // the message deadline. Under immediate it is a Conflict.
 func (c *Consumer) Extend(ctx context.Context, selection Selection, period time.Duration) error {
 	switch {
@@ -87,7 +87,7 @@ func (c *Consumer) withClaim(ctx context.Context, selection Selection, how endin
 	return err
 }
 
-// receipt is the messages of one batch that are still out, by id.
+// receipt is the messages of one receive that are still out, by id.
 type receipt struct {
 	// mu is held across a call for the messages. It comes before the lock of receipts.
 	mu  sync.Mutex

@@ -147,7 +147,7 @@ func (r *rig) drain(topic string, count int) (got []pipe.Message) {
 	return got
 }
 
-func (r *rig) receive(c *pipe.Consumer) pipe.Batch {
+func (r *rig) receive(c *pipe.Consumer) pipe.Received {
 	r.t.Helper()
 	batch, err := c.Receive(r.ctx)
 	require.NoError(r.t, err)

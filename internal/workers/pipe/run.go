@@ -38,7 +38,7 @@ type run struct {
 	firstArrival, lastArrival time.Time
 	// keeps says that the run holds its messages until it ends.
 	keeps bool
-	// known is set for a run that makes one batch, and has the ids in it.
+	// known is set for a run that makes one receive, and has the ids in it.
 	known map[string]*hold
 	// holdsKeys says that the subscription may be holding back messages behind those that the run has.
 	holdsKeys bool
@@ -62,7 +62,7 @@ func (r *run) narrow(most int, wait time.Duration) {
 	}
 }
 
-// gather gives all the messages of the run that fit in a batch.
+// gather gives all the messages of the run that fit in a receive.
 func (r *run) gather(ctx context.Context) (all []Message, err error) {
 	r.keeps, r.known = true, map[string]*hold{}
 	bytes := 0
@@ -155,7 +155,7 @@ func (r *run) isAtUnackedLimit() bool {
 
 // poll asks for pollCount messages, or for fewer if the run needs no more.
 //
-// An ordered Google subscription lends one batch of a key at a time, so a run that holds its messages
+// An ordered Google subscription hands out one response of a key at a time, so a run that holds its messages
 // cannot add to them poll by poll. Once keys are seen there, each poll asks for all that the run needs.
 func (r *run) poll(ctx context.Context, wait time.Duration) ([]Message, error) {
 	needed := min(r.framer.needs(r.wanted), translate.MaxRequestMessages)
@@ -190,7 +190,7 @@ func (r *run) putBack(ctx context.Context, arrivals []Message) {
 	}
 }
 
-// withoutRepeats keeps a message that comes twice from being in a batch twice. Its newer hold is the good one.
+// withoutRepeats keeps a message that comes twice from being in a receive twice. Its newer hold is the good one.
 func (r *run) withoutRepeats(arrivals []Message) []Message {
 	if r.known == nil {
 		return arrivals

@@ -34,7 +34,7 @@ type source interface {
 
 // hold is a worker's grip on one arrival. It does not keep the payload alive.
 type hold struct {
-	// token is Google's ack id, or the receipt of a Pulsar topic's batch, within which id is the message.
+	// token is Google's ack id, or the receipt of a Pulsar topic's receive, within which id is the message.
 	token   string
 	id      pulsar.MessageID
 	expires time.Time
@@ -111,14 +111,14 @@ func (s *pulsarSource) deadline() time.Duration { return s.deadlineOr(s.subscrip
 func (s *pulsarSource) holdsBackKeys() bool { return false }
 
 func (s *pulsarSource) poll(ctx context.Context, count int, wait time.Duration) ([]Message, error) {
-	batch, err := s.env.Topics.Receive(ctx, s.topic, s.name, pulsar.ReceiveRequest{
+	received, err := s.env.Topics.Receive(ctx, s.topic, s.name, pulsar.ReceiveRequest{
 		Client: s.env.Client, Partition: pulsar.NoPartition, Max: count, Wait: wait, Deadline: s.deadline(),
 	})
-	messages := newHeld(len(batch.Deliveries), s.deadline())
-	for i, d := range batch.Deliveries {
+	messages := newHeld(len(received.Deliveries), s.deadline())
+	for i, d := range received.Deliveries {
 		m := &messages[i]
 		m.Message, m.ID, m.PublishTime, m.Redeliveries = d.Message, d.ID().String(), d.PublishTime, d.Redeliveries
-		m.holds[0].token, m.holds[0].id = batch.Receipt, d.ID()
+		m.holds[0].token, m.holds[0].id = received.Receipt, d.ID()
 	}
 	return messages, err
 }
