@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pulsub/pulsub/internal/backend/pubsub"
@@ -46,7 +47,7 @@ func reportCreates(ctx context.Context, l *lab) error {
 	if err := s.create(ctx, namespace+"/read", 16); err != nil {
 		return err
 	}
-	before, err := s.readDuring(ctx, func() error { return pause(ctx, restFor) })
+	before, err := s.readDuring(ctx, func() error { return gax.Sleep(ctx, restFor) })
 	if err != nil {
 		return err
 	}
@@ -99,7 +100,7 @@ func (s *server) readDuring(ctx context.Context, act func() error) ([][]time.Dur
 		return act()
 	})
 	group.Go(func() error {
-		for more := true; more; more = pause(acting, readEvery) == nil {
+		for more := true; more; more = gax.Sleep(acting, readEvery) == nil {
 			for i, read := range reads {
 				took, err := timed(func() error { return s.do(ctx, http.MethodGet, read.path, "") })
 				if err != nil {

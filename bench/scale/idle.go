@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
+
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/broker/dispatch"
 )
 
@@ -36,7 +38,7 @@ func (in *installation) note(label, format string, values ...any) {
 }
 
 func each(ctx context.Context, all []*installation, act func(*installation, context.Context) error) error {
-	return inParallel(ctx, len(all), func(ctx context.Context, i int) error { return act(all[i], ctx) })
+	return parallel.CancelOnError(ctx, callers, all, func(ctx context.Context, in *installation) error { return act(in, ctx) })
 }
 
 // inTurn is each for what is timed.
@@ -74,7 +76,7 @@ func fillInstallations(ctx context.Context, l *lab, partitions int) ([]*installa
 }
 
 func (in *installation) eachTopic(ctx context.Context, act func(ctx context.Context, topic string) error) error {
-	return inParallel(ctx, in.topics, func(ctx context.Context, i int) error { return act(ctx, namespace+"/t"+strconv.Itoa(i)) })
+	return parallel.CancelOnError(ctx, callers, numbered(namespace+"/t", in.topics), act)
 }
 
 func (in *installation) use(ctx context.Context) error {
@@ -116,7 +118,7 @@ func (in *installation) noteHeld(ctx context.Context, when string) error {
 func reportIdle(ctx context.Context, all []*installation, window time.Duration) error {
 	progress("waiting for the topics to be idle")
 	err := each(ctx, all, func(in *installation, ctx context.Context) error {
-		return pause(ctx, time.Until(in.usedAt.Add(dispatch.DefaultTiming.Idle+settleFor)))
+		return gax.Sleep(ctx, time.Until(in.usedAt.Add(dispatch.DefaultTiming.Idle+settleFor)))
 	})
 	if err != nil {
 		return err
@@ -155,7 +157,7 @@ func (in *installation) watch(ctx context.Context, state string, window time.Dur
 	var cpu [2]time.Duration
 	var done [2]work
 	for i, wait := range []time.Duration{0, window} {
-		err := pause(ctx, wait)
+		err := gax.Sleep(ctx, wait)
 		if err == nil {
 			cpu[i], _, err = in.usage()
 		}
@@ -206,7 +208,7 @@ func (in *installation) watchUnderPolicies(ctx context.Context, window time.Dura
 			return err
 		}
 	}
-	if err := pause(ctx, settleFor); err != nil {
+	if err := gax.Sleep(ctx, settleFor); err != nil {
 		return err
 	}
 	if err := in.watch(ctx, "Idle, with a TTL and a retention policy", window); err != nil {

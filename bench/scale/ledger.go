@@ -2,8 +2,9 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"strconv"
+
+	"github.com/pulsub/pulsub/internal/base/parallel"
 )
 
 const (
@@ -48,7 +49,7 @@ func (s *server) ledgerCosts(ctx context.Context, batch int) ([]string, error) {
 		if err != nil {
 			return 0, err
 		}
-		err = inParallel(ctx, ledgerPartitions, func(ctx context.Context, i int) error { return act(ctx, fmt.Sprintf("%s-partition-%d", topic, i)) })
+		err = parallel.CancelOnError(ctx, callers, numbered(topic+"-partition-", ledgerPartitions), act)
 		if err != nil {
 			return 0, err
 		}

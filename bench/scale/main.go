@@ -17,6 +17,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/googleapis/gax-go/v2"
 )
 
 type options struct {
@@ -92,15 +94,6 @@ func run(ctx context.Context, o options) (err error) {
 
 func progress(what string) { fmt.Fprintln(os.Stderr, time.Now().Format(time.TimeOnly), what) }
 
-func pause(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(duration):
-		return nil
-	}
-}
-
 // await polls until something is done, fails, or has taken too long.
 func await(ctx context.Context, what string, every time.Duration, done func() (bool, error)) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
@@ -108,7 +101,7 @@ func await(ctx context.Context, what string, every time.Duration, done func() (b
 	for {
 		finished, err := done()
 		if err == nil && !finished {
-			err = pause(ctx, every)
+			err = gax.Sleep(ctx, every)
 		}
 		if err != nil {
 			return fmt.Errorf("waiting for %s: %w", what, err)

@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
-	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -171,14 +170,11 @@ func (s *server) usage() (cpu time.Duration, megabytes float64, err error) {
 	return time.Duration(stat.CPUTime() * float64(time.Second)), float64(stat.ResidentMemory()) / (1 << 20), err
 }
 
-// inParallel calls act with each number below count, some at a time.
-func inParallel(ctx context.Context, count int, act func(context.Context, int) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(callers)
-	for i := 0; i < count && ctx.Err() == nil; i++ {
-		group.Go(func() error { return act(ctx, i) })
+func numbered(prefix string, count int) (names []string) {
+	for i := range count {
+		names = append(names, prefix+strconv.Itoa(i))
 	}
-	return group.Wait()
+	return names
 }
 
 func timed(act func() error) (time.Duration, error) {

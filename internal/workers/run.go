@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
+
 	"github.com/pulsub/pulsub/internal/control/auth"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
@@ -73,7 +75,8 @@ func (r *run) live() {
 	defer close(r.done)
 	defer r.markTried()
 	defer r.cancel()
-	for wait := firstRetry; ; wait = min(2*wait, longestRetry) {
+	pauses := gax.Backoff{Initial: firstRetry, Max: longestRetry}
+	for first := true; ; first = false {
 		err := r.guard(r.work)
 		if err == nil || r.ctx.Err() != nil {
 			return
@@ -83,10 +86,10 @@ func (r *run) live() {
 			return
 		}
 		r.setEngine(engine{}, err)
-		if wait == firstRetry {
+		if first {
 			r.logger.Warn("a worker cannot start yet, and keeps trying", "error", err)
 		}
-		if !sleep(r.ctx, wait) {
+		if gax.Sleep(r.ctx, pauses.Pause()) != nil {
 			return
 		}
 	}

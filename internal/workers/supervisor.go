@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pulsub/pulsub/internal/base/keylock"
@@ -96,7 +97,7 @@ func (s *Supervisor) Close(ctx context.Context) {
 // every repeats a job. An error waits for the next round: the owner logs the outage that causes it.
 func (s *Supervisor) every(period time.Duration, job func(context.Context) error) {
 	s.goroutines.Go(func() {
-		for alive := true; alive; alive = sleep(s.life, period) {
+		for alive := true; alive; alive = gax.Sleep(s.life, period) == nil {
 			if err := job(s.life); err != nil {
 				s.config.Logger.Debug("tending the workers failed", "error", err)
 			}
@@ -306,14 +307,4 @@ func (s *Supervisor) watchRegistration(context.Context) error {
 		}
 	}
 	return nil
-}
-
-// sleep tells whether the time passed before ctx ended.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(duration):
-		return true
-	}
 }

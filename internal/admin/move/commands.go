@@ -12,6 +12,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
@@ -153,7 +154,7 @@ func (s *Service) checkLeftBehind(ctx context.Context, source store.MoveSource) 
 	for partition := known; partition < described.Partitions; partition++ {
 		parts = append(parts, backend.PartOf(source.Placement.Whole, partition))
 	}
-	return inParallel(ctx, parallelCalls, parts, func(ctx context.Context, part string) error {
+	return parallel.CancelOnError(ctx, parallelCalls, parts, func(ctx context.Context, part string) error {
 		_, partition := backend.WholeOf(part)
 		head, err := lite.Offsets().Head(ctx, part, backend.PartOf(source.Placement.Reader, partition))
 		if err == nil && head > source.Heads[part] {

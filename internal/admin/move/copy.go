@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/broker/ledger"
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -41,7 +42,7 @@ type partitionCopy struct {
 }
 
 func (j *job) copyRound(ctx context.Context) error {
-	return inParallel(ctx, maxCopying, slices.Collect(maps.Values(j.copies)), func(ctx context.Context, c *partitionCopy) error {
+	return parallel.CancelOnError(ctx, maxCopying, slices.Collect(maps.Values(j.copies)), func(ctx context.Context, c *partitionCopy) error {
 		if err := j.copying.Acquire(ctx, 1); err != nil {
 			return err
 		}

@@ -8,6 +8,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
+
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/broker/ledger"
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -143,7 +146,7 @@ func measureRates(ctx context.Context, topic *owner.Topic, meta *store.Topic) (l
 	catchUp := func() error {
 		limited, cancel := context.WithTimeout(ctx, catchUpWait)
 		defer cancel()
-		err := inParallel(limited, parallelCalls, logs, func(ctx context.Context, log *ledger.Log) error { return log.CatchUp(ctx) })
+		err := parallel.CancelOnError(limited, parallelCalls, logs, func(ctx context.Context, log *ledger.Log) error { return log.CatchUp(ctx) })
 		if err != nil && limited.Err() != nil {
 			return pulsar.Refuse(pulsar.Unavailable, "pulsub is still reading what Lite holds of the topic: retry later")
 		}
@@ -166,10 +169,8 @@ func measureRates(ctx context.Context, topic *owner.Topic, meta *store.Topic) (l
 	if !busy {
 		return logs, rates, nil
 	}
-	select {
-	case <-ctx.Done():
-		return nil, nil, ctx.Err()
-	case <-time.After(watchFor):
+	if err := gax.Sleep(ctx, watchFor); err != nil {
+		return nil, nil, err
 	}
 	err = catchUp()
 	for i, log := range logs {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/broker/ledger"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/store"
@@ -71,7 +72,7 @@ func (j *job) makeTopics(ctx context.Context) error {
 		}
 		copied, err := j.config.Store.CopiedRanges(ctx, meta.ID)
 		if err == nil {
-			err = inParallel(ctx, parallelCalls, added, func(ctx context.Context, c *partitionCopy) error { return j.beginCopy(ctx, c, copied) })
+			err = parallel.CancelOnError(ctx, parallelCalls, added, func(ctx context.Context, c *partitionCopy) error { return j.beginCopy(ctx, c, copied) })
 		}
 		if err != nil {
 			return err
@@ -155,7 +156,7 @@ func (j *job) makeSubscriptions(ctx context.Context) (made bool, err error) {
 	if err := j.announce(ctx, resources); err != nil {
 		return false, err
 	}
-	if err := inParallel(ctx, parallelCalls, all, j.makeSubscription); err != nil {
+	if err := parallel.CancelOnError(ctx, parallelCalls, all, j.makeSubscription); err != nil {
 		return false, err
 	}
 	for _, s := range all {

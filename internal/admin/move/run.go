@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/googleapis/gax-go/v2"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/broker/ledger"
@@ -15,10 +14,7 @@ import (
 	"github.com/pulsub/pulsub/store"
 )
 
-const (
-	firstRetry = 250 * time.Millisecond
-	lastRetry  = 30 * time.Second
-)
+var retryPauses = gax.Backoff{Initial: 250 * time.Millisecond, Max: 30 * time.Second}
 
 // hopelessError ends a move. Any other error is tried again.
 type hopelessError struct{ error }
@@ -43,7 +39,7 @@ func (s *Service) run(ctx context.Context, id int64, topic *owner.Topic) (ended 
 	}
 	j := &job{Service: s, move: m, topic: topic, copies: map[int64]*partitionCopy{}, sought: map[int64]int64{}}
 	logger := s.config.Logger.With("topic", m.Topic, "move", id)
-	for retry := firstRetry; ; {
+	for pauses := retryPauses; ; {
 		done, err := j.step(ctx)
 		hopeless, givenUp := errors.AsType[hopelessError](err)
 		switch {
@@ -56,18 +52,15 @@ func (s *Service) run(ctx context.Context, id int64, topic *owner.Topic) (ended 
 		case ctx.Err() != nil || errors.Is(err, store.ErrMoveEnded) || !topic.IsLoaded():
 			return false
 		case err == nil:
-			retry = firstRetry
+			pauses = retryPauses
 			continue
 		}
 		logger.Warn("the move is held up; it is tried again", "error", err)
 		if errors.Is(j.report(ctx, store.MoveCopying, err.Error()), store.ErrMoveEnded) {
 			return false
 		}
-		select {
-		case <-ctx.Done():
+		if gax.Sleep(ctx, pauses.Pause()) != nil {
 			return false
-		case <-time.After(retry):
-			retry = min(2*retry, lastRetry)
 		}
 	}
 }
@@ -132,19 +125,4 @@ func (j *job) measure(ctx context.Context) {
 	if len(j.copies) > 0 {
 		j.move.Progress = progress
 	}
-}
-
-// inParallel stops at the first failure.
-func inParallel[T any](ctx context.Context, limit int, items []T, call func(context.Context, T) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(limit)
-	for _, item := range items {
-		group.Go(func() error {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			return call(ctx, item)
-		})
-	}
-	return group.Wait()
 }

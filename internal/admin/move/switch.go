@@ -9,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/store"
 )
@@ -70,7 +71,7 @@ func (j *job) copyRest(ctx context.Context, meta *store.Topic) error {
 	paused, cancel := context.WithTimeout(ctx, maxPause)
 	defer cancel()
 	// Little is left and publishers wait, so this does not queue behind other moves.
-	err := inParallel(paused, maxCopying, slices.Collect(maps.Values(j.copies)), func(ctx context.Context, c *partitionCopy) error {
+	err := parallel.CancelOnError(paused, maxCopying, slices.Collect(maps.Values(j.copies)), func(ctx context.Context, c *partitionCopy) error {
 		return j.copyPartition(ctx, c, time.Now().Add(maxPause))
 	})
 	if err != nil {

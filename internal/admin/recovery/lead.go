@@ -8,8 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/googleapis/gax-go/v2"
 
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/control/client"
 	"github.com/pulsub/pulsub/store"
 )
@@ -58,10 +59,7 @@ func (s *Service) lead(ctx context.Context) {
 	for ctx.Err() == nil {
 		latest, err := s.config.Store.LatestBreak(ctx)
 		if err != nil || !hasWork(latest) || s.config.Catalog.Sync(ctx) != nil || !pace.isDue(latest, s.config.Catalog.Version()) || !s.leads(ctx) {
-			select {
-			case <-ctx.Done():
-			case <-time.After(lookEvery):
-			}
+			_ = gax.Sleep(ctx, lookEvery) // The loop looks at the context.
 			continue
 		}
 		if err = s.step(ctx, latest); err != nil && ctx.Err() == nil {
@@ -113,20 +111,16 @@ func (s *Service) recoverAll(ctx context.Context) error {
 	if len(names) == 0 {
 		return err
 	}
-	var group errgroup.Group
 	var failed atomic.Int64
-	group.SetLimit(MaxScans * (1 + len(s.config.Replica.Peers())))
-	for _, name := range names {
-		group.Go(func() error {
-			err := s.recoverAnywhere(ctx, Request{Topic: name})
-			if err != nil {
-				failed.Add(1)
-				err = fmt.Errorf("%s: %w", name, err)
-			}
-			return err
-		})
-	}
-	if err := group.Wait(); err != nil {
+	err = parallel.All(MaxScans*(1+len(s.config.Replica.Peers())), names, func(name string) error {
+		err := s.recoverAnywhere(ctx, Request{Topic: name})
+		if err != nil {
+			failed.Add(1)
+			err = fmt.Errorf("%s: %w", name, err)
+		}
+		return err
+	})
+	if err != nil {
 		return fmt.Errorf("%d of %d topics are not recovered, such as %w", failed.Load(), len(names), err)
 	}
 	s.config.Logger.Info("recovered the topics' messages; pulsub recover tells the outcome", "topics", len(names))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/broker/readback"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
@@ -162,18 +163,13 @@ func (in *inspection) retained() (retentions map[int64]time.Duration, expired []
 
 // commitAll goes on after a topic that fails.
 func (s *Service) commitAll(ctx context.Context, in *inspection) error {
-	var group errgroup.Group
-	group.SetLimit(maxSlots)
-	for _, found := range in.found {
-		group.Go(func() error {
-			err := s.commit(ctx, found)
-			if errors.Is(err, store.ErrTopicChanged) || errors.Is(err, store.ErrIntentBusy) || errors.Is(err, backend.ErrNotFound) {
-				return pulsar.Refuse(pulsar.Unavailable, "%s changed while it was being taken back (%v): retry", found.Topic.Name, err)
-			}
-			return err
-		})
-	}
-	return group.Wait()
+	return parallel.All(maxSlots, in.found, func(found *topics.Found) error {
+		err := s.commit(ctx, found)
+		if errors.Is(err, store.ErrTopicChanged) || errors.Is(err, store.ErrIntentBusy) || errors.Is(err, backend.ErrNotFound) {
+			return pulsar.Refuse(pulsar.Unavailable, "%s changed while it was being taken back (%v): retry", found.Topic.Name, err)
+		}
+		return err
+	})
 }
 
 // commit asks for each resource first: Google's list may still have one whose delete has finished.
@@ -182,16 +178,13 @@ func (s *Service) commit(ctx context.Context, found *topics.Found) error {
 	if err != nil {
 		return err
 	}
-	group, checking := errgroup.WithContext(ctx)
-	group.SetLimit(maxSlots)
-	for _, r := range found.Resources() {
-		check := reached.CheckSubscription
+	err = parallel.CancelOnError(ctx, maxSlots, found.Resources(), func(ctx context.Context, r store.Resource) error {
 		if r.Subscription == "" {
-			check = reached.CheckTopic
+			return reached.CheckTopic(ctx, r.ID)
 		}
-		group.Go(func() error { return check(checking, r.ID) })
-	}
-	if err := group.Wait(); err != nil {
+		return reached.CheckSubscription(ctx, r.ID)
+	})
+	if err != nil {
 		return err
 	}
 	return s.config.Topics.TakeBack(ctx, found)

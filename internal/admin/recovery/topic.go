@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/broker/cursor"
 	"github.com/pulsub/pulsub/internal/broker/ledger"
 	"github.com/pulsub/pulsub/internal/broker/owner"
@@ -281,12 +282,7 @@ func (s *scan) place(ctx context.Context, log *ledger.Log, cursors map[*store.Su
 
 // rewind only saves time: a dispatcher that misses a message seeks by itself.
 func (j *job) rewind(rewinds []func() error) {
-	var group errgroup.Group
-	group.SetLimit(MaxScans)
-	for _, rewind := range rewinds {
-		group.Go(rewind)
-	}
-	if err := group.Wait(); err != nil {
+	if err := parallel.All(MaxScans, rewinds, func(rewind func() error) error { return rewind() }); err != nil {
 		j.config.Logger.Warn("seeking after a recovery failed; consumers may have to wait for it", "topic", j.Topic, "error", err)
 	}
 }

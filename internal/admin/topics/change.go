@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
+
 	"github.com/pulsub/pulsub/internal/broker/ledger"
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/catalog"
@@ -96,10 +98,8 @@ func (s *Service) run(ctx context.Context, name pulsar.Topic, plan planner) (Out
 		if !moved && !errors.Is(err, store.ErrIntentBusy) && !errors.Is(err, store.ErrTopicChanged) {
 			return outcome, err
 		}
-		select {
-		case <-waiting.Done():
+		if gax.Sleep(waiting, turnPoll) != nil {
 			return Outcome{}, context.Cause(waiting)
-		case <-time.After(turnPoll):
 		}
 	}
 }

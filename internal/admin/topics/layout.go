@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/store"
 )
@@ -97,11 +98,11 @@ func (c perPartitionAddition) insertTopic(ctx context.Context, tx *store.Tx) (in
 
 func (c perPartitionAddition) create(ctx context.Context, reached backend.Backend) error {
 	origins := newOrigins(c)
-	err := inParallel(ctx, c.partitions, func(ctx context.Context, index int) error {
+	err := parallel.StopOnError(ctx, parallelCalls, c.partitions, func(ctx context.Context, index int) error {
 		return origins.ofTopic(index).On(reached).CreateTopic(ctx, c.topicID(index), c.retention)
 	})
 	if err == nil {
-		err = inParallel(ctx, c.subscriptions, func(ctx context.Context, sub *subscription) error {
+		err = parallel.StopOnError(ctx, parallelCalls, c.subscriptions, func(ctx context.Context, sub *subscription) error {
 			id := c.subscriptionID(sub.Partition, sub.Name)
 			if err := origins.ofSubscription(sub).On(reached).CreateSubscription(ctx, c.topicID(sub.Partition), id); err != nil || sub.log == nil {
 				return err

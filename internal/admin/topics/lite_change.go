@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
@@ -166,7 +167,7 @@ func (c *wholesAddition) create(ctx context.Context, reached backend.Backend) er
 		}
 	}
 	made := slices.DeleteFunc(c.roles(), func(r role) bool { return r.subscription == "" })
-	err := inParallelBy(ctx, backend.WholesAtOnce, made, func(ctx context.Context, r role) error {
+	err := parallel.StopOnError(ctx, backend.WholesAtOnce, made, func(ctx context.Context, r role) error {
 		return reached.CreateSubscription(ctx, c.wholeTopic(), c.ids[r])
 	})
 	if err == nil {
@@ -175,7 +176,7 @@ func (c *wholesAddition) create(ctx context.Context, reached backend.Backend) er
 	if err != nil {
 		return err
 	}
-	return inParallel(ctx, c.subscriptions, func(ctx context.Context, sub *subscription) error {
+	return parallel.StopOnError(ctx, parallelCalls, c.subscriptions, func(ctx context.Context, sub *subscription) error {
 		id := c.subscriptionID(sub.Partition, sub.Name)
 		if sub.log != nil {
 			return sub.start(ctx, id)

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
+
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/internal/control/replica"
@@ -21,7 +23,7 @@ const (
 // followLite takes up the partitions and the capacity that topics were given at Lite, behind pulsub's back or by
 // a grow whose reply was lost. Lite's own publishers use a new partition whether pulsub knows of it or not.
 func (s *Service) followLite() {
-	for s.rest(followRounds * s.config.ReconcileEvery) {
+	for gax.Sleep(s.ctx, followRounds*s.config.ReconcileEvery) == nil {
 		for _, topic := range s.config.Catalog.Topics() {
 			if !s.follows(topic) {
 				continue
@@ -30,7 +32,7 @@ func (s *Service) followLite() {
 			if err != nil && !replica.IsElsewhere(err) && s.ctx.Err() == nil {
 				s.config.Logger.Warn("following a topic's changes at Lite failed; it is tried again", "topic", topic.Name.String(), "error", err)
 			}
-			if !s.rest(followPause) {
+			if gax.Sleep(s.ctx, followPause) != nil {
 				return
 			}
 		}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/control/audit"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
@@ -25,10 +26,10 @@ func (wholes) restore(ctx context.Context, r *repair, _ bool) error {
 	if err := r.restoreWholeSubscriptions(ctx, subscriptions); err != nil {
 		return err
 	}
-	if err := inParallel(ctx, topics, r.checkHead); err != nil {
+	if err := parallel.StopOnError(ctx, parallelCalls, topics, r.checkHead); err != nil {
 		return err
 	}
-	if err := inParallel(ctx, subscriptions, r.rewind); err != nil {
+	if err := parallel.StopOnError(ctx, parallelCalls, subscriptions, r.rewind); err != nil {
 		return err
 	}
 	return r.finish(ctx, append(topics, subscriptions...))
@@ -62,7 +63,7 @@ func (r *repair) restoreWholeTopic(ctx context.Context, parts []store.Resource) 
 	if r.topic, err = s.reread(ctx, r.topic); err != nil {
 		return err
 	}
-	return inParallel(ctx, parts, func(ctx context.Context, part store.Resource) error {
+	return parallel.StopOnError(ctx, parallelCalls, parts, func(ctx context.Context, part store.Resource) error {
 		log, err := r.logOf(part)
 		if err != nil || !r.hasOrphans(part) {
 			return err
@@ -104,7 +105,7 @@ func (r *repair) restoreWholeSubscriptions(ctx context.Context, parts []store.Re
 			ids = append(ids, id)
 		}
 	}
-	return inParallelBy(ctx, backend.WholesAtOnce, ids, func(ctx context.Context, id string) error {
+	return parallel.StopOnError(ctx, backend.WholesAtOnce, ids, func(ctx context.Context, id string) error {
 		if conditions[id].HoldsName() {
 			if err := r.reached.DeleteSubscription(ctx, id); err != nil {
 				return err

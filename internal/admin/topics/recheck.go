@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
+
 	"github.com/pulsub/pulsub/internal/control/audit"
 	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/store"
@@ -24,7 +26,7 @@ const (
 // recheckMissing takes resources off the list of missing ones when they are back, or were never gone.
 func (s *Service) recheckMissing() {
 	tick := min(s.config.ReconcileEvery, soonestRecheck)
-	for due := map[int64]time.Time{}; s.rest(tick); {
+	for due := map[int64]time.Time{}; gax.Sleep(s.ctx, tick) == nil; {
 		next := map[int64]time.Time{}
 		for _, topic := range s.config.Catalog.Topics() {
 			missing := topic.MissingResources()
@@ -43,7 +45,7 @@ func (s *Service) recheckMissing() {
 				wait = replacedRecheck
 			}
 			next[topic.ID] = time.Now().Add(wait)
-			if !topic.Placement.StandIn && !s.rest(layoutOf(topic).recheckPause(topic)) {
+			if !topic.Placement.StandIn && gax.Sleep(s.ctx, layoutOf(topic).recheckPause(topic)) != nil {
 				return
 			}
 		}

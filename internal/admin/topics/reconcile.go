@@ -6,6 +6,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
+
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -29,10 +31,8 @@ func (s *Service) reconcile() {
 		if more {
 			continue
 		}
-		select {
-		case <-s.ctx.Done():
+		if gax.Sleep(s.ctx, s.config.ReconcileEvery) != nil {
 			return
-		case <-time.After(s.config.ReconcileEvery):
 		}
 	}
 }

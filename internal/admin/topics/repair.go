@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/broker/ingest"
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/audit"
@@ -68,7 +69,7 @@ func (s *Service) repair(topic *store.Topic, force bool) (restored bool, err err
 
 func (perPartition) restore(ctx context.Context, r *repair, force bool) (err error) {
 	topics, _ := r.missing()
-	if err := inParallel(ctx, topics, r.findStart); err != nil {
+	if err := parallel.StopOnError(ctx, parallelCalls, topics, r.findStart); err != nil {
 		return err
 	}
 	if err := r.checkDrained(force); err != nil {
@@ -78,17 +79,17 @@ func (perPartition) restore(ctx context.Context, r *repair, force bool) (err err
 		return err
 	}
 	topics, subscriptions := r.missing()
-	if err := inParallel(ctx, topics, r.restoreTopic); err != nil {
+	if err := parallel.StopOnError(ctx, parallelCalls, topics, r.restoreTopic); err != nil {
 		return err
 	}
 	if err := r.finish(ctx, topics); err != nil {
 		return err
 	}
 	// Until now, direct subscriptions followed the samples of the old ones, which know nothing of newer messages.
-	if err := inParallel(ctx, topics, r.discard); err != nil {
+	if err := parallel.StopOnError(ctx, parallelCalls, topics, r.discard); err != nil {
 		return err
 	}
-	if err := inParallel(ctx, subscriptions, r.restoreSubscription); err != nil {
+	if err := parallel.StopOnError(ctx, parallelCalls, subscriptions, r.restoreSubscription); err != nil {
 		return err
 	}
 	return r.finish(ctx, subscriptions)

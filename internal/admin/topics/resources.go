@@ -5,8 +5,7 @@ import (
 	"crypto/rand"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/broker/ledger"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
@@ -103,27 +102,8 @@ func (s *Service) removeResources(ctx context.Context, resources store.Resources
 		}
 	}
 	width := resources.Placement.Traits().AdminCallsAtOnce
-	if err := inParallelBy(ctx, width, subscriptions, reached.DeleteSubscription); err != nil {
+	if err := parallel.StopOnError(ctx, width, subscriptions, reached.DeleteSubscription); err != nil {
 		return err
 	}
-	return inParallelBy(ctx, width, topics, reached.DeleteTopic)
-}
-
-func inParallel[T any](ctx context.Context, items []T, call func(context.Context, T) error) error {
-	return inParallelBy(ctx, parallelCalls, items, call)
-}
-
-// inParallelBy starts no call after one has failed. It lets those in flight finish, so that none lands later.
-func inParallelBy[T any](ctx context.Context, width int, items []T, call func(context.Context, T) error) error {
-	group, failed := errgroup.WithContext(ctx)
-	group.SetLimit(width)
-	for _, item := range items {
-		group.Go(func() error {
-			if failed.Err() != nil {
-				return ctx.Err()
-			}
-			return call(ctx, item)
-		})
-	}
-	return group.Wait()
+	return parallel.StopOnError(ctx, width, topics, reached.DeleteTopic)
 }

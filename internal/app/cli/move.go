@@ -11,9 +11,8 @@ import (
 	"slices"
 	"strconv"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/pulsub/pulsub/internal/admin/move"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/control/client"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
@@ -228,12 +227,7 @@ func (m *Move) start(ctx context.Context, topics []string) error {
 }
 
 func eachCandidate(candidates []*candidate, call func(*candidate)) {
-	var group errgroup.Group
-	group.SetLimit(movesAtOnce)
-	for _, c := range candidates {
-		group.Go(func() error { call(c); return nil })
-	}
-	_ = group.Wait() // Each candidate has its own error.
+	_ = parallel.All(movesAtOnce, candidates, func(c *candidate) error { call(c); return nil }) // Each candidate has its own error.
 }
 
 func (m *Move) describe(c *candidate) {

@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
+
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -32,10 +34,8 @@ func (m *Move) follow(ctx context.Context, candidates []*candidate) error {
 	}
 	all, answered, shown := running, time.Now(), time.Time{}
 	for len(running) > 0 && !m.NoWait {
-		select {
-		case <-ctx.Done():
+		if gax.Sleep(ctx, movePoll*time.Duration(1+len(running)/movesAtOnce)) != nil {
 			return &Error{ExitInterrupted, errors.New("the moves go on at the server: run this again to follow them, or with --cancel")}
-		case <-time.After(movePoll * time.Duration(1+len(running)/movesAtOnce)):
 		}
 		var left []*candidate
 		for _, c := range running {

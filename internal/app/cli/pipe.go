@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
 	"golang.org/x/sys/unix"
 )
 
@@ -123,14 +124,13 @@ func (p *pipeWriter) settle(used func(int) error) error {
 
 // watch looks at the pipe, at least once, until isDone.
 func (p *pipeWriter) watch(ctx context.Context, used func(int) error, isDone func() bool) error {
-	for pause := 50 * time.Microsecond; ; pause = min(2*pause, lookEvery) {
+	for pauses := (gax.Backoff{Initial: 50 * time.Microsecond, Max: lookEvery}); ; time.Sleep(pauses.Pause()) {
 		if err := p.look(used); err != nil || isDone() {
 			return err
 		}
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		time.Sleep(pause)
 	}
 }
 

@@ -12,10 +12,11 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/googleapis/gax-go/v2"
 
 	"github.com/pulsub/pulsub/internal/admin/recovery"
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/control/client"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
@@ -68,12 +69,7 @@ func (r Recovery) Run(ctx context.Context, server *client.Client, output io.Writ
 	default:
 		run.say("No restore was noticed. Looking at the break in service that ended at %s; for an earlier one, give --since.", resumed)
 	}
-	var topics errgroup.Group
-	topics.SetLimit(recovery.MaxScans)
-	for _, topic := range survey.Topics {
-		topics.Go(func() error { run.recover(ctx, topic); return ctx.Err() })
-	}
-	if err := topics.Wait(); err != nil {
+	if err := parallel.All(recovery.MaxScans, survey.Topics, func(topic string) error { run.recover(ctx, topic); return ctx.Err() }); err != nil {
 		return err
 	}
 	verb := "Would recover"
@@ -117,10 +113,7 @@ func callPatiently(ctx context.Context, server *client.Client, method, path stri
 		if refusal, ok := errors.AsType[*pulsar.Error](err); !ok || refusal.Kind != pulsar.Unavailable || attempt == recoveryAttempts {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Second):
-		}
+		_ = gax.Sleep(ctx, time.Second) // The loop looks at the context.
 	}
 }
 

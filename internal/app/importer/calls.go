@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -9,8 +10,9 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
+	"github.com/googleapis/gax-go/v2"
 
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/control/client"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
@@ -34,10 +36,9 @@ func retry(ctx context.Context, call func() error) error {
 		if attempt == attempts || !hasKind(err, pulsar.Unavailable, pulsar.Internal) {
 			return err
 		}
-		select {
-		case <-time.After(firstPause << (attempt - 1)):
-		case <-ctx.Done():
-			return ctx.Err()
+		// No jitter: with so few attempts it could spend them all in an instant.
+		if err := gax.Sleep(ctx, firstPause<<(attempt-1)); err != nil {
+			return err
 		}
 	}
 }
@@ -74,29 +75,19 @@ func (s server) getIfAny(ctx context.Context, path string, into any) error {
 
 // each works on the items with bounded concurrency, shows progress, and stops at the first error.
 func each[T any](ctx context.Context, r *run, phase string, items []T, work func(context.Context, T) error) error {
-	group, working := errgroup.WithContext(ctx)
-	group.SetLimit(r.Concurrency)
 	var counting sync.Mutex
 	done := 0
-	for _, item := range items {
-		if working.Err() != nil {
-			break
+	err := parallel.CancelOnError(ctx, r.Concurrency, items, func(ctx context.Context, item T) error {
+		if err := work(ctx, item); err != nil {
+			return err
 		}
-		group.Go(func() error {
-			if err := work(working, item); err != nil {
-				return err
-			}
-			counting.Lock()
-			defer counting.Unlock()
-			done++
-			r.Progress(phase, done, len(items))
-			return nil
-		})
-	}
-	if err := group.Wait(); err != nil {
-		return err
-	}
-	return ctx.Err()
+		counting.Lock()
+		defer counting.Unlock()
+		done++
+		r.Progress(phase, done, len(items))
+		return nil
+	})
+	return cmp.Or(err, ctx.Err())
 }
 
 // passOver reports an error that concerns one name, and gives nil if the run should go on with the others.

@@ -183,7 +183,7 @@ func TestTheTokenFollowsARedirectToAnotherBroker(t *testing.T) {
 	assert.ErrorContains(t, err, "--from-token-file")
 	var refusal *pulsar.Error
 	require.ErrorAs(t, err, &refusal)
-	assert.Equal(t, pulsar.Forbidden, refusal.Kind)
+	assert.Equal(t, pulsar.Unauthorized, refusal.Kind)
 }
 
 func TestNoPolicyIsCopiedThatWouldDeleteFromTheTargetsOwnTopics(t *testing.T) {

@@ -123,7 +123,7 @@ func hasGooglePrefix(name string) bool { return len(name) >= 4 && strings.EqualF
 func admin(ctx context.Context, call func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
-	pauses := gax.Backoff{Initial: 100 * time.Millisecond, Multiplier: 2}
+	pauses := gax.Backoff{Initial: 100 * time.Millisecond}
 	for attempt := 1; ; attempt++ {
 		err := call(ctx)
 		if err == nil || kindOf(err) != pulsar.Unavailable || attempt == adminAttempts || gax.Sleep(ctx, pauses.Pause()) != nil {

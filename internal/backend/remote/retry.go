@@ -38,7 +38,7 @@ func (p Policy) Run(ctx context.Context, attempt func(context.Context) error) er
 	defer cancel()
 
 	var failingSince time.Time
-	pauses := gax.Backoff{Initial: 50 * time.Millisecond, Multiplier: 2}
+	pauses := gax.Backoff{Initial: 50 * time.Millisecond}
 	for {
 		if err := p.pace(bounded); err != nil {
 			return Classify(ctx, err)

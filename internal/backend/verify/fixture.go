@@ -10,6 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
+
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/translate"
@@ -95,13 +97,7 @@ func (f *fixture) expectError(call string, err, want error) {
 	f.expect(errors.Is(err, want), "%s should have failed with %q, not with: %w", call, want, err)
 }
 
-func (f *fixture) sleep(d time.Duration) {
-	select {
-	case <-time.After(d):
-	case <-f.ctx.Done():
-		f.must(f.ctx.Err())
-	}
-}
+func (f *fixture) sleep(d time.Duration) { f.must(gax.Sleep(f.ctx, d)) }
 
 // create lets the call finish though the check is interrupted: cut short, it could take effect after the removal.
 func (f *fixture) create(r resource, call func(context.Context) error) error {

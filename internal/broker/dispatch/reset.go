@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pulsub/pulsub/internal/broker/cursor"
@@ -97,10 +98,8 @@ func (s *Subscription) resume(feeds []*feed) {
 
 func (f *feed) rewind(ctx context.Context, offset int64) (store.Point, error) {
 	for f.isAcking() {
-		select {
-		case <-ctx.Done():
-			return store.Point{}, ctx.Err()
-		case <-time.After(ackPoll):
+		if err := gax.Sleep(ctx, ackPoll); err != nil {
+			return store.Point{}, err
 		}
 	}
 	mark, published, err := f.log.At(ctx, offset)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/googleapis/gax-go/v2"
 )
 
 const (
@@ -21,9 +23,9 @@ const (
 
 	// A stream that lasted for steadyAfter was a good one, and the next is opened without delay.
 	steadyAfter = time.Second
-	reopenDelay = 50 * time.Millisecond
-	maxReopen   = time.Second
 )
+
+var reopenPauses = gax.Backoff{Initial: 50 * time.Millisecond, Max: time.Second}
 
 var errReopen = errors.New("the stream is to start elsewhere")
 
@@ -76,20 +78,13 @@ func (f *feed) stopStream() {
 
 // read reopens the backend's stream whatever ended it, RESOURCE_EXHAUSTED included.
 func (f *feed) read(ctx context.Context, reader *stream) {
-	for delay := time.Duration(0); ; delay = min(max(2*delay, reopenDelay), maxReopen) {
-		steady, err := f.readOnce(ctx, reader)
-		if ctx.Err() != nil {
-			return
-		}
-		if steady {
-			delay = 0
-		} else if delay > 0 {
+	pauses := reopenPauses
+	for first := true; ctx.Err() == nil; first = false {
+		if steady, err := f.readOnce(ctx, reader); steady || first {
+			pauses = reopenPauses
+		} else if ctx.Err() == nil {
 			f.setFailure(reader, err)
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(delay):
+			_ = gax.Sleep(ctx, pauses.Pause()) // The loop looks at the context.
 		}
 	}
 }

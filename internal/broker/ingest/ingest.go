@@ -82,7 +82,7 @@ func (p *Pump) Close() {
 	p.running.Wait()
 }
 
-func newPauses() *gax.Backoff { return &gax.Backoff{Initial: firstPause, Max: maxPause, Multiplier: 2} }
+func newPauses() *gax.Backoff { return &gax.Backoff{Initial: firstPause, Max: maxPause} }
 
 func (p *Pump) rest(ctx context.Context, pauses *gax.Backoff, cause error) {
 	if ctx.Err() == nil {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
+
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -18,10 +20,9 @@ const (
 	farBehind = 50_000
 	// fillBytes is how much the index reads before it lets others use the private reader.
 	fillBytes = 8 << 20
-
-	firstRefill = 100 * time.Millisecond
-	maxRefill   = 10 * time.Second
 )
+
+var refillPauses = gax.Backoff{Initial: 100 * time.Millisecond, Max: 10 * time.Second}
 
 // headRequest is shared by all who came before it began.
 type headRequest struct {
@@ -106,7 +107,7 @@ func (x *LiteIndex) noteHead(head int64) {
 
 // fill reads what the index lacks. Its stream does the indexing, as every stream does.
 func (x *LiteIndex) fill() {
-	for pause := firstRefill; x.ctx.Err() == nil; {
+	for pauses := refillPauses; x.ctx.Err() == nil; {
 		x.mu.Lock()
 		head, behind, changed := x.head, x.behind() > 0, x.awaitChange()
 		x.filling = behind
@@ -124,10 +125,10 @@ func (x *LiteIndex) fill() {
 				func(entry *pulsar.Entry) { room -= entry.Size() + messageOverhead },
 				func() bool { return room <= 0 || x.next.Load() >= head || x.IsTerminated() })
 			if x.noteFilled(err); err == nil {
-				pause = firstRefill
+				pauses = refillPauses
 				continue
 			}
-			changed, retry, pause = nil, time.After(pause), min(2*pause, maxRefill)
+			changed, retry = nil, time.After(pauses.Pause())
 		}
 		select {
 		case <-changed:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/pulsub/pulsub/internal/backend"
@@ -74,8 +75,8 @@ func (t *privateReader) closeIfIdle() {
 
 // retryBriefly repeats an attempt that fails at once.
 func retryBriefly(ctx context.Context, attempt func() error) error {
-	for began, pause := time.Now(), reopenPause; ; pause *= 2 {
-		err := attempt()
+	for began, pauses := time.Now(), (gax.Backoff{Initial: reopenPause}); ; {
+		err, pause := attempt(), pauses.Pause()
 		if err == nil || ctx.Err() != nil || errors.Is(err, backend.ErrNotFound) || time.Since(began)+pause > reopenWithin {
 			return err
 		}

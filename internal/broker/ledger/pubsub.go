@@ -5,6 +5,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
+
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/store"
@@ -97,12 +99,10 @@ func (l pubSub) rewind(ctx context.Context, subscription string, offset int64, o
 	if options.Clear {
 		// By the backend's clock, this time is after every message so far, and is past when the seek arrives.
 		to := time.Now().Add(skew)
-		select {
-		case <-time.After(2 * skew):
-			return l.env.Backend.Seek(ctx, subscription, to)
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := gax.Sleep(ctx, 2*skew); err != nil {
+			return err
 		}
+		return l.env.Backend.Seek(ctx, subscription, to)
 	}
 	margin := cmp.Or(options.Margin, SeekMargin)
 	if options.Direct {

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
+
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/broker/ledger"
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -19,15 +21,14 @@ const (
 	silenceFactor = 4
 	// maxBackoff stops the doubling of the patience and the margin at 32 times.
 	maxBackoff = 5
-
-	firstRetry = 50 * time.Millisecond
-	maxRetry   = time.Second
 )
+
+var retryPauses = gax.Backoff{Initial: 50 * time.Millisecond, Max: time.Second}
 
 // follow reads through any number of seeks and streams, until ctx ends or a fault will not pass.
 func (r *reader) follow(ctx context.Context, id string) error {
 	arrivals := &sorter{log: r.Log, limit: r.pool.config.WindowBytes}
-	for delay := firstRetry; ctx.Err() == nil; {
+	for pauses := retryPauses; ctx.Err() == nil; {
 		began := time.Now()
 		err := r.seekIfNeeded(ctx, id)
 		if err == nil {
@@ -39,11 +40,10 @@ func (r *reader) follow(ctx context.Context, id string) error {
 		if !errors.Is(err, backend.ErrUnavailable) && !errors.Is(err, store.ErrUnavailable) {
 			return err
 		}
-		if time.Since(began) > maxRetry {
-			delay = firstRetry
+		if time.Since(began) > pauses.Max {
+			pauses = retryPauses
 		}
-		r.rest(ctx, err, delay)
-		delay = min(2*delay, maxRetry)
+		r.rest(ctx, err, pauses.Pause())
 	}
 	return ctx.Err()
 }

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
+
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/broker/ledger"
 	"github.com/pulsub/pulsub/store"
@@ -115,10 +117,8 @@ func (r *Reader) Run(ctx context.Context) error {
 // keep holds off the reconciler.
 func (r *Reader) keep(ctx context.Context, hold store.Scratch) (err error) {
 	for held := true; held && (r.IsWanted == nil || r.IsWanted()); {
-		select {
-		case <-ctx.Done():
+		if gax.Sleep(ctx, scratchTerm/10) != nil {
 			return nil
-		case <-time.After(scratchTerm / 10):
 		}
 		if hold, held, err = r.Store.ScratchRenew(ctx, hold, scratchTerm); err != nil {
 			return err
@@ -143,10 +143,8 @@ func (r *Reader) readAll(ctx context.Context, id string) error {
 		if !errors.Is(err, backend.ErrUnavailable) || failures == maxFailures {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(failurePause):
+		if err := gax.Sleep(ctx, failurePause); err != nil {
+			return err
 		}
 	}
 }

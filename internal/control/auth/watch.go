@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
+
 	"github.com/pulsub/pulsub/internal/control/catalog"
 )
 
@@ -76,13 +78,8 @@ func every(period time.Duration, job func(context.Context)) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	running.Go(func() {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(period):
-				job(ctx)
-			}
+		for gax.Sleep(ctx, period) == nil {
+			job(ctx)
 		}
 	})
 	return func() { cancel(); running.Wait() }

@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
+
 	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/internal/observe/summary"
@@ -73,10 +75,8 @@ func (r *Recorder) repeat(ctx context.Context, period time.Duration, what string
 	r.loops.Go(func() {
 		for {
 			due := time.Now().Truncate(period).Add(period)
-			select {
-			case <-ctx.Done():
+			if gax.Sleep(ctx, time.Until(due)) != nil {
 				return
-			case <-time.After(time.Until(due)):
 			}
 			// An outage of Postgres is logged by the owner.
 			if _, err := r.config.Replica.ID(); err != nil {

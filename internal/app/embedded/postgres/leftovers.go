@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"syscall"
 	"time"
+
+	"github.com/googleapis/gax-go/v2"
 )
 
 // A leftover server gets this long for each of the three ways to end it.
@@ -47,8 +49,8 @@ func (s *Server) endLeftovers(ctx context.Context, signal syscall.Signal) (bool,
 		}
 	}
 	for deadline := time.Now().Add(leftoverGrace); time.Now().Before(deadline); {
-		if err := sleep(ctx, 5*pollInterval); err != nil {
-			return false, fmt.Errorf("wait for an earlier Postgres to stop: %w", err)
+		if gax.Sleep(ctx, 5*pollInterval) != nil {
+			return false, fmt.Errorf("wait for an earlier Postgres to stop: %w", context.Cause(ctx))
 		}
 		if len(clusterProcesses(cluster)) == 0 {
 			return true, nil

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"syscall"
 	"time"
+
+	"github.com/googleapis/gax-go/v2"
 )
 
 var errLocked = errors.New("locked by another process")
@@ -37,8 +39,8 @@ func waitForLock(ctx context.Context, path string) (*os.File, error) {
 		if file, err := tryLock(path); !errors.Is(err, errLocked) {
 			return file, err
 		}
-		if err := sleep(ctx, 50*time.Millisecond); err != nil {
-			return nil, fmt.Errorf("wait for %s: %w", path, err)
+		if gax.Sleep(ctx, 50*time.Millisecond) != nil {
+			return nil, fmt.Errorf("wait for %s: %w", path, context.Cause(ctx))
 		}
 	}
 }

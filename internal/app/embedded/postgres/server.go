@@ -21,6 +21,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 )
@@ -30,10 +31,9 @@ const (
 	database  = "pulsub"
 
 	maxConnectionsDefault = 200
-
-	restartDelayFirst = 100 * time.Millisecond
-	restartDelayMax   = 10 * time.Second
 )
+
+var restartPauses = gax.Backoff{Initial: 100 * time.Millisecond, Max: 10 * time.Second}
 
 // Config says where and how to run the server.
 type Config struct {
@@ -196,7 +196,7 @@ func (s *Server) ensureDatabase(ctx context.Context) error {
 // supervise replaces the server whenever it dies, until ctx ends. It returns
 // the process that is running then, or nil.
 func (s *Server) supervise(ctx context.Context, running *process) *process {
-	delay := restartDelayFirst
+	pauses := restartPauses
 	for {
 		began := time.Now()
 		select {
@@ -204,18 +204,18 @@ func (s *Server) supervise(ctx context.Context, running *process) *process {
 			return running
 		case <-running.exited:
 		}
-		if time.Since(began) > restartDelayMax {
-			delay = restartDelayFirst
+		if time.Since(began) > pauses.Max {
+			pauses = restartPauses
 		}
 		for err := running.failure("stopped unexpectedly"); err != nil; running, err = s.launch(ctx) {
 			if ctx.Err() != nil {
 				return nil
 			}
+			delay := pauses.Pause().Round(time.Millisecond)
 			s.cfg.Logger.Error("Postgres is down and will be started again", "in", delay, "error", err)
-			if sleep(ctx, delay) != nil {
+			if gax.Sleep(ctx, delay) != nil {
 				return nil
 			}
-			delay = min(2*delay, restartDelayMax)
 		}
 		s.cfg.Logger.Info("Postgres is ready again", "pid", running.pid())
 	}
@@ -227,14 +227,4 @@ func (s *Server) release() {
 		_ = os.Remove(s.socketDir) // the next start copes with one that is left
 	}
 	unlock(s.lock)
-}
-
-// sleep waits for d, or returns the reason why ctx ended.
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
 }

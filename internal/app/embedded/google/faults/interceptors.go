@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/googleapis/gax-go/v2"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -130,10 +131,5 @@ func Delay(ctx context.Context, d time.Duration) error {
 	if d <= 0 {
 		return nil
 	}
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return status.FromContextError(ctx.Err()).Err()
-	}
+	return status.FromContextError(gax.Sleep(ctx, d)).Err()
 }

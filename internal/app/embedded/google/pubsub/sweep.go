@@ -7,9 +7,9 @@ import (
 	"time"
 
 	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 )
 
 const (
@@ -52,12 +52,7 @@ func (b *broker) sweep(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var workers errgroup.Group
-	workers.SetLimit(sweepWorkers)
-	for _, t := range topics {
-		workers.Go(func() error { return b.sweepTopic(ctx, t) })
-	}
-	return workers.Wait()
+	return parallel.All(sweepWorkers, topics, func(t *topic) error { return b.sweepTopic(ctx, t) })
 }
 
 func (b *broker) sweepTopic(ctx context.Context, t *topic) error {
