@@ -28,6 +28,9 @@ func TestFaultsRound(t *testing.T) {
 
 	require.Empty(t, report.Found)
 	require.GreaterOrEqual(t, report.Acknowledged, *roundMessages)
+	for _, subscription := range faulttest.SocketSubscriptions {
+		require.Positive(t, report.PushedUnderFaults[subscription], subscription)
+	}
 }
 
 func TestFaultsAPlantedBugIsCaught(t *testing.T) {

@@ -7,7 +7,10 @@ import (
 
 // Check holds a history against pulsub's promises.
 func Check(h *History) *Report {
-	r := &Report{Found: map[Anomaly]int{}, examples: map[Anomaly][]string{}, Faults: map[string]int{}, Operations: map[Kind]map[Outcome]int{}}
+	r := &Report{
+		Found: map[Anomaly]int{}, examples: map[Anomaly][]string{}, Faults: map[string]int{}, Operations: map[Kind]map[Outcome]int{},
+		PushedUnderFaults: map[string]int{},
+	}
 	byTopic := map[string][]*Op{}
 	for _, op := range slices.SortedStableFunc(slices.Values(h.Ops), byBegin) {
 		r.tally(op)
@@ -43,6 +46,7 @@ func (r *Report) tally(op *Op) {
 	}
 	if op.Kind == Fault {
 		r.Faults[op.Note]++
+		r.lastFault = max(r.lastFault, op.End)
 		return
 	}
 	if (op.Kind == Reuse || op.Kind == FinishMove) && op.Outcome != OK {

@@ -13,6 +13,7 @@ type topicHistory struct {
 	// sent has the numbers that may have been stored, and acknowledged those that got a position.
 	sent         map[int64]bool
 	acknowledged []published
+	keys         map[int64]string
 	// stored is what the audit read, copies counts its numbers, and last is its furthest position in each partition.
 	stored map[Position]int64
 	copies map[int64]int
@@ -27,10 +28,11 @@ type published struct {
 func newTopicHistory(r *Report, name string, ops []*Op) *topicHistory {
 	t := &topicHistory{
 		Report: r, name: name, ops: ops,
-		sent: map[int64]bool{}, stored: map[Position]int64{}, copies: map[int64]int{}, last: map[int]Position{},
+		sent: map[int64]bool{}, keys: map[int64]string{}, stored: map[Position]int64{}, copies: map[int64]int{}, last: map[int]Position{},
 	}
 	for _, op := range only(ops, Publish) {
 		for _, m := range op.Messages {
+			t.keys[m.Number] = m.Key
 			if t.sent[m.Number] = op.Outcome != Failed; m.isAcknowledged() {
 				t.acknowledged = append(t.acknowledged, published{m, op})
 			}
@@ -77,7 +79,7 @@ func (t *topicHistory) checkPositions() {
 				t.found(TwoMessages, "%s %s is %d, and for a %s at %s it is %d", t.name, m.At, number, op.Kind, op.Begin, m.Number)
 			}
 			named[m.At] = m.Number
-			if _, stored := t.stored[m.At]; !stored && op.Kind == Receive && t.isAudited(m.At, drained) {
+			if _, stored := t.stored[m.At]; !stored && (op.Kind == Receive || op.Kind == Push) && t.isAudited(m.At, drained) {
 				t.found(Phantom, "%s %s went to %s at %s, and is not in the topic", t.name, m.At, op.Subscription, op.Begin)
 			}
 		}

@@ -14,6 +14,10 @@ func (t *topicHistory) checkSubscription(name string) {
 		}
 		t.found(Stuck, "%s %s: %s", t.name, name, why)
 	}
+	if slices.Contains(SocketSubscriptions, name) {
+		t.checkSockets(name, drained)
+		return
+	}
 	resets := t.on(name, Reset)
 	t.checkCommits(name, resets)
 

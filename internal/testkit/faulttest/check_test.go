@@ -163,3 +163,52 @@ func TestASeedFixesThePlanAndEveryKindIsInIt(t *testing.T) {
 	require.Len(t, all, 30)
 	require.Len(t, kinds, len(faults))
 }
+
+// soundSockets has three messages, of which the first two share a key. Socket 1 gets the first and leaves.
+func soundSockets(subscription string) steps {
+	s := steps{}
+	all := []Message{at(1, 0), at(2, 1), at(3, 2)}
+	published := s.op("publish", 1, Publish, "t", "", slices.Clone(all)...)
+	published.Messages[0].Key, published.Messages[1].Key = "k", "k"
+	for i, name := range []string{"left", "first", "rest"} {
+		op := s.op(name, 2+i, Push, "t", subscription, slices.Clone([][]Message{all[:1], all[:1], all[1:]}[i])...)
+		if op.Socket, op.Window = 1, 2; i > 0 {
+			op.Socket, op.Answer = 2, Ack
+		}
+	}
+	s.op("audit", 20, Receive, "t", Audit, all...)
+	s.op("drain audit", 21, Drain, "t", Audit)
+	s.op("drain", 21, Drain, "t", subscription)
+	s.op("compare", 23, Compare, "", "")
+	return s
+}
+
+func TestEachTypeOfSocketIsHeldToItsOwnPromises(t *testing.T) {
+	for name, c := range map[string]struct {
+		spoil func(steps)
+		want  Anomaly
+		of    []string
+	}{
+		"nothing is wrong":                       {func(steps) {}, "", nil},
+		"a key's messages are swapped":           {func(s steps) { s["first"].End = time.Minute }, Disorder, []string{Exclusive, Failover, KeyShared}},
+		"two keys' messages are swapped":         {func(s steps) { slices.Reverse(s["rest"].Messages) }, Disorder, []string{Exclusive, Failover}},
+		"one comes twice on a socket":            {func(s steps) { s["left"].Socket = 2 }, Repeated, []string{Exclusive, Shared, KeyShared}},
+		"one comes again after a nack":           {func(s steps) { s["left"].Socket, s["left"].Answer = 2, Nack }, "", nil},
+		"a socket's window is overrun":           {func(s steps) { s["rest"].Window = 1 }, Overrun, []string{Exclusive, Shared, KeyShared}},
+		"unanswered ones do not come again":      {func(s steps) { s["rest"].Answer = "" }, Undelivered, SocketSubscriptions},
+		"a socket gets what is not in the topic": {func(s steps) { s["rest"].Messages, s["rest"].Window = append(s["rest"].Messages, at(9, 9)), 3 }, Phantom, SocketSubscriptions},
+	} {
+		for _, subscription := range SocketSubscriptions {
+			t.Run(name+"/"+subscription, func(t *testing.T) {
+				s := soundSockets(subscription)
+				c.spoil(s)
+				r := Check(&History{Ops: slices.Collect(maps.Values(s)), Subscriptions: map[string][]string{"t": {Audit, subscription}}})
+				if slices.Contains(c.of, subscription) {
+					require.Equal(t, []Anomaly{c.want}, slices.Collect(maps.Keys(r.Found)), r.String())
+				} else {
+					require.Empty(t, r.Found, r.String())
+				}
+			})
+		}
+	}
+}

@@ -1,9 +1,11 @@
 package faulttest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -74,11 +76,29 @@ func (r *run) drainOnce() bool {
 }
 
 func (c *client) drain(topic, subscription string) error {
+	if slices.Contains(SocketSubscriptions, subscription) {
+		return c.drainBySocket(topic, subscription)
+	}
 	return c.untilEmpty(topic, subscription, func() {
 		if op, receipt := c.receive(topic, subscription, "max=10000&wait=0.5&deadline=20"); len(op.Messages) > 0 {
 			c.settle(Commit, op, receipt)
 		}
 	})
+}
+
+func (c *client) drainBySocket(topic, subscription string) error {
+	listening, stop := context.WithCancel(context.Background())
+	var listener sync.WaitGroup
+	defer listener.Wait()
+	defer stop()
+	// It has its own random numbers, which one goroutine may use.
+	consumer := &client{run: c.run, random: newRandom(c.Seed, c.random.Uint64()), replica: c.replica}
+	listener.Go(func() {
+		for listening.Err() == nil {
+			consumer.listen(listening, topic, subscription, patience)
+		}
+	})
+	return c.untilEmpty(topic, subscription, func() { time.Sleep(100 * time.Millisecond) })
 }
 
 // untilEmpty repeats a step until a backlog is 0, for as long as that keeps falling.

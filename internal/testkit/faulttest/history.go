@@ -41,6 +41,9 @@ const (
 	Count     Kind = "count"
 	Subscribe Kind = "subscribe"
 	Move      Kind = "move"
+	// Connect opens a consumer's socket, and Push is what has come on one since its last answer.
+	Connect Kind = "connect"
+	Push    Kind = "push"
 	// Watch has found something wrong with a replica's process.
 	Watch Kind = "watch"
 	// Fault is the test's own, named by its Note.
@@ -69,6 +72,26 @@ const (
 	Replay = "replay"
 )
 
+// The subscriptions that sockets consume, each named after its type.
+const (
+	Exclusive = "Exclusive"
+	Shared    = "Shared"
+	Failover  = "Failover"
+	KeyShared = "Key_Shared"
+)
+
+// SocketSubscriptions lists those.
+var SocketSubscriptions = []string{Exclusive, Shared, Failover, KeyShared}
+
+// Answer is what a socket's client does with a push. It is empty if the client leaves.
+type Answer string
+
+// The answers.
+const (
+	Ack  Answer = "ack"
+	Nack Answer = "nack"
+)
+
 // Position is a message id.
 type Position struct {
 	Partition     int
@@ -85,6 +108,8 @@ func (p Position) compare(other Position) int {
 type Message struct {
 	Number int64
 	At     Position `json:",omitzero"`
+	// Key is set only in a publish.
+	Key string `json:",omitempty"`
 }
 
 func (m Message) isAcknowledged() bool { return m.At != Position{} }
@@ -103,6 +128,10 @@ type Op struct {
 	// To is the publish time that a reset goes back to.
 	To   time.Duration `json:",omitempty"`
 	Note string        `json:",omitempty"`
+	// Socket numbers a connection, and Window is how many messages it may hold.
+	Socket int64  `json:",omitempty"`
+	Window int    `json:",omitempty"`
+	Answer Answer `json:",omitempty"`
 	// Unfair marks an answer, or a process's exit, that no fault excuses.
 	Unfair bool `json:",omitempty"`
 }

@@ -28,6 +28,7 @@ func (c *client) publish(topic, path string, count int, refusals ...int) *Op {
 		op.Messages[i].Number = first + int64(i)
 		if messages[i].Payload = strconv.FormatInt(op.Messages[i].Number, 10); keyed {
 			messages[i].Key = strconv.Itoa(c.random.IntN(keyCount))
+			op.Messages[i].Key = messages[i].Key
 		}
 	}
 	c.do(op, request{

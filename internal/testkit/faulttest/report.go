@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 )
 
 // Anomaly is a promise that was broken.
@@ -18,6 +19,8 @@ const (
 	Disorder     Anomaly = "messages are out of order"
 	Undelivered  Anomaly = "a subscription or a worker skipped a message"
 	Resurrected  Anomaly = "a committed message came again"
+	Repeated     Anomaly = "a socket got a message twice without a nack"
+	Overrun      Anomaly = "a socket got more messages than it had room for"
 	NotReplayed  Anomaly = "a reset did not bring a message back"
 	CountFell    Anomaly = "a partition count fell"
 	Stuck        Anomaly = "a name, a subscription or a move is stuck"
@@ -25,7 +28,7 @@ const (
 	Unfair       Anomaly = "an answer or an exit that no fault excuses"
 )
 
-var anomalies = []Anomaly{Lost, TwoMessages, Phantom, Disorder, Undelivered, Resurrected, NotReplayed, CountFell, Stuck, Disagreement, Unfair}
+var anomalies = []Anomaly{Lost, TwoMessages, Phantom, Disorder, Undelivered, Resurrected, Repeated, Overrun, NotReplayed, CountFell, Stuck, Disagreement, Unfair}
 
 // shownExamples is how many cases of each anomaly a report keeps.
 const shownExamples = 3
@@ -46,6 +49,9 @@ type Report struct {
 	Delivered, DeliveredAgain int
 	// Replayed counts the messages that resets had to bring back.
 	Replayed int
+	// PushedUnderFaults counts what the sockets of each type got before the last fault ended.
+	PushedUnderFaults map[string]int
+	lastFault         time.Duration
 }
 
 func (r *Report) found(anomaly Anomaly, format string, args ...any) {
@@ -69,6 +75,7 @@ func (r *Report) String() string {
 	fmt.Fprintf(&text, "messages: %d acknowledged; %d in doubt, of which %d were stored; %d deliveries; %d brought back by resets\n",
 		r.Acknowledged, r.Doubtful, r.Recovered, r.Delivered, r.Replayed)
 	fmt.Fprintf(&text, "duplicates: %d stored, %d forwarded by a worker, %d delivered\n", r.StoredAgain, r.ForwardedAgain, r.DeliveredAgain)
+	fmt.Fprintf(&text, "pushed to sockets under faults: %v\n", r.PushedUnderFaults)
 	for _, anomaly := range anomalies {
 		fmt.Fprintf(&text, "%8d  %s\n", r.Found[anomaly], anomaly)
 		for _, example := range r.examples[anomaly] {

@@ -32,7 +32,7 @@ type Round struct {
 	Binary string
 	// Patience, if set, is how long a backlog may stand still after healing.
 	Patience time.Duration
-	// MessagesOnly leaves out the checks of names and resources, and so the wait for the reconciler.
+	// MessagesOnly leaves out the sockets, and the checks of names and resources, and so the wait for the reconciler.
 	// The report then says that Postgres and Google were never compared.
 	MessagesOnly bool
 	// KeepIn, if set, is a folder for the history and the processes' logs.
@@ -50,9 +50,9 @@ type run struct {
 	// subscriptions is the History's. It does not change once the clients run.
 	subscriptions map[string][]string
 
-	clients                                uint64
-	numbers, acknowledged, injected, turns atomic.Int64
-	healed                                 atomic.Bool
+	clients                                         uint64
+	numbers, acknowledged, injected, turns, sockets atomic.Int64
+	healed                                          atomic.Bool
 }
 
 // Run starts the processes, and gives the verdict.

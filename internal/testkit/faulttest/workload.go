@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -20,7 +21,11 @@ const (
 	churnClients = 3
 )
 
-var namespaces = []string{"default", liteNamespace}
+var (
+	namespaces = []string{"default", liteNamespace}
+	// socketTopics have one producer each, so that four more subscriptions cost little.
+	socketTopics = []string{"default/replayed", liteNamespace + "/replayed"}
+)
 
 // prepare makes the topics that last the round, and the workers.
 func (r *run) prepare() {
@@ -37,6 +42,11 @@ func (r *run) prepare() {
 		must(http.MethodPost, "/admin/v2/namespaces/public/"+namespace+"/autoTopicCreation", map[string]any{"allowAutoTopicCreation": false})
 		r.subscriptions[namespace+"/numbers"] = []string{Audit, Work}
 		r.subscriptions[namespace+"/replayed"] = []string{Audit, Replay}
+	}
+	if !r.MessagesOnly {
+		for _, topic := range socketTopics {
+			r.subscriptions[topic] = append(r.subscriptions[topic], SocketSubscriptions...)
+		}
 	}
 	for index := range r.moveCount() {
 		r.subscriptions[movingTopic(index)] = []string{Audit, Work}
@@ -87,6 +97,13 @@ func (r *run) startClients() (stop func()) {
 	start(2, func(c *client) { topic, _ := r.moving(); c.consume(topic, Work) })
 	repeat(r.newClient().mover())
 	lasting := r.lasting()
+	for _, topic := range lasting {
+		for _, subscription := range r.subscriptions[topic] {
+			if slices.Contains(SocketSubscriptions, subscription) {
+				start(2, func(c *client) { c.listen(running, topic, subscription, between(c.random, time.Second, longestStay)) })
+			}
+		}
+	}
 	start(2, func(c *client) { c.produce(fedTopic, workersPath+"feeder") })
 	start(2, func(c *client) { c.tend(lasting[c.random.IntN(len(lasting))]) })
 	start(churnClients, (*client).churn)
