@@ -11,6 +11,8 @@ import (
 	"github.com/pulsub/pulsub/store"
 )
 
+var errCorrupt = errors.New("the cursor's acknowledged ranges are corrupt")
+
 // Range is the acknowledged offsets from From up to, not including, To.
 type Range struct {
 	From, To int64
@@ -36,13 +38,17 @@ func Load(mark store.Point, packed []byte) (*Cursor, error) {
 		for i := range gapLengthBytes {
 			value, width := binary.Varint(packed)
 			if width <= 0 {
-				return nil, errors.New("the cursor's acknowledged ranges are corrupt")
+				return nil, errCorrupt
 			}
 			gapLengthBytes[i], packed = value, packed[width:]
 		}
 		from := last + gapLengthBytes[0]
-		last = from + gapLengthBytes[1]
-		c.ranges = append(c.ranges, Range{From: from, To: last, Bytes: gapLengthBytes[2]})
+		to := from + gapLengthBytes[1]
+		if min(gapLengthBytes[0], gapLengthBytes[1]) < 0 || from < last || to <= from {
+			return nil, errCorrupt
+		}
+		last = to
+		c.ranges = append(c.ranges, Range{From: from, To: to, Bytes: gapLengthBytes[2]})
 		c.inRanges.Offset += gapLengthBytes[1]
 		c.inRanges.Bytes += gapLengthBytes[2]
 	}

@@ -115,9 +115,16 @@ func (b *batch) pack() packed {
 // unpack fills a batch of count messages from its row.
 func (b *batch) unpack(row packed, count int64) (err error) {
 	if b.encoded = row.messages; row.plainBytes != nil {
+		// The decoder would allocate whatever length a damaged row claims.
+		if length, err := s2.DecodedLen(row.messages); err != nil || length != int(*row.plainBytes) {
+			return errors.Join(errDamaged, err)
+		}
 		if b.encoded, err = s2.Decode(nil, row.messages); err != nil {
 			return errors.Join(errDamaged, err)
 		}
+	}
+	if count < 0 || count > int64(len(b.encoded)) {
+		return errDamaged
 	}
 	b.messages = make([][]byte, count)
 	rest := b.encoded
@@ -127,6 +134,9 @@ func (b *batch) unpack(row packed, count int64) (err error) {
 			return errDamaged
 		}
 		b.messages[i], rest = message[:len(message):len(message)], rest[n:]
+	}
+	if len(rest) > 0 {
+		return errDamaged
 	}
 	return nil
 }
