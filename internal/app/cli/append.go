@@ -85,7 +85,7 @@ func endLine(file *os.File, size int64) error {
 }
 
 // cutLine gives what follows the last newline.
-func cutLine(file *os.File, size int64) ([]byte, error) {
+func cutLine(file io.ReaderAt, size int64) ([]byte, error) {
 	for length := int64(4 << 10); ; length = min(8*length, maxCutBytes) {
 		tail := make([]byte, min(length, size))
 		if _, err := file.ReadAt(tail, size-int64(len(tail))); err != nil {
@@ -101,8 +101,8 @@ func cutLine(file *os.File, size int64) ([]byte, error) {
 }
 
 // cutFrame gives what follows the last whole frame, which can be found only from the start.
-func cutFrame(file *os.File, size int64) ([]byte, error) {
-	frames, whole := bufio.NewReaderSize(file, 64<<10), int64(0)
+func cutFrame(file io.ReaderAt, size int64) ([]byte, error) {
+	frames, whole := bufio.NewReaderSize(io.NewSectionReader(file, 0, size), 64<<10), int64(0)
 	for size-whole >= logical.PrefixBytes {
 		prefix, err := frames.Peek(logical.PrefixBytes)
 		if err != nil {

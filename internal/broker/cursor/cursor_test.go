@@ -1,6 +1,8 @@
 package cursor_test
 
 import (
+	"encoding/binary"
+	"math"
 	"slices"
 	"testing"
 
@@ -138,5 +140,30 @@ func TestReopenedMessagesAreAllThatASkipLeaves(t *testing.T) {
 			require.Equal(t, []int64{messages - 1, bytes - message.Bytes}, []int64{fewer, less})
 		}
 		require.Equal(t, m.pointAt(end), c.Mark())
+	})
+}
+
+func FuzzALoadedCursorIsSoundAndSurvivesPacking(f *testing.F) {
+	f.Add(uint32(5), []byte{2, 4, 20, 6, 2, 0})
+	f.Add(uint32(5), []byte{3, 4, 20}) // A range before the mark.
+	f.Add(uint32(5), []byte{2, 3, 20}) // One that ends before it begins.
+	f.Add(uint32(5), append(binary.AppendVarint([]byte{2}, math.MaxInt64), 0))
+	f.Fuzz(func(t *testing.T, offset uint32, packed []byte) {
+		mark := store.Point{Offset: int64(offset)}
+		loaded, err := cursor.Load(mark, packed)
+		if err != nil {
+			return
+		}
+		end, unacked := mark.Offset, int64(0)
+		for _, r := range loaded.Ranges() {
+			require.True(t, end <= r.From && r.From < r.To, "%+v follows %d", r, end)
+			require.True(t, loaded.IsAcked(r.From) && loaded.IsAcked(r.To-1))
+			end, unacked = r.To, unacked+r.From-end
+		}
+		backlog, _ := loaded.Backlog(store.Point{Offset: end})
+		require.Equal(t, unacked, backlog)
+		again, err := cursor.Load(mark, loaded.PackRanges())
+		require.NoError(t, err)
+		require.Equal(t, loaded, again)
 	})
 }

@@ -1,6 +1,7 @@
 package framing_test
 
 import (
+	"bytes"
 	"encoding/hex"
 	"os"
 	"strings"
@@ -25,7 +26,7 @@ var samples = []*pulsar.Entry{
 }
 
 // golden reads bytes that the Spark source's tests hold its own code against.
-func golden(t *testing.T, name string) []byte {
+func golden(t testing.TB, name string) []byte {
 	t.Helper()
 	text, err := os.ReadFile("../../../spark/src/test/resources/" + name + ".hex")
 	require.NoError(t, err)
@@ -53,6 +54,60 @@ func TestAStreamThatIsCutAnywhereIsNoShorterStream(t *testing.T) {
 		_, err := framing.Decode(whole[:length], 10)
 		require.ErrorIs(t, err, framing.ErrCut, "%d bytes", length)
 	}
+}
+
+func encode(frames []framing.Frame) []byte {
+	out := []byte(framing.Magic)
+	for _, frame := range frames {
+		var entries []*pulsar.Entry
+		var messages []*pulsar.Message
+		for i := range frame.Entries {
+			entries, messages = append(entries, &frame.Entries[i]), append(messages, &frame.Entries[i].Message)
+		}
+		switch frame.Kind {
+		case framing.Entries:
+			out = framing.AppendEntries(out, frame.Offset, frame.Lineage, entries)
+		case framing.Publish:
+			out = framing.AppendPublish(out, messages)
+		case framing.Skip:
+			out = framing.AppendSkip(out, frame.Offset, frame.Lineage)
+		case framing.Failure:
+			out = framing.AppendFailure(out, frame.Status, frame.Reason)
+		default:
+			out = framing.AppendEmpty(out, frame.Kind)
+		}
+	}
+	return out
+}
+
+func FuzzWhatIsDecodedSurvivesEncoding(f *testing.F) {
+	f.Add(framing.AppendFailure(framing.AppendSkip([]byte(framing.Magic), 7, "x"), 503, "later"))
+	f.Add(golden(f, "read"))
+	f.Add(golden(f, "publish"))
+	f.Fuzz(func(t *testing.T, stream []byte) {
+		const most = 10
+		buffer := bytes.Clone(stream)
+		frames, err := framing.Decode(buffer, most)
+		if err != nil {
+			return
+		}
+		clear(buffer) // The frames must not share it.
+		count := 0
+		for _, frame := range frames {
+			for i, entry := range frame.Entries {
+				if count++; entry.EventTime.IsZero() {
+					frame.Entries[i].EventTime = time.Time{} // The start of the year 1 stands for none.
+				}
+			}
+		}
+		require.LessOrEqual(t, count, most)
+		unchanged, err := framing.Decode(stream, most)
+		require.NoError(t, err)
+		require.Equal(t, encode(unchanged), encode(frames))
+		again, err := framing.Decode(encode(frames), most)
+		require.NoError(t, err)
+		require.Equal(t, frames, again)
+	})
 }
 
 func TestNoDamagedByteCausesAPanic(t *testing.T) {

@@ -42,3 +42,27 @@ func TestAStoredBatchIsWhatProtobufWouldWrite(t *testing.T) {
 	})
 	require.Positive(t, compressed)
 }
+
+func FuzzAnUnpackedRowSurvivesPacking(f *testing.F) {
+	for _, size := range []int{1, compressFrom} {
+		written := newBatch([]*pb.PubsubMessage{{Data: make([]byte, size)}, {Attributes: map[string]string{"a": "b"}}})
+		row := written.pack()
+		f.Add(row.messages, row.plainBytes != nil, uint16(len(written.encoded)), int64(2))
+	}
+	f.Add([]byte{0}, false, uint16(0), int64(-1))
+	f.Add([]byte{0, 0}, false, uint16(0), int64(1))
+	f.Fuzz(func(t *testing.T, messages []byte, compressed bool, plainBytes uint16, count int64) {
+		row, read, again := packed{messages: messages}, &batch{}, &batch{}
+		if compressed {
+			row.plainBytes = new(int32(plainBytes))
+		}
+		if err := read.unpack(row, count); err != nil {
+			require.ErrorIs(t, err, errDamaged)
+			return
+		}
+		require.Len(t, read.messages, int(count))
+		require.Error(t, again.unpack(row, count+1), "it has more messages than were read")
+		require.NoError(t, again.unpack(read.pack(), count))
+		require.Equal(t, read.messages, again.messages)
+	})
+}
