@@ -232,7 +232,7 @@ var policyQuestions = []struct {
 		c.set("subscriptionExpirationTime", "10")
 		return !c.lapses("s")
 	}},
-	{"refused-at-max-producers", true, false, connectedProducers, func(c *cell, try func(*cell) bool) bool {
+	{"refused-at-max-producers", true, false, "producer deadletter workertopic workertarget", func(c *cell, try func(*cell) bool) bool {
 		c.set("maxProducersPerTopic", "1")
 		c.dial("producer", "")
 		return !try(c)
