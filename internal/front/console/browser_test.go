@@ -20,6 +20,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsub/pulsub/internal/testkit/pgtest"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
 
@@ -45,6 +46,9 @@ type page struct {
 	logged           []string
 	expectedFailures []*regexp.Regexp
 }
+
+// Each of these tests runs a Chromium.
+func init() { pgtest.Parallel = 3 }
 
 func newPage(t testing.TB, base string) *page {
 	t.Helper()

@@ -21,11 +21,11 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const (
-	// parallel replaces go test's default of one test for each core, since these tests mostly wait.
-	parallel = 12
-	timeout  = time.Minute
-)
+const timeout = time.Minute
+
+// Parallel replaces go test's default of one test at a time for each core, since these tests mostly wait.
+// A suite of heavier tests lowers it before Main.
+var Parallel = 12
 
 var (
 	inMain    atomic.Bool
@@ -40,7 +40,7 @@ func Main(m *testing.M) int {
 		return host(dir)
 	}
 	inMain.Store(true)
-	_ = flag.Set("test.parallel", strconv.Itoa(parallel)) // The command line can name another.
+	_ = flag.Set("test.parallel", strconv.Itoa(Parallel)) // The command line can name another.
 	return m.Run()
 }
 
