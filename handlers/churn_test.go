@@ -101,7 +101,7 @@ func TestRandomConsumersGetWhatIsOwedAndNoMore(t *testing.T) {
 
 func TestRequestsThatRaceWithDeletesGetFairAnswers(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, pulsubtest.ReconcileOften)
 	requests := [][3]string{
 		{"PUT", ordersPath + "/partitions", "2"},
 		{"POST", ordersPath + "/partitions", "3"},

@@ -74,7 +74,7 @@ func TestFailedGrowKeepsTheCountAndCanBeRetried(t *testing.T) {
 	for _, method := range []string{"CreateTopic", "CreateSubscription"} {
 		t.Run(method, func(t *testing.T) {
 			t.Parallel()
-			srv := pulsubtest.Start(t)
+			srv := pulsubtest.Start(t, pulsubtest.ReconcileOften)
 			topic := srv.CreateTopic("orders", 50, "s")
 
 			heal := refuseAfter(srv, method, 40)
@@ -96,7 +96,7 @@ func TestFailedGrowKeepsTheCountAndCanBeRetried(t *testing.T) {
 
 func TestFailedCreateLeavesTheNameFree(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, pulsubtest.ReconcileOften)
 	topic := srv.CreateTopic("orders", 2, "s")
 	srv.Publish(topic, "old", "old")
 	srv.Expect(204, "DELETE", topic+"/partitions", nil)
@@ -117,7 +117,7 @@ func TestFailedCreateLeavesTheNameFree(t *testing.T) {
 
 func TestReconcilerUndoesAFailedCreateThatNobodyRetries(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, pulsubtest.ReconcileOften)
 	srv.CreateTopic("kept", 2)
 	kept := srv.PubSub.TopicNames()
 	refuseAfter(srv, "CreateTopic", 5)
@@ -127,7 +127,7 @@ func TestReconcilerUndoesAFailedCreateThatNobodyRetries(t *testing.T) {
 
 func TestPublishingThroughoutAGrowLosesNothing(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, pulsubtest.ReconcileOften)
 	topic := srv.CreateTopic("orders", 2, "s")
 	var sent []string
 	publish := func() []string {
@@ -153,7 +153,7 @@ func TestConcurrentCreatesAndGrowsHaveOneOutcome(t *testing.T) {
 	for _, count := range []int{1, 2} {
 		t.Run(fmt.Sprint(count, " replicas"), func(t *testing.T) {
 			t.Parallel()
-			replicas := []*pulsubtest.Server{pulsubtest.Start(t)}
+			replicas := []*pulsubtest.Server{pulsubtest.Start(t, pulsubtest.ReconcileOften)}
 			if count == 2 {
 				replicas = append(replicas, replicas[0].Replica())
 			}
@@ -184,7 +184,7 @@ func TestConcurrentCreatesAndGrowsHaveOneOutcome(t *testing.T) {
 
 func TestCreatingAndDeletingAtOnceLeavesNothing(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, pulsubtest.ReconcileOften)
 	const topic = "/admin/v2/persistent/acme/shop/orders"
 	steps := []struct {
 		path string
@@ -212,7 +212,7 @@ func TestCreatingAndDeletingAtOnceLeavesNothing(t *testing.T) {
 
 func TestFailedPublishIsReportedAndOrderHolds(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, pulsubtest.ReconcileOften)
 	topic := srv.CreateTopic("orders", 0, "s")
 	srv.Publish(topic, "1", "2")
 
@@ -228,7 +228,7 @@ func TestFailedPublishIsReportedAndOrderHolds(t *testing.T) {
 
 func TestPartlyFailedPublishTellsWhichMessagesAreStored(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, pulsubtest.ReconcileOften)
 	topic := srv.CreateTopic("orders", 2, "s")
 	srv.PubSub.Faults().FailNext("Publish", codes.PermissionDenied)
 
@@ -292,7 +292,7 @@ func TestStalledBackendBoundsMemoryAndAsksForARetry(t *testing.T) {
 
 func TestDeleteDuringAnOutageFreesTheNameAndIsFinishedLater(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, pulsubtest.ReconcileOften)
 	topic := srv.CreateTopic("orders", 2, "s")
 	old := srv.PubSub.TopicNames()
 

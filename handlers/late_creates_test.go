@@ -20,7 +20,7 @@ func ageTopics(srv *pulsubtest.Server) {
 
 func TestATopicThatIsCreatedAfterItsDeleteIsRemoved(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, pulsubtest.ReconcileOften)
 	publisher, _ := behindPulsub(t, srv)
 	topic := srv.CreateTopic("orders", 1)
 	late := srv.Resources("orders")[0].Topic
@@ -36,7 +36,7 @@ func TestATopicThatIsCreatedAfterItsDeleteIsRemoved(t *testing.T) {
 
 func TestASubscriptionOfAnOldTopicThatIsCreatedAfterItsDeleteIsRemoved(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, pulsubtest.ReconcileOften)
 	topic := srv.CreateTopic("orders", 0)
 	ageTopics(srv)
 	_, subscriber := behindPulsub(t, srv)
@@ -52,7 +52,7 @@ func TestASubscriptionOfAnOldTopicThatIsCreatedAfterItsDeleteIsRemoved(t *testin
 
 func TestAMovesSourceThatIsCreatedAfterItsDeleteIsRemoved(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, pulsubtest.ReconcileOften)
 	srv.UseLite()
 	srv.CreateTopic("orders", 1)
 	late := path.Base(srv.PubSub.LiteTopicNames()[0])
@@ -67,7 +67,7 @@ func TestAMovesSourceThatIsCreatedAfterItsDeleteIsRemoved(t *testing.T) {
 
 func TestATopicThatHasNotChangedLatelyIsRemovedOnce(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, pulsubtest.ReconcileOften)
 	topic := srv.CreateTopic("orders", 2, "s")
 	ageTopics(srv)
 	srv.Expect(204, "DELETE", topic+"/partitions", nil)
@@ -77,7 +77,7 @@ func TestATopicThatHasNotChangedLatelyIsRemovedOnce(t *testing.T) {
 
 func TestALongQueueOfSecondPassesDoesNotHoldUpTheReconciler(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, pulsubtest.ReconcileOften)
 	srv.Expect(204, "DELETE", srv.CreateTopic("gone", 0), nil)
 	srv.SQL(`INSERT INTO pulsub.tombstones (resources, passes, due_at) SELECT resources, 1, now() FROM pulsub.tombstones, generate_series(1, 20000)`)
 	pulsubtest.Eventually(t, "the queue has been begun", func() bool { return srv.Rows("tombstones") < 20000 })
@@ -90,7 +90,7 @@ func TestALongQueueOfSecondPassesDoesNotHoldUpTheReconciler(t *testing.T) {
 
 func TestAFailedRepairsCreateThatLandsAfterTheDeleteIsRemoved(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, pulsubtest.ReconcileOften)
 	publisher, _ := behindPulsub(t, srv)
 	topic := srv.CreateTopic("orders", 1)
 	late := srv.Resources("orders")[0].Topic
@@ -115,7 +115,7 @@ func TestSecondPassesThatAreRefusedHoldUpNoOther(t *testing.T) {
 	srv.Expect(204, "DELETE", srv.CreateTopic("refused", 0), nil)
 	refuseAfter(srv, "DeleteTopic", 0)
 	// At one for each round of the reconciler, these would outlast the test's patience.
-	const refused = 500
+	const refused = 100
 	srv.SQL(fmt.Sprintf(`INSERT INTO pulsub.tombstones (resources, passes, due_at)
 		SELECT resources, 1, now() - interval '1 minute' FROM pulsub.tombstones, generate_series(2, %d)`, refused))
 	srv.SQL(`INSERT INTO pulsub.tombstones (resources, passes, due_at) VALUES ('{}', 1, now())`)

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsub/pulsub/internal/testkit/pgtest/migrated"
 	"github.com/pulsub/pulsub/internal/testkit/proctest"
 )
 
@@ -32,7 +33,7 @@ func startAdminTarget(t *testing.T) adminTarget {
 	t.Helper()
 	target := adminTarget{url: os.Getenv("PULSUB_TEST_PULSAR_URL"), isPulsar: true}
 	if target.url == "" {
-		target = adminTarget{url: proctest.Start(t).URL}
+		target = adminTarget{url: proctest.Start(t, "--database-url", migrated.URL(t)).URL}
 	}
 	var err error
 	target.Client, err = pulsaradmin.NewClient(&pulsaradmin.Config{WebServiceURL: target.url})

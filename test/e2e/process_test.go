@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/pulsub/pulsub/internal/testkit/pgtest/migrated"
 	"github.com/pulsub/pulsub/internal/testkit/proctest"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 )
@@ -84,7 +85,7 @@ func TestTheReadyCommandAsksTheServerThatTheEnvironmentNames(t *testing.T) {
 
 func TestNoLogLevelDropsTheAuditLog(t *testing.T) {
 	t.Parallel()
-	p := proctest.Start(t, "--log-level", "error")
+	p := proctest.Start(t, "--log-level", "error", "--database-url", migrated.URL(t))
 	pulsubtest.NewClient(t, p.URL).CreateTopic("orders", 0)
 	require.NoError(t, p.Terminate())
 	require.Contains(t, p.Logs(), `msg=audit role="" method=PUT path=/admin/v2/persistent/public/default/orders status=204`)

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest/migrated"
 	"github.com/pulsub/pulsub/internal/testkit/proctest"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 	"github.com/pulsub/pulsub/internal/testkit/sockettest"
@@ -27,7 +28,7 @@ func TestSocketsSendWhatPulsarSent(t *testing.T) {
 	t.Parallel()
 	recorded, err := os.ReadFile(recordedFrames)
 	require.NoError(t, err)
-	require.Equal(t, string(recorded), playSocketScript(t, proctest.Start(t).URL))
+	require.Equal(t, string(recorded), playSocketScript(t, proctest.Start(t, "--database-url", migrated.URL(t)).URL))
 }
 
 // transcript notes all that a server says to the script. Only ids, publish times and the words of an

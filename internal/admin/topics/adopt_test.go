@@ -21,7 +21,7 @@ type object = map[string]any
 
 func TestAnAdoptedTopicKeepsItsMessagesAndCursors(t *testing.T) {
 	t.Parallel()
-	r := newLiteRig(t, pulsubtest.Start(t))
+	r := newLiteRig(t, pulsubtest.Start(t, pulsubtest.ReconcileOften))
 	lite := r.MakeLiteTopic("legacy", 2, "billing", "spark", "export")
 	r.publishOutside(lite, 0, liteMessages("a0", "a1", "a2")...)
 	r.publishOutside(lite, 1, liteMessages("b0")...)

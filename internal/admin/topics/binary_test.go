@@ -47,7 +47,7 @@ func (r *liteRig) receiveOne(path string) []byte {
 
 func TestWhatOnlyLiteCanHoldIsForwardedToPubSubOnAnyReplica(t *testing.T) {
 	t.Parallel()
-	r := newLiteRig(t, pulsubtest.Start(t))
+	r := newLiteRig(t, pulsubtest.Start(t, pulsubtest.ReconcileOften))
 	other := r.Replica()
 	targets := map[string]*pulsubtest.Server{"near": r.Server, "far": other, "dead": other}
 	for name, owner := range targets {

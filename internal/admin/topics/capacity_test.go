@@ -84,7 +84,7 @@ func TestTheWarningFiguresAreThoseOfTheFullestPartition(t *testing.T) {
 
 func TestATopicOnPubSubHasNoCapacity(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, pulsubtest.ReconcileOften)
 	srv.CreateTopic("orders", 0)
 	require.Contains(t, srv.Expect(412, "GET", capacityOf("orders"), nil).Reason(), "is on Pub/Sub")
 	require.Contains(t, srv.Expect(412, "PUT", capacityOf("orders"), `{"storageGiB":40}`).Reason(), "is on Pub/Sub")

@@ -34,7 +34,7 @@ type liteRig struct {
 
 func startOnLite(t *testing.T) *liteRig {
 	t.Helper()
-	return newLiteRig(t, pulsubtest.Start(t, func(o *server.Options) { o.Site.Kind = "lite" }))
+	return newLiteRig(t, pulsubtest.Start(t, pulsubtest.ReconcileOften, func(o *server.Options) { o.Site.Kind = "lite" }))
 }
 
 func newLiteRig(t *testing.T, srv *pulsubtest.Server) *liteRig {

@@ -162,7 +162,7 @@ func TestALostLiteTopicIsRestoredEmptyWithItsCapacity(t *testing.T) {
 
 func TestSettingsFollowWhatLiteCanDo(t *testing.T) {
 	t.Parallel()
-	r := newLiteRig(t, pulsubtest.Start(t))
+	r := newLiteRig(t, pulsubtest.Start(t, pulsubtest.ReconcileOften))
 	const (
 		onLite, onPubSub = "/admin/v2/namespaces/acme/lite", "/admin/v2/namespaces/public/default"
 		topic            = "/admin/v2/persistent/acme/lite/orders"
@@ -193,7 +193,7 @@ func TestSettingsFollowWhatLiteCanDo(t *testing.T) {
 
 func TestAnEndpointWithoutLiteStaysHealthyAndSaysSo(t *testing.T) {
 	t.Parallel()
-	srv := pulsubtest.Start(t)
+	srv := pulsubtest.Start(t, pulsubtest.ReconcileOften)
 	for _, method := range []string{"lite.ListTopics", "lite.GetTopic", "lite.CreateTopic"} {
 		srv.PubSub.Faults().Intercept(method, func(context.Context, any) error { return status.Error(codes.Unimplemented, "Method not found") })
 	}

@@ -16,8 +16,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/pulsub/pulsub/internal/app/embedded/postgres"
 )
 
@@ -39,7 +37,14 @@ const (
 var held *os.File
 
 func runDir(run int) string {
-	return filepath.Join(os.TempDir(), fmt.Sprintf("pgtest-%d-%d", os.Geteuid(), run))
+	// Each database is hundreds of files, which are quicker to make and remove in memory. A container has too little there.
+	const memory, needed = "/dev/shm", 4 << 30
+	parent := os.TempDir()
+	var room syscall.Statfs_t
+	if syscall.Statfs(memory, &room) == nil && room.Blocks*uint64(room.Bsize) >= needed {
+		parent = memory
+	}
+	return filepath.Join(parent, fmt.Sprintf("pgtest-%d-%d", os.Geteuid(), run))
 }
 
 // join returns the URL of this run's server, which then stays up until this process ends.
@@ -63,7 +68,7 @@ func join() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if len(known) > 0 && connected(string(known), func(context.Context, *pgx.Conn) error { return nil }) == nil {
+	if len(known) > 0 && execute(string(known), "SELECT") == nil {
 		return string(known), nil
 	}
 	url, err := startHost(dir, run)

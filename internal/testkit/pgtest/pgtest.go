@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net/url"
 	"os"
+	"runtime/debug"
 	"strconv"
 	"strings"
 	"sync"
@@ -18,6 +19,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/stretchr/testify/require"
 )
 
@@ -25,11 +27,23 @@ const timeout = time.Minute
 
 // Parallel replaces go test's default of one test at a time for each core, since these tests mostly wait.
 // A suite of heavier tests lowers it before Main.
-var Parallel = 12
+var Parallel = 16
 
 var (
-	inMain    atomic.Bool
-	serverURL = sync.OnceValues(join)
+	inMain atomic.Bool
+	// admin creates and drops the databases. Its connections last as long as the process.
+	admin = sync.OnceValues(func() (*pgxpool.Pool, error) {
+		url, err := join()
+		if err != nil {
+			return nil, fmt.Errorf("start the tests' Postgres: %w", err)
+		}
+		config, err := pgxpool.ParseConfig(url)
+		if err != nil {
+			return nil, err
+		}
+		config.MaxConns = int32(Parallel) // A drop may wait for its database's sessions to end.
+		return pgxpool.NewWithConfig(context.Background(), config)
+	})
 )
 
 // Main runs the tests. A package that asks for a database needs it:
@@ -41,6 +55,7 @@ func Main(m *testing.M) int {
 	}
 	inMain.Store(true)
 	_ = flag.Set("test.parallel", strconv.Itoa(Parallel)) // The command line can name another.
+	debug.SetGCPercent(400)                               // With heaps this small, the default spends a seventh of the time collecting.
 	return m.Run()
 }
 
@@ -77,32 +92,31 @@ func (from Template) Copy(t testing.TB) string {
 	require.True(t, inMain.Load(), "a database needs a TestMain that calls pgtest.Main")
 	name, address, err := from.copy()
 	require.NoError(t, err)
-	t.Cleanup(func() {
-		server, _ := serverURL() // It gave the database.
-		Exec(t, server, "DROP DATABASE "+name+" WITH (FORCE)")
-	})
+	t.Cleanup(func() { require.NoError(t, drop(name)) })
 	return address
 }
 
 func (from Template) copy() (name, address string, err error) {
-	server, err := serverURL()
+	pool, err := admin()
 	if err != nil {
-		return "", "", fmt.Errorf("start the tests' Postgres: %w", err)
+		return "", "", err
 	}
 	template, err := from.name()
 	if err != nil {
 		return "", "", fmt.Errorf("make the template database: %w", err)
 	}
-	parsed, err := url.Parse(server)
+	parsed, err := url.Parse(pool.Config().ConnString())
 	if err != nil {
 		return "", "", err
 	}
 	name = "test_" + strings.ToLower(rand.Text())
 	parsed.Path = "/" + name
-	return name, parsed.String(), connected(server, func(ctx context.Context, conn *pgx.Conn) error {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	return name, parsed.String(), pool.AcquireFunc(ctx, func(conn *pgxpool.Conn) error {
 		create := "CREATE DATABASE " + name + " TEMPLATE " + template
 		// Copying files takes half the time of the default. Postgres 14 has no other way, and no name for it.
-		if !strings.HasPrefix(conn.PgConn().ParameterStatus("server_version"), "14") {
+		if !strings.HasPrefix(conn.Conn().PgConn().ParameterStatus("server_version"), "14") {
 			create += " STRATEGY FILE_COPY"
 		}
 		_, err := conn.Exec(ctx, create)
@@ -110,22 +124,30 @@ func (from Template) copy() (name, address string, err error) {
 	})
 }
 
+func drop(name string) error {
+	pool, err := admin()
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	_, err = pool.Exec(ctx, "DROP DATABASE "+name+" WITH (FORCE)")
+	return err
+}
+
 // Exec runs statements in one transaction, on a connection of their own.
 func Exec(t testing.TB, url, statements string) {
 	t.Helper()
-	require.NoError(t, connected(url, func(ctx context.Context, conn *pgx.Conn) error {
-		_, err := conn.Exec(ctx, statements)
-		return err
-	}))
+	require.NoError(t, execute(url, statements))
 }
 
-// connected does not use a test's context, which ends before its cleanups run.
-func connected(url string, use func(context.Context, *pgx.Conn) error) error {
+func execute(url, statements string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	conn, err := pgx.Connect(ctx, url)
 	if err != nil {
 		return err
 	}
-	return errors.Join(use(ctx, conn), conn.Close(ctx))
+	_, err = conn.Exec(ctx, statements)
+	return errors.Join(err, conn.Close(ctx))
 }

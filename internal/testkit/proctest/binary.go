@@ -16,7 +16,11 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const mainPackage = "github.com/pulsub/pulsub/cmd/pulsub"
+const (
+	mainPackage = "github.com/pulsub/pulsub/cmd/pulsub"
+	// noDebugInfo shortens the link. Stack traces do not need it.
+	noDebugInfo = "-ldflags=-s -w"
+)
 
 var (
 	buildDir  string // set by Main
@@ -54,7 +58,7 @@ func Binary(t testing.TB) string {
 
 func build() (string, error) {
 	path := filepath.Join(buildDir, "pulsub")
-	if _, err := goCommand("build", "-race="+strconv.FormatBool(DetectsRaces()), "-o", path, mainPackage); err != nil {
+	if _, err := goCommand("build", "-race="+strconv.FormatBool(DetectsRaces()), noDebugInfo, "-o", path, mainPackage); err != nil {
 		return "", err
 	}
 	return path, touchSources()

@@ -29,7 +29,7 @@ func PatchedBinary(t testing.TB, patch Patch) string {
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(patched, []byte(strings.Replace(string(source), patch.Old, patch.New, 1)), 0o600))
 	require.NoError(t, os.WriteFile(overlay, replacements, 0o600))
-	_, err = goCommand("build", "-overlay", overlay, "-o", binary, mainPackage)
+	_, err = goCommand("build", noDebugInfo, "-overlay", overlay, "-o", binary, mainPackage)
 	require.NoError(t, err)
 	return binary
 }

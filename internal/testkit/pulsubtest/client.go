@@ -215,7 +215,8 @@ func (c Client) Stats(topic string) (figures stats.Topic) {
 // Eventually waits for what the server does by itself. It calls condition on the test's goroutine.
 func Eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(Patience); !condition(); time.Sleep(10 * time.Millisecond) {
-		require.True(t, time.Now().Before(deadline), "timed out waiting until %s", what)
+	// The pauses grow with the wait, so that a long one costs few requests.
+	for began := time.Now(); !condition(); time.Sleep(10*time.Millisecond + min(time.Since(began)/10, 100*time.Millisecond)) {
+		require.Less(t, time.Since(began), Patience, "timed out waiting until %s", what)
 	}
 }

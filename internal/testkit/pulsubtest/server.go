@@ -29,6 +29,9 @@ var quick = dispatch.Timing{
 	ParkAfter: dispatch.DefaultTiming.ParkAfter, Idle: dispatch.DefaultTiming.Idle, IngestPatience: IngestPatience,
 }
 
+// ReconcileOften is for tests that wait for the reconciler, or race with it. Its queries would slow the others down.
+func ReconcileOften(o *server.Options) { o.ReconcileEvery = 100 * time.Millisecond }
+
 // Server is one replica. Its Pub/Sub runs beside it, and outlives a Restart.
 type Server struct {
 	*server.Server
@@ -50,7 +53,7 @@ func Start(t testing.TB, change ...func(*server.Options)) *Server {
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, pubsub.Stop(context.Background())) })
 
-	options := server.Options{Config: config.Default(), Logger: logger, Timing: quick, ReconcileEvery: 100 * time.Millisecond, Sticky: true}
+	options := server.Options{Config: config.Default(), Logger: logger, Timing: quick, ReconcileEvery: 500 * time.Millisecond, Sticky: true}
 	options.SuspectAfter = time.Hour // A restart on a busy machine must not add calls to Google that a test counts.
 	options.Listen, options.DatabaseURL, options.Site.Endpoint = "127.0.0.1:0", url, pubsub.Addr()
 	return (&Server{PubSub: pubsub, DatabaseURL: url, t: t, options: options}).Replica(change...).behindAnother()

@@ -21,7 +21,7 @@ func otherUser(t *testing.T) account {
 func TestRootCanHandAClusterToAnotherUser(t *testing.T) {
 	t.Parallel()
 	other := otherUser(t)
-	first := start(t, config(tempDir(t)))
+	first := start(t, config(withCluster(t)))
 	writeNote(t, first.URL())
 	require.NoError(t, first.Stop(t.Context()))
 	require.NoError(t, other.own(first.clusterDir()))

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -31,7 +32,10 @@ var quiet = slog.New(slog.DiscardHandler)
 func TestMain(m *testing.M) {
 	dataDir := os.Getenv(hostVariable)
 	if dataDir == "" {
-		goleak.VerifyTestMain(m)
+		goleak.VerifyTestMain(m, goleak.Cleanup(func(code int) {
+			_ = os.RemoveAll(seedDir)
+			os.Exit(code)
+		}))
 		return
 	}
 	server, err := Start(context.Background(), config(dataDir))
@@ -57,6 +61,31 @@ func tempDir(t *testing.T) string {
 	require.NoError(t, err)
 	return dir
 }
+
+// withCluster is tempDir with a copy of one new cluster in it, for the tests that are not about initdb, which is slow.
+func withCluster(t *testing.T) string {
+	t.Helper()
+	require.NoError(t, makeSeed())
+	dir := tempDir(t)
+	cluster := filepath.Join(dir, "postgres")
+	require.NoError(t, os.CopyFS(cluster, os.DirFS(filepath.Join(seedDir, "postgres"))))
+	require.NoError(t, os.Chmod(cluster, 0o700))
+	return dir
+}
+
+var (
+	seedDir  string // set by makeSeed
+	makeSeed = sync.OnceValue(func() (err error) {
+		if seedDir, err = os.MkdirTemp("", "pg"); err != nil {
+			return err
+		}
+		server, err := Start(context.Background(), config(seedDir))
+		if err != nil {
+			return err
+		}
+		return server.Stop(context.Background())
+	})
+)
 
 func start(t *testing.T, cfg Config) *Server {
 	t.Helper()

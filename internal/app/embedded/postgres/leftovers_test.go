@@ -16,7 +16,7 @@ func TestPostgresShutsDownWhenItsHostIsKilled(t *testing.T) {
 		t.Skip("only Linux has a parent-death signal")
 	}
 	t.Parallel()
-	dataDir := tempDir(t)
+	dataDir := withCluster(t)
 	killHost(t, startHost(t, dataDir))
 
 	cluster := filepath.Join(dataDir, "postgres")
@@ -26,7 +26,7 @@ func TestPostgresShutsDownWhenItsHostIsKilled(t *testing.T) {
 
 func TestStartAfterHostAndPostgresWereKilled(t *testing.T) {
 	t.Parallel()
-	dataDir := tempDir(t)
+	dataDir := withCluster(t)
 	host := startHost(t, dataDir)
 	require.NoError(t, syscall.Kill(host.Process.Pid, syscall.SIGSTOP)) // or it would start another
 	require.NoError(t, syscall.Kill(postmasterPid(t, dataDir), syscall.SIGKILL))
@@ -40,7 +40,7 @@ func TestStartReplacesALeftoverServer(t *testing.T) {
 	for name, signal := range map[string]syscall.Signal{"running": 0, "zombie": syscall.SIGKILL} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			first := start(t, config(tempDir(t)))
+			first := start(t, config(withCluster(t)))
 			writeNote(t, first.URL())
 			require.NoError(t, first.Stop(t.Context()))
 
@@ -60,7 +60,7 @@ func TestStartReplacesALeftoverServer(t *testing.T) {
 
 func TestProcessThatReusedThePidIsLeftAlone(t *testing.T) {
 	t.Parallel()
-	ours, other := start(t, config(tempDir(t))), start(t, config(tempDir(t)))
+	ours, other := start(t, config(withCluster(t))), start(t, config(withCluster(t)))
 	require.NoError(t, ours.Stop(t.Context()))
 	otherPid := postmasterPid(t, other.cfg.DataDir)
 

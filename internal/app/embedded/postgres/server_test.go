@@ -83,7 +83,7 @@ func TestPostgresVariablesChangeNothing(t *testing.T) {
 
 func TestSecondStartOnADataDirIsRefused(t *testing.T) {
 	t.Parallel()
-	dataDir := tempDir(t)
+	dataDir := withCluster(t)
 	host := startHost(t, dataDir)
 
 	_, err := Start(t.Context(), config(dataDir))
@@ -96,7 +96,7 @@ func TestSecondStartOnADataDirIsRefused(t *testing.T) {
 
 func TestServerIsStartedAgainWhenItDies(t *testing.T) {
 	t.Parallel()
-	server := start(t, config(tempDir(t)))
+	server := start(t, config(withCluster(t)))
 	writeNote(t, server.URL())
 
 	killed := postmasterPid(t, server.cfg.DataDir)
@@ -110,7 +110,7 @@ func TestServerIsStartedAgainWhenItDies(t *testing.T) {
 
 func TestStopEndsAStuckServerWhenItsContextEnds(t *testing.T) {
 	t.Parallel()
-	dataDir := tempDir(t)
+	dataDir := withCluster(t)
 	server := start(t, config(dataDir))
 	writeNote(t, server.URL())
 	require.NoError(t, syscall.Kill(postmasterPid(t, dataDir), syscall.SIGSTOP))
@@ -123,7 +123,7 @@ func TestStopEndsAStuckServerWhenItsContextEnds(t *testing.T) {
 
 func TestFailedStartQuotesTheLogAndFreesTheDataDir(t *testing.T) {
 	t.Parallel()
-	cfg := config(tempDir(t))
+	cfg := config(withCluster(t))
 	cfg.MaxConnections = -1
 	_, err := Start(t.Context(), cfg)
 	require.ErrorContains(t, err, `outside the valid range for parameter "max_connections"`)
@@ -133,7 +133,7 @@ func TestFailedStartQuotesTheLogAndFreesTheDataDir(t *testing.T) {
 
 func TestCancelledStartSaysSo(t *testing.T) {
 	t.Parallel()
-	cfg := config(tempDir(t))
+	cfg := config(withCluster(t))
 	require.NoError(t, start(t, cfg).Stop(t.Context()))
 
 	ended, cancel := context.WithCancel(t.Context())
