@@ -1,3 +1,5 @@
+//go:build bench
+
 package main
 
 import (
@@ -30,12 +32,12 @@ func runBriefly(t *testing.T, o options) string {
 	return table.String()
 }
 
-func TestEveryRowRuns(t *testing.T) {
+func TestBenchEveryRowRuns(t *testing.T) {
 	table := runBriefly(t, options{messages: 150, rounds: 1, backlog: 10, paced: 5})
 	assert.Equal(t, 14, strings.Count(table, "\nworker"), table)
 }
 
-func TestEveryLiteRowRuns(t *testing.T) {
+func TestBenchEveryLiteRowRuns(t *testing.T) {
 	table := runBriefly(t, options{onLite: true, capped: true, rounds: 1, window: 30 * time.Millisecond})
 	assert.Equal(t, 2, strings.Count(table, "\n| pulsub's"), table)
 	assert.Equal(t, 3, strings.Count(table, " partition"), table)

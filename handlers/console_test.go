@@ -1,4 +1,4 @@
-package console_test
+package handlers_test
 
 import (
 	"net/http"
