@@ -7,22 +7,22 @@ import (
 	"github.com/jackc/pgx/v5"
 )
 
-// CopyMark says that a partition's messages from FirstOffset up to EndOffset were copied after CopiedAt.
-type CopyMark struct {
+// CopiedRange says that a partition's messages from FirstOffset up to EndOffset were copied after CopiedAt.
+type CopiedRange struct {
 	PartitionID            int64
 	FirstOffset, EndOffset int64
 	CopiedAt               time.Time
 }
 
-// CopyMarkInsert is fenced: a deposed owner's late copies must not move the time to which a later one seeks.
-func (s *Store) CopyMarkInsert(ctx context.Context, moveID int64, lease Lease, mark CopyMark) error {
+// CopiedRangeInsert is fenced: a deposed owner's late copies must not move the time to which a later one seeks.
+func (s *Store) CopiedRangeInsert(ctx context.Context, moveID int64, lease Lease, copied CopiedRange) error {
 	allowed, err := list(ctx, s, "record what was copied", pgx.RowTo[int64], `
 		WITH allowed AS MATERIALIZED (
 			SELECT m.id FROM leases l, moves m WHERE l.topic_id = $2 AND l.token = $3 AND m.id = $1 AND m.ended_at IS NULL FOR SHARE),
 		marked AS (
 			INSERT INTO copy_marks (partition_id, first_offset, end_offset, copied_at)
 			SELECT p.id, $5, $6, $7 FROM allowed, partitions p WHERE p.id = $4 ON CONFLICT DO NOTHING)
-		SELECT id FROM allowed`, moveID, lease.TopicID, lease.Token, mark.PartitionID, mark.FirstOffset, mark.EndOffset, mark.CopiedAt)
+		SELECT id FROM allowed`, moveID, lease.TopicID, lease.Token, copied.PartitionID, copied.FirstOffset, copied.EndOffset, copied.CopiedAt)
 	if err == nil && len(allowed) == 0 {
 		return ErrMoveEnded
 	}
@@ -30,8 +30,8 @@ func (s *Store) CopyMarkInsert(ctx context.Context, moveID int64, lease Lease, m
 }
 
 // CopiedRanges gives, for each of a topic's partitions that has marks, one mark that spans them all.
-func (s *Store) CopiedRanges(ctx context.Context, topicID int64) ([]CopyMark, error) {
-	return list(ctx, s, "read what was copied", pgx.RowToStructByPos[CopyMark], `
+func (s *Store) CopiedRanges(ctx context.Context, topicID int64) ([]CopiedRange, error) {
+	return list(ctx, s, "read what was copied", pgx.RowToStructByPos[CopiedRange], `
 		SELECT partition_id, min(first_offset), max(end_offset), min(copied_at)
 		FROM copy_marks JOIN partitions p ON p.id = partition_id WHERE p.topic_id = $1 GROUP BY partition_id`, topicID)
 }

@@ -59,8 +59,8 @@ func queueTombstone(batch *pgx.Batch, tombstone *Tombstone) *Tombstone {
 	return tombstone
 }
 
-// TombstoneClaim takes the tombstone that has been due for longest, or nil, and makes it due again after retry.
-func (s *Store) TombstoneClaim(ctx context.Context, retry time.Duration) (*Tombstone, error) {
+// TombstoneTakeDue takes the tombstone that has been due for longest, or nil, and makes it due again after retry.
+func (s *Store) TombstoneTakeDue(ctx context.Context, retry time.Duration) (*Tombstone, error) {
 	claimed, err := list(ctx, s, "claim a tombstone", pgx.RowToAddrOfStructByPos[Tombstone], `
 		UPDATE tombstones SET due_at = now() + $1::interval
 		WHERE id = (SELECT id FROM tombstones WHERE due_at <= now() ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED)

@@ -23,16 +23,16 @@ func (a *routes) addSummaryRoutes(own *gin.RouterGroup) {
 	own.GET("/policies", a.Serve(a.appliedPolicies))
 }
 
-func (a *routes) sight(r *rest.Request) summary.Sight {
-	return summary.Sight{Rights: a.Auth.Rights, Caller: r.Caller()}
+func (a *routes) viewer(r *rest.Request) summary.Viewer {
+	return summary.Viewer{Rights: a.Auth.Rights, Caller: r.Caller()}
 }
 
 func (a *routes) overview(r *rest.Request) error {
-	return r.JSON(a.Summaries.Overview(r.Ctx, a.sight(r)))
+	return r.JSON(a.Summaries.Overview(r.Ctx, a.viewer(r)))
 }
 
 func (a *routes) tree(r *rest.Request) error {
-	tenants, err := a.Summaries.Tree(r.Ctx, a.sight(r))
+	tenants, err := a.Summaries.Tree(r.Ctx, a.viewer(r))
 	return r.JSON(map[string]any{"tenants": tenants}, err)
 }
 
@@ -70,7 +70,7 @@ func (a *routes) summaries(r *rest.Request) (err error) {
 	if q.Limit, err = r.Bounded("limit", rest.DefaultPage, 0, rest.MaxPage); err != nil {
 		return err
 	}
-	return r.JSON(a.Summaries.List(r.Ctx, a.sight(r), q))
+	return r.JSON(a.Summaries.List(r.Ctx, a.viewer(r), q))
 }
 
 func (a *routes) topicHistory(r *rest.Request) error {

@@ -55,7 +55,7 @@ type Backend interface {
 	// Ack acknowledges deliveries, any number of them. It is best effort: they may still come again.
 	Ack(ctx context.Context, subscription string, ackIDs []string) error
 	// Extend keeps deliveries from coming again for that long from now. Zero hands them back.
-	Extend(ctx context.Context, subscription string, ackIDs []string, lease time.Duration) error
+	Extend(ctx context.Context, subscription string, ackIDs []string, deadline time.Duration) error
 
 	// List gives the ids of the topics and subscriptions that have pulsub's form (with Offsets: of all, whole and in
 	// parts), but for subscriptions that have lost their topic.
@@ -103,8 +103,8 @@ type Timing struct {
 type Window struct {
 	Messages int
 	Bytes    int
-	// Lease is how long a delivery may go unacknowledged and unextended: 10 s to 600 s.
-	Lease time.Duration
+	// AckDeadline is how long a delivery may go unacknowledged and unextended: 10 s to 600 s.
+	AckDeadline time.Duration
 }
 
 // Stream delivers one subscription's messages: at least once, and normally in order.
@@ -121,9 +121,9 @@ type Delivery struct {
 	ServiceID string
 	// TakenAt is the time that seeks go by, where the service has any. A copy's is later than its PublishTime.
 	TakenAt time.Time
-	// Foreign marks a message that pulsub did not publish to this topic. It has no position.
+	// Foreign is set for a message that pulsub did not publish to this topic. It has no position.
 	Foreign bool
 }
 
-// ErrDenied marks those errors under ErrRefused that come from a missing permission.
+// ErrDenied is in those errors under ErrRefused that come from a missing permission.
 var ErrDenied = errors.New("permission denied")

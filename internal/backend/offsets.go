@@ -48,8 +48,8 @@ type Offsets interface {
 	SetCapacity(ctx context.Context, topic string, capacity Capacity) error
 }
 
-// WholesAtOnce is how many admin calls one job may have under way on Lite. A call that would wait long for its
-// turn fails there, so a wider job would fail at the same place on every retry.
+// WholesAtOnce is how many admin calls one job may have under way on Lite. A call that would wait long for
+// the quota fails there, so a wider job would fail at the same place on every retry.
 const WholesAtOnce = 4
 
 // ErrOffsetsLost is the failure of an Append whose entries are all stored.

@@ -133,7 +133,7 @@ func (s *Service) DeleteSource(ctx context.Context, id int64, force bool) (topic
 	if err != nil {
 		return topics.Outcome{}, err
 	}
-	return s.config.Topics.Bury(ctx, tombstone), nil
+	return s.config.Topics.CleanUp(ctx, tombstone), nil
 }
 
 func (s *Service) checkLeftBehind(ctx context.Context, source store.MoveSource) error {

@@ -17,8 +17,8 @@ import (
 const (
 	// roundTime is how long a partition is copied before the move reports, and looks at the topic's changes.
 	roundTime = time.Second
-	// batchMessages is what one call to Pub/Sub takes.
-	batchMessages = 1000
+	// groupMessages is what one call to Pub/Sub takes.
+	groupMessages = 1000
 	// A partition is nearly level when what is left takes a fraction of a second at Pub/Sub's pace.
 	levelBytes = 256 << 10
 	// paceWindow is how long a copy has to gain on its partition's publishers, before the move says that it does not.
@@ -30,7 +30,7 @@ type partitionCopy struct {
 	log      *ledger.Log
 	id       int64
 	resource string
-	// The messages from first up to the offset next are on Pub/Sub, and have their marks.
+	// The messages from first up to the offset next are on Pub/Sub, and that is recorded.
 	first store.Point
 	next  int64
 	// leftBytes is what the log had beyond next when the last round ended.
@@ -51,16 +51,16 @@ func (j *job) copyRound(ctx context.Context) error {
 	})
 }
 
-// copyPartition copies up to the end that Lite has now, but starts no batch after a time.
+// copyPartition copies up to the end that Lite has now, but starts no group after a time.
 func (j *job) copyPartition(ctx context.Context, c *partitionCopy, until time.Time) error {
 	if err := c.log.CatchUp(ctx); err != nil {
 		return err
 	}
 	// What has been trimmed, or dropped by Lite, since the last round is nobody's any more.
 	from, end := max(c.next, c.log.Start().Offset), c.log.End().Offset
-	mark := store.CopyMark{PartitionID: c.id, FirstOffset: from, EndOffset: from, CopiedAt: time.Now()}
-	for mark.EndOffset < end && (mark.EndOffset == from || time.Now().Before(until)) {
-		read, err := j.topic.Read(ctx, c.log, mark.EndOffset, min(end, mark.EndOffset+batchMessages))
+	copied := store.CopiedRange{PartitionID: c.id, FirstOffset: from, EndOffset: from, CopiedAt: time.Now()}
+	for copied.EndOffset < end && (copied.EndOffset == from || time.Now().Before(until)) {
+		read, err := j.topic.Read(ctx, c.log, copied.EndOffset, min(end, copied.EndOffset+groupMessages))
 		if err != nil {
 			return err
 		}
@@ -71,14 +71,14 @@ func (j *job) copyPartition(ctx context.Context, c *partitionCopy, until time.Ti
 		if err := j.target.Publish(ctx, c.resource, entries); err != nil {
 			return err
 		}
-		mark.EndOffset += int64(len(entries))
+		copied.EndOffset += int64(len(entries))
 	}
-	if mark.EndOffset > from {
-		if err := j.config.Store.CopyMarkInsert(ctx, j.move.ID, j.topic.Lease, mark); err != nil {
+	if copied.EndOffset > from {
+		if err := j.config.Store.CopiedRangeInsert(ctx, j.move.ID, j.topic.Lease, copied); err != nil {
 			return err
 		}
 	}
-	c.next = mark.EndOffset
+	c.next = copied.EndOffset
 	reached, _, err := c.log.At(ctx, c.next)
 	end, c.leftBytes = c.log.End().Offset, c.log.End().Bytes-reached.Bytes
 	c.leftBytes += (end - c.next) * messageOverhead

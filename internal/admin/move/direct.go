@@ -12,7 +12,7 @@ import (
 // skipPatience bounds the acknowledging of what a direct subscription's readers have had. After it they get that again.
 const skipPatience = 10 * time.Second
 
-var skipWindow = backend.Window{Messages: 1000, Bytes: 4 << 20, Lease: 10 * time.Second}
+var skipWindow = backend.Window{Messages: 1000, Bytes: 4 << 20, AckDeadline: 10 * time.Second}
 
 // placeDirect has a direct subscription's new resource deliver from its cursor. A seek goes by time, and so lands
 // early. No dispatcher hides that from these readers, so what lies before the cursor is acknowledged here.
@@ -37,8 +37,8 @@ func (j *job) placeDirect(ctx context.Context, s pending) error {
 
 // ackThrough acknowledges the messages up to and including a position, and hands back the later ones that come with them.
 func (j *job) ackThrough(ctx context.Context, s pending, last pulsar.Position) error {
-	streaming, hangUp := context.WithCancel(ctx)
-	defer hangUp()
+	streaming, endStream := context.WithCancel(ctx)
+	defer endStream()
 	stream, err := j.target.Open(streaming, s.copy.resource, s.resource.ID, skipWindow)
 	if err != nil {
 		return err
@@ -59,10 +59,10 @@ func (j *job) ackThrough(ctx context.Context, s pending, last pulsar.Position) e
 			}
 		}
 		if reached {
-			hangUp() // Before the acknowledgement makes room for more.
+			endStream() // Before the acknowledgement makes room for more.
 		}
 		err = j.target.Ack(ctx, s.resource.ID, had)
 	}
-	hangUp()
+	endStream()
 	return errors.Join(err, j.target.Extend(ctx, s.resource.ID, later, 0))
 }

@@ -82,11 +82,11 @@ func (j *job) makeTopics(ctx context.Context) error {
 	return nil
 }
 
-func (j *job) beginCopy(ctx context.Context, c *partitionCopy, copied []store.CopyMark) (err error) {
+func (j *job) beginCopy(ctx context.Context, c *partitionCopy, copied []store.CopiedRange) (err error) {
 	if err := c.log.CatchUp(ctx); err != nil {
 		return err
 	}
-	if at := slices.IndexFunc(copied, func(m store.CopyMark) bool { return m.PartitionID == c.id }); at >= 0 {
+	if at := slices.IndexFunc(copied, func(m store.CopiedRange) bool { return m.PartitionID == c.id }); at >= 0 {
 		return j.resumeCopy(ctx, c, copied[at])
 	}
 	// The longest retention covers any copy. After the switch, housekeeping lowers it to what the topic needs.
@@ -98,8 +98,8 @@ func (j *job) beginCopy(ctx context.Context, c *partitionCopy, copied []store.Co
 	return err
 }
 
-// resumeCopy does not make the topic again, since it would lack what the marks say it has.
-func (j *job) resumeCopy(ctx context.Context, c *partitionCopy, copied store.CopyMark) error {
+// resumeCopy does not make the topic again, since it would lack what the copied ranges say it has.
+func (j *job) resumeCopy(ctx context.Context, c *partitionCopy, copied store.CopiedRange) error {
 	err := j.target.CheckTopic(ctx, c.resource)
 	if errors.Is(err, backend.ErrNotFound) {
 		return hopelessError{errors.New("The copy " + j.target.TopicPath(c.resource) + " has been deleted at Pub/Sub: move again")}

@@ -29,7 +29,7 @@ const (
 	lookEvery = time.Second
 	// maxRunning moves run on a replica at once, and the others are queued.
 	maxRunning = 16
-	// maxCopying partitions are copied at once, each with a batch in memory.
+	// maxCopying partitions are copied at once, each with a group in memory.
 	maxCopying = 128
 )
 

@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	// turnTimeout is how long a request waits for other changes of its topic.
-	turnTimeout = 45 * time.Second
-	turnPoll    = 25 * time.Millisecond
-	// changeTimeout covers the largest topic at Google's pace. A change goes on when its caller hangs up,
+	// busyTimeout is how long a request waits for other changes of its topic.
+	busyTimeout = 45 * time.Second
+	busyPoll    = 25 * time.Millisecond
+	// changeTimeout covers the largest topic at Google's pace. A change goes on when its caller gives up,
 	// and leaves its last call five minutes to land.
 	changeTimeout = store.LateCreates - 5*time.Minute
 )
@@ -84,7 +84,7 @@ func (s *Service) run(ctx context.Context, name pulsar.Topic, plan planner) (Out
 	if err := s.awaitSurvey(ctx); err != nil {
 		return Outcome{}, err
 	}
-	waiting, cancel := context.WithTimeoutCause(ctx, turnTimeout, errBusy)
+	waiting, cancel := context.WithTimeoutCause(ctx, busyTimeout, errBusy)
 	defer cancel()
 	parent, _ := name.Split()
 	unlock, err := s.changing.Lock(waiting, parent)
@@ -98,7 +98,7 @@ func (s *Service) run(ctx context.Context, name pulsar.Topic, plan planner) (Out
 		if !moved && !errors.Is(err, store.ErrIntentBusy) && !errors.Is(err, store.ErrTopicChanged) {
 			return outcome, err
 		}
-		if gax.Sleep(waiting, turnPoll) != nil {
+		if gax.Sleep(waiting, busyPoll) != nil {
 			return Outcome{}, context.Cause(waiting)
 		}
 	}
@@ -140,7 +140,7 @@ func (s *Service) attempt(ctx context.Context, name pulsar.Topic, plan planner) 
 	if c.topic.ID != 0 && s.config.Catalog.Sync(ctx) == nil {
 		s.config.Owner.Refresh(ctx, c.topic.ID)
 	}
-	return Outcome{Leftovers: !s.buryNow(ctx, tombstones)}, nil
+	return Outcome{Leftovers: !s.cleanUpNow(ctx, tombstones)}, nil
 }
 
 // add makes the resources under an intent, and then commits them.

@@ -137,7 +137,7 @@ func (s *Service) applyCapacity(ctx context.Context, topic *store.Topic, wanted 
 	if err != nil {
 		return err
 	}
-	// The record follows Lite also if the caller hangs up.
+	// The record follows Lite also if the caller gives up.
 	if err := reached.Offsets().SetCapacity(s.ctx, topic.Placement.Whole, wanted); err != nil { //nolint:contextcheck // See above.
 		return err
 	}

@@ -17,15 +17,15 @@ import (
 const (
 	// retryRounds is how many rounds a failed intent waits for a retry, and a tombstone for its next attempt.
 	retryRounds = 3
-	// buryTimeout is how long a delete's caller waits for the backend before the reconciler is left to finish.
-	buryTimeout = 30 * time.Second
+	// cleanUpTimeout is how long a delete's caller waits for the backend before the reconciler is left to finish.
+	cleanUpTimeout = 30 * time.Second
 )
 
 func (s *Service) reconcile() {
 	for {
 		err := errors.Join(s.abandonIntents(s.ctx), s.removeNonDurable(s.ctx), s.removeDrained(s.ctx), s.RemoveLapsed(s.ctx, time.Now()))
-		more, buryErr := s.buryDue(s.ctx)
-		if err := errors.Join(err, buryErr); err != nil && s.ctx.Err() == nil {
+		more, cleanUpErr := s.cleanUpDue(s.ctx)
+		if err := errors.Join(err, cleanUpErr); err != nil && s.ctx.Err() == nil {
 			s.config.Logger.Warn("cleaning up after earlier changes failed; it is tried again", "error", err)
 		}
 		if more {
@@ -85,11 +85,11 @@ func (s *Service) removeNonDurable(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-// buryDue breaks off after a round's time, so that a long queue does not hold up the reconciler's other work.
-// A tombstone that fails waits its turn. Only an outage ends the round: a refusal may concern that one alone.
-func (s *Service) buryDue(ctx context.Context) (more bool, failure error) {
+// cleanUpDue breaks off after a round's time, so that a long queue does not hold up the reconciler's other work.
+// A tombstone that fails is due again later. Only an outage ends the round: a refusal may concern that one alone.
+func (s *Service) cleanUpDue(ctx context.Context) (more bool, failure error) {
 	for began := time.Now(); time.Since(began) < s.config.ReconcileEvery; {
-		tombstone, err := s.config.Store.TombstoneClaim(ctx, retryRounds*s.config.ReconcileEvery)
+		tombstone, err := s.config.Store.TombstoneTakeDue(ctx, retryRounds*s.config.ReconcileEvery)
 		if tombstone == nil {
 			return false, errors.Join(failure, err)
 		}
@@ -105,10 +105,10 @@ func (s *Service) buryDue(ctx context.Context) (more bool, failure error) {
 	return true, failure
 }
 
-// buryNow removes a change's own leftovers before it answers, and tells whether the backend is rid of them.
-// A ledger too large for one batch is left to the reconciler.
-func (s *Service) buryNow(ctx context.Context, tombstones []*store.Tombstone) bool {
-	ctx, cancel := context.WithTimeout(ctx, buryTimeout)
+// cleanUpNow removes a change's own leftovers before it answers, and tells whether the backend is rid of them.
+// A ledger too large for one statement is left to the reconciler.
+func (s *Service) cleanUpNow(ctx context.Context, tombstones []*store.Tombstone) bool {
+	ctx, cancel := context.WithTimeout(ctx, cleanUpTimeout)
 	defer cancel()
 	for _, tombstone := range tombstones {
 		if err := s.removeResources(ctx, tombstone.Resources); err != nil {
@@ -122,7 +122,7 @@ func (s *Service) buryNow(ctx context.Context, tombstones []*store.Tombstone) bo
 	return true
 }
 
-// purge deletes a batch of a tombstone's ledger rows, and with the last ends its pass.
+// purge deletes a page of a tombstone's ledger rows, and with the last ends its pass.
 func (s *Service) purge(ctx context.Context, tombstone *store.Tombstone) (done bool, err error) {
 	if len(tombstone.Partitions) > 0 {
 		if done, err = s.config.Store.SegmentsPurge(ctx, tombstone.Partitions); !done || err != nil {
@@ -132,7 +132,7 @@ func (s *Service) purge(ctx context.Context, tombstone *store.Tombstone) (done b
 	return true, s.config.Store.TombstonePassed(ctx, tombstone)
 }
 
-// Bury removes a tombstone's resources now, or else leaves them to the reconciler.
-func (s *Service) Bury(ctx context.Context, tombstone *store.Tombstone) Outcome {
-	return Outcome{Leftovers: !s.buryNow(ctx, []*store.Tombstone{tombstone})}
+// CleanUp removes a tombstone's resources now, or else leaves them to the reconciler.
+func (s *Service) CleanUp(ctx context.Context, tombstone *store.Tombstone) Outcome {
+	return Outcome{Leftovers: !s.cleanUpNow(ctx, []*store.Tombstone{tombstone})}
 }

@@ -47,7 +47,7 @@ func (s *Service) beginRepair(ctx context.Context, topic *store.Topic, resources
 
 // repair makes resources again under their own ids, which Google's clients are configured with. It needs no
 // intent: the catalog names them throughout, and has them as missing until they are whole, so it can be repeated.
-// It goes on when its caller hangs up, since waiting for a topic's first message can take minutes.
+// It goes on when its caller gives up, since waiting for a topic's first message can take minutes.
 func (s *Service) repair(topic *store.Topic, force bool) (restored bool, err error) {
 	ctx, cancel := context.WithTimeout(s.ctx, changeTimeout)
 	defer cancel()

@@ -184,7 +184,7 @@ func withKind(properties, defaults map[string]string) map[string]string {
 	if !policy.Direct.IsOn(properties, defaults) {
 		return properties
 	}
-	marked := map[string]string{policy.Direct.Property: policy.Direct.On}
-	maps.Copy(marked, properties)
-	return marked
+	direct := map[string]string{policy.Direct.Property: policy.Direct.On}
+	maps.Copy(direct, properties)
+	return direct
 }

@@ -93,7 +93,7 @@ func (s *Service) TakeBack(ctx context.Context, found *Found) error {
 	if err != nil {
 		return err
 	}
-	if err := s.markFound(ctx, found); err != nil {
+	if err := s.recordFound(ctx, found); err != nil {
 		return err
 	}
 	topic := found.Topic
@@ -158,9 +158,9 @@ func (f *Found) insert(tx *store.Tx, id int64) {
 	}
 }
 
-// markFound starts the subscriptions of known partitions as near to where they began as the ledger reaches. What a
+// recordFound starts the subscriptions of known partitions as near to where they began as the ledger reaches. What a
 // recovery adds lies at or after that point, so it does not matter that the owner may be adding it meanwhile.
-func (s *Service) markFound(ctx context.Context, found *Found) error {
+func (s *Service) recordFound(ctx context.Context, found *Found) error {
 	if !slices.ContainsFunc(found.Subscriptions, func(sub FoundSubscription) bool { return catalog.PartitionOf(found.Topic, sub.Partition) != nil }) {
 		return nil
 	}

@@ -31,7 +31,7 @@ type backlogs struct {
 	// mu is held during a round, whose samples then serve those who waited.
 	mu      sync.Mutex
 	samples map[string]backend.Sample
-	// tried is when a part last had its turn, so that one which fails does not keep the others from theirs.
+	// tried is when a part was last sampled, so that one which fails does not starve the others.
 	tried map[string]time.Time
 }
 

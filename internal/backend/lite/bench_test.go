@@ -40,13 +40,13 @@ func BenchmarkBacklogRead(b *testing.B) {
 	b.SetBytes(batches * benchMessages * benchPayloadBytes)
 	b.ReportAllocs()
 	for b.Loop() {
-		s, err := r.subscribeInTurn(b.Context(), r.subscription, cursorTarget(0))
+		s, err := r.subscribeWhenFree(b.Context(), r.subscription, cursorTarget(0))
 		require.NoError(b, err)
 		s.start(backend.Window{Messages: 10_000, Bytes: 16 << 20})
 		for s.next < batches*benchMessages {
 			_, err := s.Receive()
 			require.NoError(b, err)
 		}
-		s.hangUp()
+		s.close()
 	}
 }

@@ -19,13 +19,13 @@ import (
 type making struct {
 	// wanted has, as keys, an *int64 for each caller: the number of partitions that it needs.
 	wanted sync.Map
-	// What the last turn found or made, and when that turn ended.
+	// What the last build found or made, and when it ended.
 	partitions int64
 	err        error
 	ended      time.Time
 }
 
-// ensure has build make the whole as large as any waiting caller needs, unless a turn that ended since this call
+// ensure has build make the whole as large as any waiting caller needs, unless a build that ended since this call
 // began has done so, or has failed to. Nothing older is trusted, since anyone may delete a resource.
 func (b *Backend) ensure(ctx context.Context, path string, partitions int64, build func(partitions int64) (int64, error)) error {
 	began := time.Now()

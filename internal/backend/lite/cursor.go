@@ -19,9 +19,9 @@ type committer struct {
 	stream *duplex[pb.StreamingCommitCursorRequest, pb.StreamingCommitCursorResponse]
 }
 
-func (c *committer) hangUp() {
+func (c *committer) close() {
 	if c.stream != nil {
-		c.stream.hangUp()
+		c.stream.close()
 	}
 }
 
@@ -42,7 +42,7 @@ func (b *Backend) commit(ctx context.Context, subscription string, offset int64)
 			return c.stream.within(attempt, func() error {
 				response, err := c.stream.exchange(request)
 				if err == nil && response.GetCommit().GetAcknowledgedCommits() != 1 {
-					return outOfTurn("a commit with something else")
+					return protocolError("a commit with something else")
 				}
 				return err
 			})
@@ -90,7 +90,7 @@ func (b *Backend) Seek(ctx context.Context, subscription string, to time.Time) e
 		offset, err = b.firstSince(ctx, topic, to)
 	}
 	if err == nil {
-		err = b.leasing.use(ctx, partOf(subscription), func(current **leased) error {
+		err = b.acking.use(ctx, partOf(subscription), func(current **acking) error {
 			(*current).end()
 			*current = nil
 			return b.commit(ctx, subscription, offset)

@@ -17,11 +17,11 @@ import (
 	"github.com/pulsub/pulsub/internal/backend/remote"
 )
 
-// duplex is one of Lite's streams. It holds its place on a connection until it is hung up.
+// duplex is one of Lite's streams. It holds its place on a connection until it is closed.
 type duplex[Request, Response any] struct {
-	raw    grpc.ClientStream
-	life   context.Context
-	hangUp context.CancelFunc
+	raw   grpc.ClientStream
+	life  context.Context
+	close context.CancelFunc
 }
 
 // route names the partition that a stream is for. Lite's front end reads it from a header.
@@ -39,7 +39,7 @@ func connect[Response, Request any, C io.Closer, S grpc.ClientStream](life, atte
 		return nil, nil, err
 	}
 	d := &duplex[Request, Response]{}
-	d.life, d.hangUp = context.WithCancel(life) //nolint:gosec // Whoever holds the stream hangs up.
+	d.life, d.close = context.WithCancel(life) //nolint:gosec // Whoever holds the stream closes it.
 	context.AfterFunc(d.life, func() { clients.Release(connection) })
 
 	var response *Response
@@ -56,12 +56,12 @@ func connect[Response, Request any, C io.Closer, S grpc.ClientStream](life, atte
 // isOpen may be called on nil. An open stream may yet turn out to be broken.
 func (d *duplex[Request, Response]) isOpen() bool { return d != nil && d.life.Err() == nil }
 
-// within hangs up if work fails or attempt ends first: an answer that came later would be taken for the next request's.
+// within closes the stream if work fails or attempt ends first: an answer that came later would be taken for the next request's.
 func (d *duplex[Request, Response]) within(attempt context.Context, work func() error) error {
-	stop := context.AfterFunc(attempt, d.hangUp)
+	stop := context.AfterFunc(attempt, d.close)
 	err := work()
 	if interrupted := !stop(); interrupted || err != nil {
-		d.hangUp()
+		d.close()
 	}
 	if err != nil && attempt.Err() != nil {
 		return status.Error(codes.DeadlineExceeded, "no answer came in time")
@@ -97,7 +97,7 @@ func (d *duplex[Request, Response]) receiveInto(response any) error {
 	return err
 }
 
-// outOfTurn is the error for an answer that Lite's protocol does not allow.
-func outOfTurn(what string) error {
+// protocolError is the error for an answer that Lite's protocol does not allow.
+func protocolError(what string) error {
 	return fmt.Errorf("%w: Lite answered %s", backend.ErrUnavailable, what)
 }

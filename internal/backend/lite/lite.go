@@ -48,7 +48,7 @@ type Backend struct {
 	making     slots[making]
 	publishing slots[publisher]
 	committing slots[committer]
-	leasing    slots[*leased]
+	acking     slots[*acking]
 
 	descriptions recent[backend.Description]
 	oldest       recent[int64]
@@ -86,8 +86,8 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 
 	b.making = slots[making]{patience: 2 * b.writes.Timeout}
 	b.publishing = slots[publisher]{patience: dataTimeout, linger: time.Minute, expire: (*publisher).forget}
-	b.committing = slots[committer]{patience: dataTimeout, linger: 10 * time.Second, expire: (*committer).hangUp}
-	b.leasing = slots[*leased]{patience: dataTimeout, linger: time.Minute}
+	b.committing = slots[committer]{patience: dataTimeout, linger: 10 * time.Second, expire: (*committer).close}
+	b.acking = slots[*acking]{patience: dataTimeout, linger: time.Minute}
 
 	fresh := 100 * time.Millisecond
 	if config.isPaced() {

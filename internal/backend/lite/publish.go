@@ -18,9 +18,9 @@ import (
 
 const (
 	clientIDBytes = 16
-	// maxBatchBytes leaves room in a request for its own framing.
-	maxBatchBytes = translate.MaxLiteRequestBytes - 1000
-	// maxUnanswered bounds the batches in flight on a stream.
+	// maxGroupBytes leaves room in a request for its own framing.
+	maxGroupBytes = translate.MaxLiteRequestBytes - 1000
+	// maxUnanswered bounds the groups in flight on a stream.
 	maxUnanswered = 8
 	// timePerByte is the least capacity of a partition, 4 MiB/s. A large call is slow, not stalled.
 	timePerByte = time.Second / (4 << 20)
@@ -28,7 +28,7 @@ const (
 	unknownOffset = -1
 )
 
-// publisher is a session with one partition. Lite stores each sequence number of a client id once.
+// publisher is a client id at one partition. Lite stores each of its sequence numbers once.
 type publisher struct {
 	stream   *duplex[pb.PublishRequest, pb.PublishResponse]
 	clientID []byte
@@ -36,17 +36,17 @@ type publisher struct {
 	next int64
 }
 
-// forget ends the session. After a failure nobody knows which sequence numbers Lite has seen.
+// forget gives the client id up. After a failure nobody knows which sequence numbers Lite has seen.
 func (p *publisher) forget() {
 	if p.stream != nil {
-		p.stream.hangUp()
+		p.stream.close()
 	}
 	*p = publisher{}
 }
 
-type batch struct {
+type group struct {
 	entries []pulsar.Entry
-	// offsets is this batch's share of the call's.
+	// offsets is this group's share of the call's.
 	offsets []int64
 	sends   int
 }
@@ -75,13 +75,13 @@ func checkOffsets(offsets []int64) error {
 		case offset < 0:
 			return backend.ErrOffsetsLost
 		case i > 0 && offset <= offsets[i-1]:
-			return outOfTurn("with offsets that do not rise")
+			return protocolError("with offsets that do not rise")
 		}
 	}
 	return nil
 }
 
-// store sends again, on a new stream of the same session, what a broken one left unanswered.
+// store sends again, on a new stream with the same client id, what a broken one left unanswered.
 func (b *Backend) store(ctx context.Context, topic string, entries []pulsar.Entry) ([]int64, error) {
 	if len(entries) == 0 {
 		return nil, ctx.Err()
@@ -116,14 +116,14 @@ func (b *Backend) store(ctx context.Context, topic string, entries []pulsar.Entr
 	})
 }
 
-func split(entries []pulsar.Entry, offsets []int64) (batches []batch, bytes int) {
+func split(entries []pulsar.Entry, offsets []int64) (groups []group, bytes int) {
 	for len(entries) > 0 {
-		count, size := remote.Fit(entries, translate.MaxLiteRequestMessages, maxBatchBytes,
+		count, size := remote.Fit(entries, translate.MaxLiteRequestMessages, maxGroupBytes,
 			func(e *pulsar.Entry) int { return translate.LiteRequestBytes(&e.Message) })
-		batches, bytes = append(batches, batch{entries: entries[:count], offsets: offsets[:count]}), bytes+size
+		groups, bytes = append(groups, group{entries: entries[:count], offsets: offsets[:count]}), bytes+size
 		entries, offsets = entries[count:], offsets[count:]
 	}
-	return batches, bytes
+	return groups, bytes
 }
 
 func (b *Backend) connectPublisher(attempt context.Context, topic string, p *publisher) (err error) {
@@ -144,33 +144,33 @@ func (b *Backend) connectPublisher(attempt context.Context, topic string, p *pub
 	return err
 }
 
-// pipeline sends batches ahead of their answers, and gives back those that got none.
-func (p *publisher) pipeline(batches []batch) ([]batch, error) {
-	for inFlight, sequence := 0, p.next; len(batches) > 0; batches, inFlight = batches[1:], inFlight-1 {
-		for ; inFlight < min(len(batches), maxUnanswered); inFlight++ {
-			next := &batches[inFlight]
+// pipeline sends groups ahead of their answers, and gives back those that got none.
+func (p *publisher) pipeline(groups []group) ([]group, error) {
+	for inFlight, sequence := 0, p.next; len(groups) > 0; groups, inFlight = groups[1:], inFlight-1 {
+		for ; inFlight < min(len(groups), maxUnanswered); inFlight++ {
+			next := &groups[inFlight]
 			next.sends++
 			if err := p.stream.send(next.request(sequence)); err != nil {
-				return batches, err
+				return groups, err
 			}
 			sequence += int64(len(next.entries))
 		}
 		response, err := p.stream.receive()
 		if err == nil {
-			err = batches[0].readOffsets(response.GetMessageResponse())
+			err = groups[0].readOffsets(response.GetMessageResponse())
 		}
 		if err != nil {
-			return batches, err
+			return groups, err
 		}
-		p.next += int64(len(batches[0].entries))
+		p.next += int64(len(groups[0].entries))
 	}
 	return nil, nil
 }
 
-func (b *batch) request(sequence int64) *pb.PublishRequest {
-	messages := make([]*pb.PubSubMessage, len(b.entries))
-	for i := range b.entries {
-		messages[i] = translate.ToLite(&b.entries[i])
+func (g *group) request(sequence int64) *pb.PublishRequest {
+	messages := make([]*pb.PubSubMessage, len(g.entries))
+	for i := range g.entries {
+		messages[i] = translate.ToLite(&g.entries[i])
 	}
 	return &pb.PublishRequest{RequestType: &pb.PublishRequest_MessagePublishRequest{
 		MessagePublishRequest: &pb.MessagePublishRequest{Messages: messages, FirstSequenceNumber: sequence},
@@ -178,22 +178,22 @@ func (b *batch) request(sequence int64) *pb.PublishRequest {
 }
 
 // readOffsets leaves unknown those of the duplicates that Lite has left out of its ranges.
-func (b *batch) readOffsets(response *pb.MessagePublishResponse) error {
+func (g *group) readOffsets(response *pb.MessagePublishResponse) error {
 	if response == nil {
-		return outOfTurn("a publish with something else")
+		return protocolError("a publish with something else")
 	}
 	ranges := response.GetCursorRanges()
 	// The start cursor says nothing of which messages were duplicates, so it serves only where there can be none.
-	if len(ranges) == 0 && b.sends == 1 && response.GetStartCursor() != nil {
-		ranges = []*pb.MessagePublishResponse_CursorRange{{StartCursor: response.GetStartCursor(), EndIndex: int32(len(b.offsets))}}
+	if len(ranges) == 0 && g.sends == 1 && response.GetStartCursor() != nil {
+		ranges = []*pb.MessagePublishResponse_CursorRange{{StartCursor: response.GetStartCursor(), EndIndex: int32(len(g.offsets))}}
 	}
 	for _, r := range ranges {
 		start, end := int(r.GetStartIndex()), int(r.GetEndIndex())
-		if start < 0 || end > len(b.offsets) {
-			return outOfTurn("with offsets for messages that were not sent")
+		if start < 0 || end > len(g.offsets) {
+			return protocolError("with offsets for messages that were not sent")
 		}
 		for i := start; i < end; i++ {
-			b.offsets[i] = r.GetStartCursor().GetOffset() + int64(i-start)
+			g.offsets[i] = r.GetStartCursor().GetOffset() + int64(i-start)
 		}
 	}
 	return nil

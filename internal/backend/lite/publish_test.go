@@ -105,7 +105,7 @@ func TestOnlyOffsetsThatLiteGaveAreBelieved(t *testing.T) {
 			{StartCursor: at(9), EndIndex: 1}, {StartCursor: at(5), StartIndex: 1, EndIndex: 2},
 		}}, nil},
 	} {
-		b := batch{offsets: []int64{unknownOffset, unknownOffset}, sends: c.sends}
+		b := group{offsets: []int64{unknownOffset, unknownOffset}, sends: c.sends}
 		err := b.readOffsets(c.response)
 		if err == nil {
 			err = checkOffsets(b.offsets)

@@ -18,7 +18,7 @@ type answer[T any] struct {
 	err   error
 }
 
-// get gives fetch a context that goes on if this caller hangs up, so fetch has to bound its own time.
+// get gives fetch a context that goes on if this caller gives up, so fetch has to bound its own time.
 func (r *recent[T]) get(ctx context.Context, id string, fetch func(context.Context) (T, error)) (value T, err error) {
 	if err := ctx.Err(); err != nil {
 		return value, err

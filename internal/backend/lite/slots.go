@@ -11,7 +11,7 @@ import (
 
 // slots keeps a state for each resource in use, and lets one caller at a time work on it.
 type slots[T any] struct {
-	// patience bounds the wait for a turn.
+	// patience bounds the wait for the lock.
 	patience time.Duration
 	// linger is how long a state outlasts its last user. Then it goes to expire, if that is set.
 	linger time.Duration
@@ -22,7 +22,7 @@ type slots[T any] struct {
 }
 
 type slot[T any] struct {
-	turn  chan struct{}
+	lock  chan struct{}
 	state T
 
 	// The mutex of slots guards these.
@@ -30,12 +30,12 @@ type slot[T any] struct {
 	idle  *time.Timer
 }
 
-// hold keeps the slot, without taking its turn, until release is called.
+// hold keeps the slot, without locking it, until release is called.
 func (s *slots[T]) hold(id string) (held *slot[T], release func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if held = s.byID[id]; held == nil {
-		held = &slot[T]{turn: make(chan struct{}, 1)}
+		held = &slot[T]{lock: make(chan struct{}, 1)}
 		if s.byID == nil {
 			s.byID = map[string]*slot[T]{}
 		}
@@ -67,7 +67,7 @@ func (s *slots[T]) drop(id string, idle *slot[T]) {
 	}
 }
 
-// use waits for the resource's turn, and works on its state.
+// use locks the resource's slot, and works on its state.
 func (s *slots[T]) use(ctx context.Context, id string, work func(*T) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
@@ -75,12 +75,12 @@ func (s *slots[T]) use(ctx context.Context, id string, work func(*T) error) erro
 	held, release := s.hold(id)
 	defer release()
 	select {
-	case held.turn <- struct{}{}:
+	case held.lock <- struct{}{}:
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-time.After(s.patience):
 		return fmt.Errorf("%w: earlier calls have not ended in %v", backend.ErrUnavailable, s.patience)
 	}
-	defer func() { <-held.turn }()
+	defer func() { <-held.lock }()
 	return work(&held.state)
 }

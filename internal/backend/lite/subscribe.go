@@ -35,7 +35,7 @@ type tokens struct{ messages, bytes int64 }
 
 // OpenAt implements backend.Offsets.
 func (b *Backend) OpenAt(ctx context.Context, _, subscription string, offset int64, window backend.Window) (backend.Stream, error) {
-	s, err := b.subscribeInTurn(ctx, subscription, cursorTarget(max(offset, 0)))
+	s, err := b.subscribeWhenFree(ctx, subscription, cursorTarget(max(offset, 0)))
 	if err != nil {
 		return nil, b.describe("open a stream on", subscription, err)
 	}
@@ -53,7 +53,7 @@ func (b *Backend) Head(ctx context.Context, topic, subscription string) (int64, 
 	if err != nil {
 		return 0, b.describe("find the head through", subscription, err)
 	}
-	s.hangUp()
+	s.close()
 	return s.next, nil
 }
 
@@ -71,8 +71,8 @@ func namedTarget(target pb.SeekRequest_NamedTarget) *pb.SeekRequest {
 	return &pb.SeekRequest{Target: &pb.SeekRequest_NamedTarget_{NamedTarget: target}}
 }
 
-// subscribeInTurn takes the refusal of a second stream for a passing fault: the first may have only just been closed.
-func (b *Backend) subscribeInTurn(ctx context.Context, subscription string, from *pb.SeekRequest) (*stream, error) {
+// subscribeWhenFree takes the refusal of a second stream for a passing fault: the first may have only just been closed.
+func (b *Backend) subscribeWhenFree(ctx context.Context, subscription string, from *pb.SeekRequest) (*stream, error) {
 	return b.subscribe(ctx, subscription, from, func(err error) error {
 		if refusal := status.Convert(err); refusal.Code() == codes.FailedPrecondition {
 			return status.Error(codes.Aborted, refusal.Message())
@@ -94,8 +94,8 @@ func (b *Backend) subscribe(ctx context.Context, subscription string, from *pb.S
 			return judge(err)
 		}
 		if response.GetInitial() == nil {
-			opened.hangUp()
-			return outOfTurn("a new stream without its start")
+			opened.close()
+			return protocolError("a new stream without its start")
 		}
 		s = &stream{duplex: opened, caller: ctx, subscription: subscription, next: response.GetInitial().GetCursor().GetOffset()}
 		return nil
@@ -143,7 +143,7 @@ func (s *stream) receiveArrivals() (*arrivals, error) {
 		err = s.advance(arrived.deliveries)
 	}
 	if err != nil {
-		s.hangUp()
+		s.close()
 		return nil, remote.Describe("receive from", s.subscription, remote.Classify(s.caller, err))
 	}
 	return arrived, nil
@@ -151,12 +151,12 @@ func (s *stream) receiveArrivals() (*arrivals, error) {
 
 func (s *stream) advance(deliveries []backend.Delivery) error {
 	if len(deliveries) == 0 {
-		return outOfTurn("with no messages")
+		return protocolError("with no messages")
 	}
 	for i := range deliveries {
 		offset := deliveries[i].Position.Entry
 		if offset < s.next {
-			return outOfTurn("with offsets that do not rise")
+			return protocolError("with offsets that do not rise")
 		}
 		s.next = offset + 1
 	}

@@ -63,7 +63,7 @@ type stream struct {
 
 // Open implements backend.Backend. A missing subscription shows in the first Receive.
 func (b *Backend) Open(ctx context.Context, topic, subscription string, window backend.Window) (backend.Stream, error) {
-	lease, err := leaseSeconds(window.Lease, minStreamLease)
+	lease, err := leaseSeconds(window.AckDeadline, minStreamLease)
 	if err = errors.Join(err, checkOwned(subscription)); err != nil {
 		return nil, remote.Describe("open a stream on", subscription, err)
 	}

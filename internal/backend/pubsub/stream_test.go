@@ -16,7 +16,7 @@ import (
 )
 
 var (
-	testWindow = backend.Window{Messages: 1000, Bytes: 1 << 20, Lease: time.Minute}
+	testWindow = backend.Window{Messages: 1000, Bytes: 1 << 20, AckDeadline: time.Minute}
 	// Forty pings take longer than the silence that is allowed.
 	quickKeepAlive = keepAlive{interval: 20 * time.Millisecond, silence: 600 * time.Millisecond}
 )
@@ -127,7 +127,7 @@ func TestLeasesOutOfRangeAreRefused(t *testing.T) {
 	b := newBackend(t, Config{Endpoint: startScripted(t, &scripted{}).address})
 	subscription := backendtest.NewSubscriptionID()
 
-	_, err := b.Open(t.Context(), backendtest.NewTopicID(), subscription, backend.Window{Lease: time.Second})
+	_, err := b.Open(t.Context(), backendtest.NewTopicID(), subscription, backend.Window{AckDeadline: time.Second})
 	require.ErrorIs(t, err, backend.ErrRefused)
 	require.ErrorContains(t, b.Extend(t.Context(), subscription, []string{"1"}, time.Hour), "not between 0s and 10m0s")
 }

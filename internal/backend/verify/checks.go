@@ -170,7 +170,7 @@ func checkReopen(f *fixture) {
 	// A short lease, since Google may yet send a message to a stream that has just closed.
 	brief := window
 	if f.Redelivers {
-		brief.Lease = 10 * time.Second
+		brief.AckDeadline = 10 * time.Second
 	}
 	f.expectError("Receive on an empty subscription", f.receiveWithin(f.Quiet, topic, subscription, brief), context.DeadlineExceeded)
 	f.sleep(f.Quiet) // Nothing tells when the service has seen the stream close.
@@ -196,7 +196,7 @@ func checkExtend(f *fixture) {
 
 	again := r.collect(sent, holding)
 	r.extend(again, short)
-	r.extend(again, window.Lease)
+	r.extend(again, window.AckDeadline)
 	r.requireQuiet(short + f.Quiet)
 }
 

@@ -33,7 +33,7 @@ func sourceOf(f *feed) source {
 type pubSubSource struct{ *feed }
 
 func (f pubSubSource) open(ctx context.Context, reader *stream, _ func()) (backend.Stream, error) {
-	window := backend.Window{Messages: reader.window.messages, Bytes: reader.window.bytes, Lease: lease}
+	window := backend.Window{Messages: reader.window.messages, Bytes: reader.window.bytes, AckDeadline: lease}
 	return f.sub.env.Backend.Open(ctx, f.log.Resource, f.stored.Resource, window)
 }
 

@@ -30,7 +30,7 @@ const (
 )
 
 // window is a few seconds of one partition's throughput, so that what waits in the stream keeps its lease.
-var window = backend.Window{Messages: 2000, Bytes: 8 << 20, Lease: time.Minute}
+var window = backend.Window{Messages: 2000, Bytes: 8 << 20, AckDeadline: time.Minute}
 
 // Config is what a Pump needs.
 type Config struct {
@@ -65,7 +65,7 @@ type Pump struct {
 // Start runs a pump until Close.
 func Start(config Config) *Pump {
 	ctx, stop := context.WithCancel(context.Background())
-	config.Patience = cmp.Or(config.Patience, 2*window.Lease)
+	config.Patience = cmp.Or(config.Patience, 2*window.AckDeadline)
 	p := &Pump{Config: config, failures: rate.Sometimes{Interval: time.Minute}, stop: stop}
 	p.running.Go(func() {
 		for pauses := newPauses(); ctx.Err() == nil; {
@@ -125,7 +125,7 @@ func (p *Pump) move(ctx context.Context, deliveries []backend.Delivery) {
 			return
 		}
 		p.activity.failed()
-		if err := p.Backend.Extend(ctx, p.Subscription, ackIDs(left), window.Lease); err != nil {
+		if err := p.Backend.Extend(ctx, p.Subscription, ackIDs(left), window.AckDeadline); err != nil {
 			p.Logger.Debug("extending ingested messages failed; they may be stored twice", "error", err)
 		}
 		p.rest(ctx, pauses, cause)

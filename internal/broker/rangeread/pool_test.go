@@ -108,7 +108,7 @@ func TestATombstoneIsKeptFromFallingDue(t *testing.T) {
 	p := f.partition("renewed", 5)
 	p.expect(t, f.pool(func(c *rangeread.Config) { c.AbandonAfter = 2 * time.Second }), 0, 5, unlimited)
 	for end := time.Now().Add(2500 * time.Millisecond); time.Now().Before(end); time.Sleep(10 * poll) {
-		due, err := f.store.TombstoneClaim(t.Context(), time.Hour)
+		due, err := f.store.TombstoneTakeDue(t.Context(), time.Hour)
 		require.NoError(t, err)
 		require.Nil(t, due)
 	}

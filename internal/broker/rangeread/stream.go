@@ -126,7 +126,7 @@ func (r *reader) stream(ctx context.Context, id string, arrivals *sorter) error 
 // and whatever is needed again comes by a seek.
 func (r *reader) receive(ctx context.Context, id string, batches chan<- []backend.Delivery) error {
 	bytes := r.pool.config.WindowBytes
-	source, err := r.Backend.Open(ctx, r.Log.Resource, id, backend.Window{Messages: max(bytes/entryOverhead, 1), Bytes: bytes, Lease: lease})
+	source, err := r.Backend.Open(ctx, r.Log.Resource, id, backend.Window{Messages: max(bytes/entryOverhead, 1), Bytes: bytes, AckDeadline: lease})
 	if err != nil {
 		return err
 	}

@@ -33,7 +33,7 @@ const (
 )
 
 var (
-	window = backend.Window{Messages: 5000, Bytes: 1 << 20, Lease: 10 * time.Second}
+	window = backend.Window{Messages: 5000, Bytes: 1 << 20, AckDeadline: 10 * time.Second}
 
 	// ErrGone says that Google has no such topic, and does not list it either.
 	ErrGone = fmt.Errorf("the backend's topic is gone: %w", backend.ErrNotFound)

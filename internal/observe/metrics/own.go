@@ -100,7 +100,7 @@ func writeInstallation(out *writer, survey *summary.Survey) {
 }
 
 func writeWorkers(out *writer, survey *summary.Survey, hosted []workers.Standing) {
-	self, leases := survey.Replicas[survey.Self].URL, 0
+	self, running := survey.Replicas[survey.Self].URL, 0
 	hosted = slices.DeleteFunc(hosted, func(w workers.Standing) bool { return w.Replica != self && (w.Replica != "" || !survey.Leads()) })
 	named := func(w workers.Standing, more ...string) labels {
 		return with(with(nil, "tenant", w.Tenant, "worker", w.Name.Name), more...)
@@ -108,10 +108,10 @@ func writeWorkers(out *writer, survey *summary.Survey, hosted []workers.Standing
 	out.gauge("pulsub_worker_state", "1 for the state that the worker is in.")
 	for _, w := range hosted {
 		if out.add(1, named(w, "state", string(w.State))...); w.Replica == self {
-			leases++
+			running++
 		}
 	}
-	out.gauge("pulsub_worker_leases", "Workers that this replica runs.").add(float64(leases))
+	out.gauge("pulsub_worker_leases", "Workers that this replica runs.").add(float64(running))
 	out.gauge("pulsub_worker_outstanding_messages", "Messages that the worker has taken in and not finished.")
 	for _, w := range hosted {
 		out.add(float64(w.Counters.Outstanding), named(w)...)

@@ -19,7 +19,7 @@ func with(base labels, more ...string) labels {
 	return all
 }
 
-// writer holds one family, and writes it when the next begins. All of them use the same memory in turn.
+// writer holds one family, and writes it when the next begins. All of them reuse the same memory.
 type writer struct {
 	to     *bufio.Writer
 	family dto.MetricFamily

@@ -41,7 +41,7 @@ type Row struct {
 
 	Backlog     *int64 `json:"backlog"`
 	BacklogSize *int64 `json:"backlogSize"`
-	// BacklogAtMost stands in for an unknown Backlog, and BacklogSampleAgeSeconds marks an estimate.
+	// BacklogAtMost stands in for an unknown Backlog, and BacklogSampleAgeSeconds is set for an estimate.
 	BacklogAtMost           *int64  `json:"backlogAtMost"`
 	BacklogSampleAgeSeconds *int64  `json:"backlogSampleAgeSeconds"`
 	OldestBacklogAgeSeconds *int64  `json:"oldestBacklogAgeSeconds"`
@@ -144,7 +144,7 @@ type Page struct {
 }
 
 // List gives a page of the topics that a caller may see.
-func (s *Service) List(ctx context.Context, sight Sight, q Query) (Page, error) {
+func (s *Service) List(ctx context.Context, viewer Viewer, q Query) (Page, error) {
 	key, known := sortKeys[cmp.Or(q.Sort, "name")]
 	if !known {
 		return Page{}, pulsar.Refuse(pulsar.Invalid, "The parameter sort must be one of %s, not %q", strings.Join(slices.Sorted(maps.Keys(sortKeys)), ", "), q.Sort)
@@ -154,7 +154,7 @@ func (s *Service) List(ctx context.Context, sight Sight, q Query) (Page, error) 
 		return Page{}, err
 	}
 	matches := q.matcher()
-	topics := slices.DeleteFunc(survey.visible(sight), func(t *Topic) bool { return !matches(t) })
+	topics := slices.DeleteFunc(survey.visible(viewer), func(t *Topic) bool { return !matches(t) })
 	sortBy(topics, key, q.Descending)
 	page := Page{Total: len(topics), Topics: []Row{}}
 	topics = topics[min(q.Offset, len(topics)):]

@@ -90,7 +90,7 @@ type ReplicaRow struct {
 }
 
 // Overview waits only briefly for Google.
-func (s *Service) Overview(ctx context.Context, sight Sight) (*Overview, error) {
+func (s *Service) Overview(ctx context.Context, viewer Viewer) (*Overview, error) {
 	survey, err := s.Survey(ctx)
 	if err != nil {
 		return nil, err
@@ -101,7 +101,7 @@ func (s *Service) Overview(ctx context.Context, sight Sight) (*Overview, error) 
 		return nil, err
 	}
 	postgres := checked(asked, nil)
-	hosted = slices.DeleteFunc(hosted, func(w workers.Standing) bool { return !sight.seesTenant(w.Tenant) })
+	hosted = slices.DeleteFunc(hosted, func(w workers.Standing) bool { return !viewer.seesTenant(w.Tenant) })
 	o := &Overview{
 		Version: version.String(), LargestBacklogs: []Row{},
 		Workers: map[workers.State]int{workers.Running: 0, workers.Stopped: 0, workers.Failed: 0},
@@ -109,12 +109,12 @@ func (s *Service) Overview(ctx context.Context, sight Sight) (*Overview, error) 
 	for _, w := range hosted {
 		o.Workers[w.State]++
 	}
-	topics := survey.visible(sight)
+	topics := survey.visible(viewer)
 	for _, t := range topics {
 		o.Totals.Add(t)
 	}
 	warnings := append(topicWarnings(topics, survey.At), workerWarnings(hosted)...)
-	if sight.seesServers() {
+	if viewer.seesServers() {
 		o.Postgres, o.Backends, o.Replicas, o.Budgets = &postgres, s.checkBackends(ctx), survey.replicaRows(hosted), survey.Budgets()
 		warnings = append(warnings, serverWarnings(o)...)
 	}

@@ -17,8 +17,8 @@ import (
 const (
 	// movingLife is how long figures with traffic or clients are used again, as the statistics routes' are.
 	movingLife = time.Second
-	// shareBatch is how many topics' figures one statement writes.
-	shareBatch = 1000
+	// sharePage is how many topics' figures one statement writes.
+	sharePage = 1000
 )
 
 // owned keeps the figures of this replica's topics, so that an idle one costs next to nothing.
@@ -33,8 +33,8 @@ type reported struct {
 	at      time.Time
 }
 
-// look gives the figures by lease. A topic that is loading or closing is left out.
-func (o *owned) look(ctx context.Context, replica *owner.Owner) (map[store.Lease]*Figures, error) {
+// figures are by lease. A topic that is loading or closing is left out.
+func (o *owned) figures(ctx context.Context, replica *owner.Owner) (map[store.Lease]*Figures, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	topics, now := replica.Owned(), time.Now()
@@ -92,7 +92,7 @@ func (s *Service) share(ctx context.Context, told *sharer) error {
 		}
 		told.report = report
 	}
-	figures, err := s.owned.look(ctx, s.config.Owner)
+	figures, err := s.owned.figures(ctx, s.config.Owner)
 	if err != nil {
 		return err
 	}
@@ -104,7 +104,7 @@ func (s *Service) share(ctx context.Context, told *sharer) error {
 			changed = append(changed, store.TopicFigures{Lease: lease, Figures: encode(f.Whole)})
 		}
 	}
-	for some := range slices.Chunk(changed, shareBatch) {
+	for some := range slices.Chunk(changed, sharePage) {
 		if err := s.config.Store.TopicFiguresPut(ctx, some); err != nil {
 			return err
 		}

@@ -11,15 +11,15 @@ import (
 	"github.com/pulsub/pulsub/store"
 )
 
-// storedBatch is about how many partitions and subscriptions one query reads. Each may bring a row of the ledger.
-const storedBatch = 2000
+// storedPage is about how many partitions and subscriptions one query reads. Each may bring a row of the ledger.
+const storedPage = 2000
 
 // readStored works topics' figures out from Postgres, as a new owner would.
 func readStored(ctx context.Context, db *store.Store, topics []*store.Topic) (map[int64]*Figures, error) {
 	figures := make(map[int64]*Figures, len(topics))
 	for len(topics) > 0 {
 		var ids []int64
-		for rows := 0; len(ids) < len(topics) && rows < storedBatch; {
+		for rows := 0; len(ids) < len(topics) && rows < storedPage; {
 			for _, p := range topics[len(ids)].Partitions {
 				rows += max(len(p.Subscriptions), 1)
 			}

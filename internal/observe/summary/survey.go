@@ -129,7 +129,7 @@ func (s *Service) survey(ctx context.Context) (*Survey, error) {
 	if survey.Self == NoOwner {
 		return nil, store.ErrFenced
 	}
-	own, err := s.owned.look(ctx, s.config.Owner)
+	own, err := s.owned.figures(ctx, s.config.Owner)
 	if err != nil {
 		return nil, err
 	}

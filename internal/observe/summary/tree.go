@@ -34,14 +34,14 @@ type Namespace struct {
 }
 
 // Tree lists by name the tenants and namespaces that a caller may see, or that hold something which it may see.
-func (s *Service) Tree(ctx context.Context, sight Sight) ([]Tenant, error) {
+func (s *Service) Tree(ctx context.Context, viewer Viewer) ([]Tenant, error) {
 	catalog := s.config.Catalog
 	if err := catalog.Sync(ctx); err != nil {
 		return nil, err
 	}
 	counts := map[pulsar.Namespace]Counts{}
 	for _, topic := range catalog.Topics() {
-		if sight.seesTopic(topic.Name) {
+		if viewer.seesTopic(topic.Name) {
 			c := counts[topic.Name.Namespace]
 			c.add(Counts{Topics: 1, Partitions: len(topic.Partitions)})
 			counts[topic.Name.Namespace] = c
@@ -54,7 +54,7 @@ func (s *Service) Tree(ctx context.Context, sight Sight) ([]Tenant, error) {
 		if name.IsV1() {
 			leaf.Version = 1
 		}
-		if leaf.Topics > 0 || sight.seesNamespace(name) {
+		if leaf.Topics > 0 || viewer.seesNamespace(name) {
 			leaves[name.Tenant] = append(leaves[name.Tenant], leaf)
 		}
 	}
@@ -64,7 +64,7 @@ func (s *Service) Tree(ctx context.Context, sight Sight) ([]Tenant, error) {
 		for _, leaf := range tenant.Namespaces {
 			tenant.add(leaf.Counts)
 		}
-		if len(tenant.Namespaces) > 0 || sight.seesTenant(name) {
+		if len(tenant.Namespaces) > 0 || viewer.seesTenant(name) {
 			tree = append(tree, tenant)
 		}
 	}

@@ -192,7 +192,7 @@ func (s *stream) Receive() ([]backend.Delivery, error) {
 		case <-s.ctx.Done():
 			return nil, s.ctx.Err()
 		case <-changed:
-		case <-time.After(s.window.Lease / 4): // An ack deadline may have passed.
+		case <-time.After(s.window.AckDeadline / 4): // An ack deadline may have passed.
 		}
 	}
 }
@@ -225,7 +225,7 @@ func (s *stream) take() (deliveries []backend.Delivery) {
 		if m.acked = b.dice.OneIn(b.faults.Losses); m.acked {
 			continue
 		}
-		m.sentOn, m.deadline = s, now.Add(s.window.Lease)
+		m.sentOn, m.deadline = s, now.Add(s.window.AckDeadline)
 		room.Messages, room.Bytes = room.Messages-1, room.Bytes-m.Size()
 		deliveries, sent = append(deliveries, m.Delivery), append(sent, m)
 		if b.dice.OneIn(b.faults.Repeats) {
