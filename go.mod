@@ -117,3 +117,5 @@ require (
 	google.golang.org/genproto v0.0.0-20261012220534-4341edf3f941 // indirect
 	google.golang.org/genproto/googleapis/rpc v0.0.0-20261012220534-4341edf3f941
 )
+
+tool google.golang.org/protobuf/cmd/protoc-gen-go

@@ -71,14 +71,14 @@ func (a *acking) end() {
 
 // Receive implements backend.Stream.
 func (a *acking) Receive() ([]backend.Delivery, error) {
-	arrived, err := a.receiveArrivals()
+	deliveries, sizes, err := a.receiveDeliveries()
 	if err != nil {
 		return nil, err
 	}
-	deliveries, until := arrived.deliveries, time.Now().Add(a.deadline)
+	until := time.Now().Add(a.deadline)
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	for i, size := range arrived.sizes {
+	for i, size := range sizes {
 		deliveries[i].AckID = a.prefix + deliveries[i].ServiceID
 		a.out = append(a.out, delivered{offset: deliveries[i].Position.Entry, bytes: size, until: until})
 	}

@@ -86,15 +86,11 @@ func (d *duplex[Request, Response]) send(request *Request) error {
 
 func (d *duplex[Request, Response]) receive() (*Response, error) {
 	response := new(Response)
-	return response, d.receiveInto(response)
-}
-
-func (d *duplex[Request, Response]) receiveInto(response any) error {
 	err := d.raw.RecvMsg(response)
 	if errors.Is(err, io.EOF) {
-		return status.Error(codes.Unavailable, "the service closed the stream")
+		err = status.Error(codes.Unavailable, "the service closed the stream")
 	}
-	return err
+	return response, err
 }
 
 // protocolError is the error for an answer that Lite's protocol does not allow.

@@ -3,13 +3,16 @@ package lite
 import (
 	"cmp"
 	"context"
+	"strconv"
 
+	api "cloud.google.com/go/pubsublite/apiv1"
 	pb "cloud.google.com/go/pubsublite/apiv1/pubsublitepb"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/backend/remote"
+	"github.com/pulsub/pulsub/translate"
 )
 
 const (
@@ -89,7 +92,7 @@ func (b *Backend) subscribe(ctx context.Context, subscription string, from *pb.S
 	}}
 	var s *stream
 	err := b.streaming.Run(ctx, func(attempt context.Context) error {
-		opened, response, err := connect[pb.SubscribeResponse](ctx, attempt, &b.subscribers, openSubscribe, to, initial)
+		opened, response, err := connect[pb.SubscribeResponse](ctx, attempt, &b.subscribers, (*api.SubscriberClient).Subscribe, to, initial)
 		if err != nil {
 			return judge(err)
 		}
@@ -124,37 +127,43 @@ func (s *stream) refill(freed tokens) {
 
 // Receive implements backend.Stream.
 func (s *stream) Receive() ([]backend.Delivery, error) {
-	arrived, err := s.receiveArrivals()
+	deliveries, sizes, err := s.receiveDeliveries()
 	if err != nil {
 		return nil, err
 	}
-	freed := tokens{messages: int64(len(arrived.sizes))}
-	for _, size := range arrived.sizes {
+	freed := tokens{messages: int64(len(sizes))}
+	for _, size := range sizes {
 		freed.bytes += size
 	}
 	s.refill(freed)
-	return arrived.deliveries, nil
+	return deliveries, nil
 }
 
-func (s *stream) receiveArrivals() (*arrivals, error) {
-	arrived := &arrivals{}
-	err := s.receiveInto(arrived)
+// receiveDeliveries also gives what each counts for in flow control.
+func (s *stream) receiveDeliveries() (deliveries []backend.Delivery, sizes []int64, err error) {
+	response, err := s.receive()
+	messages := response.GetMessages().GetMessages()
 	if err == nil {
-		err = s.advance(arrived.deliveries)
+		err = s.advance(messages)
 	}
 	if err != nil {
 		s.close()
-		return nil, remote.Describe("receive from", s.subscription, remote.Classify(s.caller, err))
+		return nil, nil, remote.Describe("receive from", s.subscription, remote.Classify(s.caller, err))
 	}
-	return arrived, nil
+	deliveries, sizes = make([]backend.Delivery, len(messages)), make([]int64, len(messages))
+	for i, m := range messages {
+		deliveries[i] = backend.Delivery{Entry: translate.FromLite(m), ServiceID: strconv.FormatInt(m.GetCursor().GetOffset(), 10)}
+		sizes[i] = m.GetSizeBytes()
+	}
+	return deliveries, sizes, nil
 }
 
-func (s *stream) advance(deliveries []backend.Delivery) error {
-	if len(deliveries) == 0 {
+func (s *stream) advance(messages []*pb.SequencedMessage) error {
+	if len(messages) == 0 {
 		return protocolError("with no messages")
 	}
-	for i := range deliveries {
-		offset := deliveries[i].Position.Entry
+	for _, m := range messages {
+		offset := m.GetCursor().GetOffset()
 		if offset < s.next {
 			return protocolError("with offsets that do not rise")
 		}
