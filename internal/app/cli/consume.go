@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"os"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/pulsub/pulsub/internal/workers/pipe"
 	"github.com/pulsub/pulsub/internal/workers/spec"
 )
@@ -125,10 +128,9 @@ func (c *consumer) encode(messages []pipe.Message) (err error) {
 
 // isLine tells whether produce would read a payload back as it is, from the format Lines.
 func isLine(payload []byte) bool {
-	for _, byteOrderMark := range []string{"\ufeff", "\xff\xfe", "\xfe\xff"} {
-		if bytes.HasPrefix(payload, []byte(byteOrderMark)) {
-			return false
-		}
+	start := payload[:min(len(payload), len("\ufeff"))]
+	if read, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), start); !bytes.Equal(read, start) {
+		return false
 	}
 	return len(bytes.TrimSpace(payload)) > 0 && !bytes.Contains(payload, []byte("\n")) && !bytes.HasSuffix(payload, []byte("\r"))
 }

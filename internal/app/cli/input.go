@@ -170,25 +170,7 @@ func (r interruptible) Read(into []byte) (int, error) {
 }
 
 // asUTF8 drops a byte order mark and converts UTF-16, which Windows PowerShell writes. Other bytes pass unchanged.
+// It gives nothing until three bytes or the end have come.
 func asUTF8(input io.Reader) io.Reader {
-	return &sniffer{buffered: bufio.NewReader(input)}
-}
-
-// sniffer looks at one byte before it asks for more, so that a short first line from a pipe is not held back.
-type sniffer struct {
-	buffered *bufio.Reader
-	chosen   io.Reader
-}
-
-func (s *sniffer) Read(into []byte) (int, error) {
-	if s.chosen == nil {
-		first, err := s.buffered.Peek(1)
-		if err != nil {
-			return 0, err
-		}
-		if s.chosen = s.buffered; first[0] >= 0xEF {
-			s.chosen = transform.NewReader(s.buffered, unicode.BOMOverride(transform.Nop))
-		}
-	}
-	return s.chosen.Read(into)
+	return transform.NewReader(input, unicode.BOMOverride(transform.Nop))
 }

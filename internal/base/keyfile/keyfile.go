@@ -8,6 +8,9 @@ import (
 	"io"
 	"os"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const maxBytes = 64 << 10
@@ -33,5 +36,8 @@ func ReadUpTo(path string, limit int) ([]byte, error) {
 	return content, err
 }
 
-// Trim drops what an editor or a shell adds around a line of text.
-func Trim(text []byte) []byte { return bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))) }
+// Trim gives a text as UTF-8, without the byte order mark and the space that an editor or a shell adds.
+func Trim(text []byte) []byte {
+	text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text) // It replaces what it cannot read.
+	return bytes.TrimSpace(text)
+}

@@ -38,7 +38,7 @@ func fromBase64(text []byte) []byte {
 // ParseSecret gives the HMAC keys that a file can stand for, the one to sign with first. Pulsar decodes
 // base64 that is in its configuration, and takes a file's bytes as they are, so tokens of both kinds exist.
 func ParseSecret(content []byte) (keys [][]byte, err error) {
-	if _, err := ParsePublicKeys(content); err == nil || bytes.Contains(content, []byte("-----BEGIN ")) {
+	if _, err := ParsePublicKeys(content); err == nil || bytes.Contains(keyfile.Trim(content), []byte("-----BEGIN ")) {
 		return nil, errors.New("this is one of a pair of keys, not a secret: anyone who has a public key could sign with it")
 	}
 	for _, key := range [][]byte{fromBase64(content), content, keyfile.Trim(content)} {

@@ -1,11 +1,15 @@
 package spec
 
 import (
-	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+
+	jsonv2 "github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/pulsub/pulsub/internal/workers/adapter"
 )
@@ -25,22 +29,22 @@ func Parse(document []byte) (*Spec, error) {
 		settings []adapter.Setting
 		defaults Defaults
 	)
-	for _, member := range members {
-		value, err := member.text()
+	for _, key := range slices.Sorted(maps.Keys(members)) {
+		value, err := textOf(key, members[key])
 		switch {
 		case err != nil:
 			return nil, err
-		case member.value == nil:
-		case member.key == "kind":
+		case members[key].Kind() == 'n':
+		case key == "kind":
 			kind = Kind(strings.ToLower(value))
-		case member.key == "command":
+		case key == "command":
 			flags, err := hostedCommand(value)
 			if err != nil {
 				return nil, refuse("command: %v", err)
 			}
 			settings, defaults = append(settings, flags...), AdapterDefaults()
 		default:
-			settings = append(settings, adapter.Setting{Name: member.key, Key: member.key, Value: value})
+			settings = append(settings, adapter.Setting{Name: key, Key: key, Value: value})
 		}
 	}
 	if kind == "" {
@@ -52,7 +56,7 @@ func Parse(document []byte) (*Spec, error) {
 // ParseWorker is Parse that also takes a worker as the API shows it, {"spec":…,"status":…}, and drops the status.
 func ParseWorker(document []byte) (*Spec, error) {
 	var shown map[string]json.RawMessage
-	if json.Unmarshal(bytes.TrimPrefix(document, []byte("\ufeff")), &shown) != nil || shown["spec"] == nil {
+	if json.Unmarshal(document, &shown) != nil || shown["spec"] == nil {
 		return Parse(document)
 	}
 	for key := range shown {
@@ -77,60 +81,43 @@ func hostedCommand(command string) ([]adapter.Setting, error) {
 	return settings, err
 }
 
-type member struct {
-	key   string
-	value any
-}
-
-// readObject keeps the keys' order and refuses a repeated one, neither of which a map would.
-func readObject(document []byte) ([]member, error) {
-	document = bytes.TrimPrefix(document, []byte("\ufeff"))
+func readObject(document []byte) (members map[string]jsontext.Value, err error) {
 	if len(document) > MaxBytes {
 		return nil, refuse("the spec is larger than the limit of %d bytes", MaxBytes)
 	}
-	if err := json.Unmarshal(document, new(json.RawMessage)); err != nil {
-		return nil, refuse("the spec is not JSON: %v", err)
-	}
-	decoder := json.NewDecoder(bytes.NewReader(document))
-	decoder.UseNumber()
-	if opening, err := decoder.Token(); err != nil || opening != json.Delim('{') {
+	err = jsonv2.Unmarshal(document, &members)
+	switch syntax, isSyntax := errors.AsType[*jsontext.SyntacticError](err); {
+	case errors.Is(err, jsontext.ErrDuplicateName) && isSyntax:
+		return nil, refuse("%.60s is set twice", syntax.JSONPointer.LastToken())
+	case isSyntax:
+		return nil, refuse("the spec is not JSON: %v at byte %d", syntax.Err, syntax.ByteOffset)
+	case err != nil || members == nil:
 		return nil, refuse(`the spec must be a JSON object, such as {"kind":"publish","topic":"orders"}`)
-	}
-	var members []member
-	for decoder.More() {
-		key, err := decoder.Token()
-		next := member{key: fmt.Sprint(key)}
-		if err != nil || decoder.Decode(&next.value) != nil {
-			return nil, refuse("the value of %.60q cannot be read", next.key)
-		}
-		if _, known := new(Spec).field(next.key); !known && next.key != "kind" && next.key != "command" {
-			return nil, unknownKey(next.key)
-		}
-		if slices.ContainsFunc(members, func(m member) bool { return m.key == next.key }) {
-			return nil, refuse("%s is set twice", next.key)
-		}
-		members = append(members, next)
 	}
 	return members, nil
 }
 
-// text checks the value's JSON type. A number may be a string only where S or -1 is allowed too.
-func (m member) text() (string, error) {
-	_, isString := m.value.(string)
-	fits, expected := isString, "a string"
-	field, _ := new(Spec).field(m.key)
-	switch value := field.value.(type) {
+// textOf checks a key, and its value's JSON type. A number may be a string only where S or -1 is allowed too.
+func textOf(key string, value jsontext.Value) (text string, err error) {
+	field, known := new(Spec).field(key)
+	if !known && key != "kind" && key != "command" {
+		return "", unknownKey(key)
+	}
+	kind := value.Kind()
+	fits, expected := kind == '"', "a string"
+	switch setting := field.value.(type) {
 	case truth:
-		_, fits = m.value.(bool)
-		expected = "true or false, without quotes"
+		fits, expected = kind == 't' || kind == 'f', "true or false, without quotes"
 	case number:
-		_, fits = m.value.(json.Number)
-		fits, expected = fits || (isString && value.special != nil), "a whole number, without quotes"
+		fits, expected = kind == '0' || (fits && setting.special != nil), "a whole number, without quotes"
 	}
-	if !fits && m.value != nil {
-		return "", refuse("%s must be %s", m.key, expected)
+	if !fits && kind != 'n' {
+		return "", refuse("%s must be %s", key, expected)
 	}
-	return fmt.Sprint(m.value), nil
+	if text = string(value); kind == '"' {
+		err = jsonv2.Unmarshal(value, &text)
+	}
+	return text, err
 }
 
 // MarshalJSON shows every setting of the spec's kind but the empty names. Parse gives the same spec back.

@@ -26,7 +26,7 @@ var filledIn = map[string]string{
 	`{"kind":"publish","command":"-TP orders","failOnError":true,"hashingScheme":"murmur3_32hash"}`: `{"kind":"publish","topic":"orders",
 		"createTopic":false,"failOnError":true,"maxOutstanding":1000,"publishTimeoutSeconds":-1,"batchCount":1,"batchBytes":1,"batchDelayMs":1,
 		"hashingScheme":"Murmur3_32Hash","logicalMessageMode":false,"retryDelayMs":1000,"retryAttempts":5}`,
-	"\ufeff" + `{"kind":"Consume","subscription":"billing","topic":null}`: `{"kind":"consume","subscription":"billing","createSubscription":false,
+	`{"kind":"Consume","subscription":"billing","topic":null}`: `{"kind":"consume","subscription":"billing","createSubscription":false,
 		"subscriptionDeadlineSeconds":10,"acknowledge":"never","messageDeadlineSeconds":-1,"pollCount":1,"limit":1,"timeoutSeconds":"S",
 		"logicalMessageMode":false,"logicalMessageCount":1,"logicalMessageBytes":0,"retryDelayMs":1000,"retryAttempts":5}`,
 	`{"kind":"consume","command":"-p shop -tp orders -s billing -cs -sd 20 -ack IMMEDIATE -md 30 -pmc 4 -lmm -lmc 5 -lms 6 -qty s -lsn 0"}`: `{

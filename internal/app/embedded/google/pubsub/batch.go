@@ -31,7 +31,8 @@ type batch struct {
 	messages [][]byte
 }
 
-// newBatch encodes by hand, since the library's reflection over the attributes cost more than all else in a publish.
+// newBatch encodes by hand: the library's reflection over the attributes takes nearly three times as long, which is
+// a thirtieth of all that a message costs when it is published with many others.
 func newBatch(messages []*pb.PubsubMessage) *batch {
 	sizes, total := make([]int, len(messages)), 0
 	for i, m := range messages {
