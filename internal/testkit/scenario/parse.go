@@ -18,7 +18,9 @@ var (
 
 // A step is a request with the lines under it, or a directive.
 type step struct {
-	line       int
+	line int
+	// lastLine is where a recorded reply goes: under the request and how it is sent, above what is expected.
+	lastLine   int
 	word, rest string
 	clauses    map[string]string
 	headers    []string
@@ -56,11 +58,13 @@ func load(file string) ([]step, error) {
 		switch {
 		case word == "" || word[0] == '#':
 		case slices.Contains(methods, word) || slices.Contains(directives, word):
-			steps = append(steps, step{line: i + 1, word: word, rest: rest, clauses: map[string]string{}})
+			steps = append(steps, step{line: i + 1, lastLine: i + 1, word: word, rest: rest, clauses: map[string]string{}})
 		case underRequest && word == "header":
 			steps[last].headers = append(steps[last].headers, rest)
 		case underRequest && slices.Contains(clauseWords, word) && !steps[last].has(word):
-			steps[last].clauses[word] = rest
+			if steps[last].clauses[word] = rest; word == "type" || word == "poll" {
+				steps[last].lastLine = i + 1
+			}
 		default:
 			return nil, fmt.Errorf("%s:%d: unexpected %q", file, i+1, word)
 		}

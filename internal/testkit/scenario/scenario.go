@@ -1,6 +1,5 @@
-// Package scenario replays conformance scenarios from Go tests. The format is
-// described in testdata/conformance/README.md; scripts/conformance is the same
-// replayer for the command line.
+// Package scenario replays and records conformance scenarios, for Go tests and for the command in test/conformance.
+// The format is described in testdata/conformance/README.md.
 package scenario
 
 import (
@@ -8,6 +7,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io/fs"
 	"path/filepath"
@@ -29,6 +29,8 @@ type Options struct {
 	Cluster string
 	// Pulsar expects Pulsar's reply where pulsub departs from it.
 	Pulsar bool
+	// Record is Pulsar, and writes its reply under each request that has none.
+	Record bool
 }
 
 // Run replays the scenarios at paths, each a file or a folder of them, against
@@ -36,38 +38,39 @@ type Options struct {
 // of its own, so stop the server with t.Cleanup and not with defer.
 func Run(t *testing.T, baseURL string, opts Options, paths ...string) {
 	t.Helper()
-	if len(paths) == 0 {
-		t.Fatal("no scenario paths were given")
+	files, err := Find(paths...)
+	if err != nil {
+		t.Fatal(err)
 	}
-	for _, path := range paths {
-		files, err := find(path)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for _, file := range files {
-			name := filepath.Base(filepath.Dir(file)) + "/" + strings.TrimSuffix(filepath.Base(file), extension)
-			t.Run(name, func(t *testing.T) {
-				t.Parallel()
-				if err := play(t.Context(), baseURL, opts, file); err != nil {
-					t.Error(err)
-				}
-			})
-		}
+	for _, file := range files {
+		name := filepath.Base(filepath.Dir(file)) + "/" + strings.TrimSuffix(filepath.Base(file), extension)
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			if err := Play(t.Context(), baseURL, opts, file); err != nil {
+				t.Error(err)
+			}
+		})
 	}
 }
 
-func find(root string) ([]string, error) {
-	var files []string
-	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && (path == root || filepath.Ext(path) == extension) {
-			files = append(files, path)
-		}
-		return err
-	})
-	if err == nil && len(files) == 0 {
-		err = fmt.Errorf("no scenarios in %s", root)
+// Find lists the scenarios at paths, each a file or a folder of them.
+func Find(paths ...string) (files []string, err error) {
+	if len(paths) == 0 {
+		return nil, errors.New("no scenario paths were given")
 	}
-	return files, err
+	for _, root := range paths {
+		before := len(files)
+		err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+			if err == nil && !entry.IsDir() && (path == root || filepath.Ext(path) == extension) {
+				files = append(files, path)
+			}
+			return err
+		})
+		if err != nil || len(files) == before {
+			return nil, cmp.Or(err, fmt.Errorf("no scenarios in %s", root))
+		}
+	}
+	return files, nil
 }
 
 // A player holds the state of one run of one scenario.
@@ -75,10 +78,12 @@ type player struct {
 	baseURL string
 	side    string // the clause that takes the place of "want"
 	vars    variables
+	// recorded has the replies to write, by the line above each. It is nil unless they are wanted.
+	recorded map[int]string
 }
 
-// play stops at the first failure, since later steps build on earlier ones.
-func play(ctx context.Context, baseURL string, opts Options, file string) error {
+// Play replays one file. It stops at the first failure, since later steps build on earlier ones.
+func Play(ctx context.Context, baseURL string, opts Options, file string) error {
 	steps, err := load(file)
 	if err != nil {
 		return err
@@ -89,13 +94,19 @@ func play(ctx context.Context, baseURL string, opts Options, file string) error 
 		"bom":     "\ufeff",
 		"newline": "\n",
 	}}
-	if opts.Pulsar {
+	if opts.Pulsar || opts.Record {
 		p.side = "pulsar"
+	}
+	if opts.Record {
+		p.recorded = map[int]string{}
 	}
 	for _, s := range steps {
 		if err := p.do(ctx, s); err != nil {
 			return fmt.Errorf("%s:%d: %w", file, s.line, err)
 		}
+	}
+	if len(p.recorded) > 0 {
+		return insert(file, p.recorded)
 	}
 	return nil
 }
@@ -130,6 +141,11 @@ func (p *player) do(ctx context.Context, s step) error {
 }
 
 func (p *player) request(ctx context.Context, s step, pathAndBody string) error {
+	if p.recorded != nil && !s.has("want") && !s.has("pulsar") {
+		got, err := send(ctx, p.baseURL, s.word, pathAndBody, s.contentType())
+		p.recorded[s.lastLine] = p.recording(s, got)
+		return err
+	}
 	want, err := p.expectation(s)
 	if err != nil {
 		return err

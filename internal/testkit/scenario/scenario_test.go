@@ -6,7 +6,9 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -77,17 +79,51 @@ func TestFailuresNameTheLineAndTheCause(t *testing.T) {
 		"sleep long\nGET /\nwant 200":            ":1: sleep takes seconds",
 		"# Only a comment.":                      "has no requests",
 	} {
-		require.ErrorContains(t, play(t.Context(), url, Options{Pulsar: true}, writeScenario(t, text)), want)
+		require.ErrorContains(t, Play(t.Context(), url, Options{Pulsar: true}, writeScenario(t, text)), want)
 	}
 }
 
+func TestRecordingFillsInWhatIsMissing(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		status, _ := strconv.Atoi(r.URL.Path[1:])
+		w.Header().Set("Content-Type", r.Header.Get("Content-Type"))
+		w.WriteHeader(status)
+		body, _ := io.ReadAll(r.Body)
+		_, _ = w.Write(body)
+	}))
+	defer server.Close()
+	// The lines with a + are to be recorded.
+	const whole = `PUT /200 ["{tenant}/{cluster}"]
++  want 200 ["{tenant}/{cluster}"]
+PUT /200
++  want 2xx
+PUT /200 one{newline}two
+  type text/plain
++  want 200 text one...
+PUT /404 {"reason":"No such topic"}
++  pulsar 404 No such topic
+  pulsub 400 ...
+PUT /500 {"reason":"NullPointerException"}
++  pulsar 500
++  pulsub 4xx ...
+PUT /204
+  want 2xx
+`
+	file := writeScenario(t, regexp.MustCompile(`\+.*\n`).ReplaceAllString(whole, ""))
+	require.NoError(t, Play(t.Context(), server.URL, Options{Record: true}, file))
+	recorded, err := os.ReadFile(file)
+	require.NoError(t, err)
+	require.Equal(t, strings.ReplaceAll(whole, "+", ""), string(recorded))
+	require.NoError(t, Play(t.Context(), server.URL, Options{Pulsar: true}, file))
+}
+
 func TestAFolderWithoutScenariosIsAnError(t *testing.T) {
-	_, err := find(t.TempDir())
+	_, err := Find(t.TempDir())
 	require.ErrorContains(t, err, "no scenarios in")
 }
 
 func TestRecordedScenariosHaveBothSides(t *testing.T) {
-	files, err := find(recordedScenarios)
+	files, err := Find(recordedScenarios)
 	require.NoError(t, err)
 	for _, file := range files {
 		steps, err := load(file)
