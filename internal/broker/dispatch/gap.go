@@ -1,10 +1,7 @@
 package dispatch
 
 import (
-	"context"
 	"time"
-
-	"github.com/pulsub/pulsub/internal/broker/ledger"
 )
 
 const (
@@ -76,27 +73,6 @@ func (f *feed) readAgain() {
 	f.source.seek(margin, time.Time{})
 }
 
-// expireDropped gives up the missing messages that are past the topic's retention, since no seek can bring those. It
-// comes only after minutes of seeks, because the subscription itself may hold them for longer.
-func (f pubSubSource) expireDropped() {
-	ctx, missingUntil := f.stream.ctx, f.log.End().Offset
-	for offset := range f.held {
-		if offset >= f.frontier {
-			missingUntil = min(missingUntil, offset)
-		}
-	}
-	f.sub.tasks.Go(func() {
-		var expired int64
-		retained, err := f.log.Earliest(ctx, time.Now())
-		if err == nil {
-			expired, err = f.sub.Advance(ctx, Expired, Move{Partition: f.log.Index, Offset: min(missingUntil, retained.Offset)})
-		}
-		if expired > 0 || (err != nil && ctx.Err() == nil) {
-			f.sub.env.Logger.Warn("expiring unacknowledged messages that Google has dropped", "resource", f.stored.Resource, "messages", expired, "error", err)
-		}
-	})
-}
-
 // passOver drops an arrival that is not needed.
 func (f *feed) passOver(m *message) {
 	f.gap.since, f.gap.passed = time.Time{}, f.gap.passed+1
@@ -111,45 +87,4 @@ func (f *feed) leapIfBehind() {
 		f.gap.passed = 0
 		f.source.seek(margin, f.gap.reached.Add(margin))
 	}
-}
-
-// seek aims before the first message that only the backend holds, unless that is before notBefore.
-func (f pubSubSource) seek(margin time.Duration, notBefore time.Time) {
-	from := f.frontier
-	for _, m := range f.held {
-		if m.ackID != "" && !m.settled {
-			from = min(from, m.offset)
-		}
-	}
-	f.gap.reading = true
-	// Ending the stream ends the seek too, which would otherwise land on top of a reset's.
-	ctx, last := f.stream.ctx, max(f.log.End().Offset-1, 0)
-	f.sub.tasks.Go(func() {
-		f.afterSeek(ctx, f.log.Rewind(ctx, f.stored.Resource, min(from, last), ledger.RewindOptions{Margin: margin, NotBefore: notBefore}))
-	})
-}
-
-func (f pubSubSource) afterSeek(streaming context.Context, err error) {
-	f.sub.mu.Lock()
-	defer f.sub.mu.Unlock()
-	f.gap.reading = false
-	if streaming.Err() != nil || f.stream == nil {
-		return
-	}
-	if err != nil {
-		f.sub.env.Logger.Warn("seeking failed", "resource", f.stored.Resource, "error", err)
-		return
-	}
-	// Later messages that fill the window would keep the missing one out. They come again after it.
-	if !f.isHalfFull() {
-		return
-	}
-	var ids []string
-	for _, m := range f.held {
-		if m.ahead {
-			ids = append(ids, f.unlease(m))
-			f.drop(m)
-		}
-	}
-	f.sub.background(func(ctx context.Context) { f.extend(ctx, ids, 0) })
 }

@@ -155,10 +155,3 @@ func (f *liteSource) markMoved() {
 		}
 	})
 }
-
-// IsStreaming tells whether the subscription reads from the backend, and so sees by itself what others publish.
-func (s *Subscription) IsStreaming() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.streaming != nil
-}

@@ -190,3 +190,10 @@ func (s *Subscription) expire(now time.Time, token string, r *receipt) {
 func isEmpty(selection pulsar.Selection) bool {
 	return len(selection.IDs) == 0 && (selection.IDs != nil || selection.Receipt == EmptyReceipt)
 }
+
+// HasReceipts tells whether a batch is out that its caller can still commit.
+func (s *Subscription) HasReceipts() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.receipts) > 0
+}

@@ -29,14 +29,36 @@ func sourceOf(f *feed) source {
 	return pubSubSource{f}
 }
 
-// pubSubSource keeps Google's subscription in step by acknowledgements, and goes back by seeks.
-type pubSubSource struct{ *feed }
-
-func (f pubSubSource) open(ctx context.Context, reader *stream, _ func()) (backend.Stream, error) {
-	window := backend.Window{Messages: reader.window.messages, Bytes: reader.window.bytes, AckDeadline: lease}
-	return f.sub.env.Backend.Open(ctx, f.log.Resource, f.stored.Resource, window)
+// unlease takes a message's ack id, if it has one, and makes room in the window.
+func (f *feed) unlease(m *message) string {
+	id := m.ackID
+	if id != "" {
+		m.ackID = ""
+		f.leased.remove(m)
+		f.stream.makeRoom()
+	}
+	return id
 }
 
-func (f pubSubSource) skipTrimmed()                     { f.skipSparing(f.log.Start(), f.spared(0)) }
-func (f pubSubSource) backlog() (messages, bytes int64) { return f.cursor.Backlog(f.log.End()) }
-func (pubSubSource) markMoved()                         {}
+// acknowledge tells the backend to forget a message.
+func (f *feed) acknowledge(m *message) {
+	if id := f.unlease(m); id != "" && !f.discarded {
+		f.source.ack(id)
+	}
+}
+
+func (f *feed) extendLeases(now time.Time) {
+	if now.Sub(f.extendedAt) < extendEvery {
+		return
+	}
+	f.extendedAt = now
+	var ids []string
+	for _, m := range f.all() {
+		if m.ackID != "" {
+			ids = append(ids, m.ackID)
+		}
+	}
+	if len(ids) > 0 {
+		f.sub.background(func(ctx context.Context) { f.source.extend(ctx, ids, lease) })
+	}
+}

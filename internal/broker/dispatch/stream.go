@@ -153,3 +153,20 @@ func (f *feed) expecting() bool {
 func (f *feed) isHalfFull() bool {
 	return f.stream != nil && f.leased.reached(tally{messages: f.stream.window.messages / 2, bytes: f.stream.window.bytes / 2})
 }
+
+// Restored says that the backend has the subscription again, so that no receive reports that it is missing
+// while the stream waits to be reopened.
+func (s *Subscription) Restored(partition int) {
+	s.onFeed(partition, func(f *feed) {
+		if f.stream != nil {
+			f.stream.failure = nil
+		}
+	})
+}
+
+// IsStreaming tells whether the subscription reads from the backend, and so sees by itself what others publish.
+func (s *Subscription) IsStreaming() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.streaming != nil
+}
