@@ -54,7 +54,7 @@ func (f *feed) pickActive() *Consumer {
 	return best[f.log.Index%len(best)]
 }
 
-// assignQuantum is how many messages a partition gives before the next has its turn.
+// assignQuantum is how many messages a partition gives before the next one does.
 const assignQuantum = 32
 
 // assign pushes what is available to the consumers that have permits.
@@ -62,7 +62,7 @@ func (s *Subscription) assign() {
 	if s.draining || !slices.ContainsFunc(s.attached, (*Consumer).hasRoom) {
 		return
 	}
-	for feeds := s.feedsInTurn(s.feeds); len(feeds) > 0; {
+	for feeds := s.feedsRoundRobin(s.feeds); len(feeds) > 0; {
 		feeds = slices.DeleteFunc(feeds, func(f *feed) bool {
 			assigned := f.assign()
 			if assigned > 0 {
@@ -85,7 +85,7 @@ func (f *feed) assign() (assigned int) {
 	for ; assigned < assignQuantum && f.available() > 0; assigned++ {
 		c := f.active
 		if c == nil {
-			c = f.nextInTurn()
+			c = f.leastRecentlyServed()
 		}
 		if c == nil || !c.hasRoom() {
 			break
@@ -95,8 +95,8 @@ func (f *feed) assign() (assigned int) {
 	return assigned
 }
 
-// nextInTurn goes round the consumers of the highest priority that has room.
-func (f *feed) nextInTurn() (next *Consumer) {
+// leastRecentlyServed goes round the consumers of the highest priority that has room.
+func (f *feed) leastRecentlyServed() (next *Consumer) {
 	for _, c := range f.group {
 		if next != nil && c.options.Priority != next.options.Priority {
 			break
@@ -136,7 +136,7 @@ func (f *feed) assignByKey(queue *[]*message) (assigned int) {
 			return assigned
 		}
 		c := f.consumerOf(m)
-		if c == nil || !c.hasRoom() || !f.keys.claim(m, c) {
+		if c == nil || !c.hasRoom() || !f.keys.hold(m, c) {
 			(*queue)[kept] = m
 			kept++
 			continue
@@ -156,7 +156,7 @@ var keySeed = maphash.MakeSeed()
 // consumerOf uses rendezvous hashing, so that a consumer that comes or goes moves only its own share of the keys.
 func (f *feed) consumerOf(m *message) (chosen *Consumer) {
 	if m.keyHash == 0 {
-		return f.nextInTurn()
+		return f.leastRecentlyServed()
 	}
 	var best uint64
 	for _, c := range f.group {
@@ -175,7 +175,7 @@ type keyHolder struct {
 	messages int
 }
 
-func (k keyHolders) claim(m *message, c *Consumer) bool {
+func (k keyHolders) hold(m *message, c *Consumer) bool {
 	if m.keyHash == 0 {
 		return true
 	}

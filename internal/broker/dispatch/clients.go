@@ -11,8 +11,8 @@ import (
 // With maxConsumers, a subscription forgets those that hold nothing without waiting for them to go idle.
 const maxConsumers = MaxWaiting
 
-// consumer is a client as statistics show it. One that receives has no connection to end, so it lingers.
-type consumer struct {
+// shownClient is a consumer as statistics show it. One that receives has no connection to end, so it lingers.
+type shownClient struct {
 	since, lastSeen time.Time
 	// partitions are those it has asked for, where pulsar.NoPartition stands for all.
 	partitions map[int]bool
@@ -23,25 +23,25 @@ type consumer struct {
 	traffic        map[*feed]*deliveries
 }
 
-func (s *Subscription) show(client pulsar.Client, partition int) *consumer {
+func (s *Subscription) show(client pulsar.Client, partition int) *shownClient {
 	c := s.consumers[client]
 	if c == nil {
 		now := time.Now()
 		if len(s.consumers) >= maxConsumers {
 			s.forgetConsumers(now.Add(s.env.Timing.Idle))
 		}
-		c = &consumer{since: now, partitions: map[int]bool{}, waiting: map[*pulsar.ReceiveRequest]bool{}, traffic: map[*feed]*deliveries{}}
+		c = &shownClient{since: now, partitions: map[int]bool{}, waiting: map[*pulsar.ReceiveRequest]bool{}, traffic: map[*feed]*deliveries{}}
 		s.consumers[client] = c
 	}
 	c.partitions[partition] = true
 	return c
 }
 
-func (c *consumer) isIdle() bool {
+func (c *shownClient) isIdle() bool {
 	return len(c.waiting) == 0 && c.receipts == 0 && len(c.attached) == 0
 }
 
-func (s *Subscription) join(request *pulsar.ReceiveRequest) *consumer {
+func (s *Subscription) join(request *pulsar.ReceiveRequest) *shownClient {
 	now := time.Now()
 	c := s.show(request.Client, request.Partition)
 	c.waiting[request] = true
@@ -53,7 +53,7 @@ func (s *Subscription) join(request *pulsar.ReceiveRequest) *consumer {
 	return c
 }
 
-func (s *Subscription) leave(c *consumer, request *pulsar.ReceiveRequest) {
+func (s *Subscription) leave(c *shownClient, request *pulsar.ReceiveRequest) {
 	delete(c.waiting, request)
 	s.waiting--
 	c.lastSeen = time.Now()
@@ -62,12 +62,12 @@ func (s *Subscription) leave(c *consumer, request *pulsar.ReceiveRequest) {
 }
 
 func (s *Subscription) forgetConsumers(now time.Time) {
-	maps.DeleteFunc(s.consumers, func(_ pulsar.Client, c *consumer) bool {
+	maps.DeleteFunc(s.consumers, func(_ pulsar.Client, c *shownClient) bool {
 		return c.isIdle() && now.Sub(c.lastSeen) >= s.env.Timing.Idle
 	})
 }
 
-func (c *consumer) trafficOf(f *feed) *deliveries {
+func (c *shownClient) trafficOf(f *feed) *deliveries {
 	if c.traffic[f] == nil {
 		c.traffic[f] = &deliveries{}
 	}

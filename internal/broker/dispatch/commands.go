@@ -59,8 +59,8 @@ type Move struct {
 }
 
 // Advance gives up the messages before some offsets, and returns how many once that is durable. It makes no
-// call to the backend: the dispatcher drops them as they arrive, or leaps over them if they are many.
-// To expire no more than the log has forgotten spares the parked ones.
+// call to the backend: the dispatcher drops them as they arrive, or seeks past them if they are many.
+// To expire no more than the log has forgotten keeps the parked ones.
 func (s *Subscription) Advance(ctx context.Context, why Why, moves ...Move) (int64, error) {
 	var total int64
 	var outcomes []chan error
@@ -98,9 +98,9 @@ func (s *Subscription) advanceOne(ctx context.Context, why Why, move Move, outco
 		if min(move.Offset, f.log.End().Offset) <= f.cursor.Mark().Offset {
 			return 0, false, nil
 		}
-		start, spareFrom := f.log.Start().Offset, move.Offset
+		start, keepFrom := f.log.Start().Offset, move.Offset
 		if why == Expired && move.Offset <= start {
-			spareFrom = 0
+			keepFrom = 0
 		}
 		offset := f.cursor.NextUnacked(max(move.Offset, start))
 		s.mu.Unlock()
@@ -110,7 +110,7 @@ func (s *Subscription) advanceOne(ctx context.Context, why Why, move Move, outco
 			return 0, false, err
 		}
 		s.storeAcks()
-		count, moved = f.skipSparing(point, f.spared(spareFrom))
+		count, moved = f.skipExceptParked(point, f.parkedBeforeStart(keepFrom))
 	}
 	if count == 0 && !f.unplaced {
 		return 0, false, nil

@@ -3,7 +3,6 @@ package dispatch
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/broker/ledger"
@@ -31,16 +30,6 @@ const (
 	KeyShared Type = "Key_Shared"
 )
 
-// ParseType reads a type's name in any letter case.
-func ParseType(name string) (Type, bool) {
-	for _, known := range []Type{Exclusive, Shared, Failover, KeyShared} {
-		if strings.EqualFold(name, string(known)) {
-			return known, true
-		}
-	}
-	return "", false
-}
-
 // hasOneReader tells whether each partition goes to one consumer. As in Pulsar, such types ignore delivery times.
 func (t Type) hasOneReader() bool { return t == Exclusive || t == Failover }
 
@@ -53,7 +42,7 @@ type Options struct {
 	Priority int
 	// AckTimeout, unless zero, is how long a message may go unacknowledged before it is delivered again.
 	AckTimeout time.Duration
-	// NackDelay is how long a message rests after Nack.
+	// NackDelay is how long a message waits after Nack.
 	NackDelay time.Duration
 	// Window, unless zero, is the consumer's first permits, and makes each message return its permit when it
 	// leaves the consumer: by Ack, Nack, the ack timeout or a failover. So at most that many are outstanding.
@@ -68,7 +57,7 @@ type Consumer struct {
 	sub       *Subscription
 	options   Options
 	partition int
-	shown     *consumer
+	shown     *shownClient
 	// seed places the consumer in Key_Shared's hashing.
 	seed uint64
 	news chan struct{}
@@ -93,7 +82,7 @@ func (s *Subscription) Subscribe(partition int, options Options) (*Consumer, err
 	if len(s.attached) >= MaxAttached {
 		return nil, pulsar.Refuse(pulsar.Unavailable, "The subscription has the limit of %d consumers already", MaxAttached)
 	}
-	if err := s.admit(options.Client, partition, options.Type); err != nil {
+	if err := s.checkAdmission(options.Client, partition, options.Type); err != nil {
 		return nil, err
 	}
 	c := &Consumer{
@@ -107,8 +96,8 @@ func (s *Subscription) Subscribe(partition int, options Options) (*Consumer, err
 	return c, nil
 }
 
-// checkCompany refuses a consumer that cannot share a partition with those that are there.
-func (s *Subscription) checkCompany(partition int, wanted Type) error {
+// checkCompatible refuses a consumer that cannot share a partition with those that are there.
+func (s *Subscription) checkCompatible(partition int, wanted Type) error {
 	for _, other := range s.attached {
 		switch {
 		case !pulsar.Overlap(other.partition, partition):
@@ -137,7 +126,7 @@ func (c *Consumer) permit(messages int) {
 		return
 	}
 	if c.permits == 0 {
-		s.wake(s.scope(c.partition))
+		s.openStreams(s.scope(c.partition))
 	}
 	c.permits = min(c.permits+min(messages, maxPermits), maxPermits)
 	s.lastUsed = time.Now()
@@ -172,7 +161,7 @@ func (c *Consumer) takeQueued() (messages []*message, deliveries []pulsar.Delive
 	}
 	var taken tally
 	now := time.Now()
-	for len(c.queue) > 0 && !taken.reached(tally{messages: MaxUnacked, bytes: MaxBatchBytes}) {
+	for len(c.queue) > 0 && !taken.reached(tally{messages: MaxUnacked, bytes: maxDeliveryBytes}) {
 		m := c.queue[0]
 		c.queue[0], c.queue = nil, c.queue[1:]
 		m.sentAt = now
@@ -347,7 +336,7 @@ func (c *Consumer) Close() {
 	}
 	for _, f := range s.scope(c.partition) {
 		f.activeAt = time.Now()
-		f.hasten(func(m *message) bool { return m.nackedBy == c })
+		f.endDelays(func(m *message) bool { return m.nackedBy == c })
 	}
 	s.lastUsed = time.Now()
 	s.regroup()

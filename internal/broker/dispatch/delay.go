@@ -46,8 +46,8 @@ func (f *feed) releaseDue(now time.Time) {
 	f.undelay(due)
 }
 
-// hasten ends the wait of the messages that match.
-func (f *feed) hasten(match func(*message) bool) { f.undelay(f.removeDelayed(match)) }
+// endDelays ends the wait of the messages that match.
+func (f *feed) endDelays(match func(*message) bool) { f.undelay(f.removeDelayed(match)) }
 
 func (f *feed) removeDelayed(match func(*message) bool) (removed []*message) {
 	f.delayed = slices.DeleteFunc(f.delayed, func(m *message) bool {
@@ -75,7 +75,7 @@ func (f *feed) undelay(messages []*message) {
 // reconsiderDelays follows a change of the type or the policy that decide whether delivery times count.
 func (f *feed) reconsiderDelays() {
 	if !f.honoursDelays() {
-		f.hasten(func(m *message) bool { return m.nackedBy == nil })
+		f.endDelays(func(m *message) bool { return m.nackedBy == nil })
 		return
 	}
 	f.ready, f.returned = slices.DeleteFunc(f.ready, f.delayIfEarly), slices.DeleteFunc(f.returned, f.delayIfEarly)

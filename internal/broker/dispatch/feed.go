@@ -34,13 +34,13 @@ type feed struct {
 	ahead           int
 	ready, returned []*message
 	delayed         delayed
-	turns           int64
+	enqueued        int64
 	// group are the connected consumers, by priority, and active the one reader among them if their type has one.
 	group  []*Consumer
 	active *Consumer
 	keys   keyHolders
-	// leased counts the messages that have an ackID.
-	leased tally
+	// inWindow counts the messages that have an ackID, and so take room in the stream's window.
+	inWindow tally
 	// lent counts the messages that consumers hold, and dispatched what they have spent of the rate.
 	lent       int
 	dispatched pace.Budget
@@ -91,14 +91,13 @@ func newFeed(s *Subscription, log *ledger.Log, stored *store.Subscription, state
 	return f, nil
 }
 
-// admit sorts what has arrived from the backend.
-func (f *feed) admit(deliveries []backend.Delivery) {
+func (f *feed) sortArrivals(deliveries []backend.Delivery) {
 	for i := range deliveries {
 		m := arrived(f, &deliveries[i])
-		f.leased.add(m)
+		f.inWindow.add(m)
 		f.gap.reached = deliveries[i].TakenAt
 		if m.foreign {
-			f.admitForeign(m)
+			f.placeForeign(m)
 		} else {
 			f.place(m)
 		}
@@ -111,7 +110,7 @@ func (f *feed) admit(deliveries []backend.Delivery) {
 func (f *feed) ledgerChanged() {
 	f.sub.mu.Lock()
 	defer f.sub.mu.Unlock()
-	f.sub.rouse()
+	f.sub.resumeTicks()
 	if early := f.early; len(early) > 0 {
 		f.early = nil
 		for _, m := range early {
@@ -132,7 +131,7 @@ func (f *feed) place(m *message) {
 		f.early = append(f.early, m)
 		return
 	case ledger.Void:
-		f.passOver(m)
+		f.dropArrival(m)
 		return
 	case ledger.Committed:
 	}
@@ -141,9 +140,9 @@ func (f *feed) place(m *message) {
 	}
 	switch known := f.held[offset]; {
 	case known != nil:
-		f.absorb(known, m)
+		f.mergeDuplicate(known, m)
 	case f.cursor.IsAcked(offset):
-		f.passOver(m)
+		f.dropArrival(m)
 	case !f.waitsForEarlier():
 		// Keys overtake each other without bound, so nothing waits for an earlier offset.
 		m.offset, f.held[offset], f.gap.since = offset, m, time.Time{}
@@ -154,19 +153,19 @@ func (f *feed) place(m *message) {
 	}
 }
 
-// absorb handles a second arrival. A redelivery brings the ack id to use from now on; anything else,
+// mergeDuplicate handles a second arrival. A redelivery brings the ack id to use from now on; anything else,
 // such as the copy that a retried publish left, is not needed.
-func (f *feed) absorb(known, again *message) {
+func (f *feed) mergeDuplicate(known, again *message) {
 	if known.ackID != "" && known.serviceID == again.serviceID {
-		known.ackID = f.unlease(again)
+		known.ackID = f.takeAckID(again)
 	} else {
 		f.acknowledge(again)
 	}
 }
 
-func (f *feed) admitForeign(m *message) {
+func (f *feed) placeForeign(m *message) {
 	if known := f.foreign[m.serviceID]; known != nil {
-		f.absorb(known, m)
+		f.mergeDuplicate(known, m)
 		return
 	}
 	if f.traffic.foreign++; f.traffic.foreign == 1 {
@@ -218,8 +217,8 @@ func (f *feed) clearAhead(m *message) {
 }
 
 func (f *feed) enqueue(m *message) {
-	f.turns++
-	if m.turn = f.turns; !f.delayIfEarly(m) {
+	f.enqueued++
+	if m.order = f.enqueued; !f.delayIfEarly(m) {
 		f.ready = append(f.ready, m)
 	}
 }
@@ -252,14 +251,14 @@ func (f *feed) giveBack(messages []*message) {
 	for _, m := range messages {
 		switch {
 		case m.settled:
-		case wereReady > 0 && f.ready[0].turn < m.turn:
+		case wereReady > 0 && f.ready[0].order < m.order:
 			f.ready = append(f.ready, m)
 		default:
 			f.returned = append(f.returned, m)
 		}
 	}
-	if slices.SortFunc(f.returned, byTurn); len(f.ready) > wereReady {
-		slices.SortFunc(f.ready, byTurn)
+	if slices.SortFunc(f.returned, byOrder); len(f.ready) > wereReady {
+		slices.SortFunc(f.ready, byOrder)
 	}
 }
 
@@ -274,7 +273,7 @@ func (f *feed) settle(now time.Time, messages []*message, writes *store.Writes) 
 		if m.parked && !m.settled {
 			writes.Unpark = append(writes.Unpark, m.parkedKey())
 		}
-		m.abandon(now)
+		m.setSettled(now)
 	}
 	if f.cursor.Mark() != mark {
 		f.traffic.markMovedAt = now
@@ -321,16 +320,16 @@ func (f *feed) all() []*message {
 	return all
 }
 
-// rest ends the stream and starts again from the cursor. The backend gets back what it had leased,
-// so that the next stream, on any replica, need not wait for the leases to run out.
-func (f *feed) rest() {
+// dropReadAhead ends the stream and starts again from the cursor. The backend gets back what it had delivered,
+// so that the next stream, on any replica, need not wait for their ack deadlines.
+func (f *feed) dropReadAhead() {
 	var ids []string
 	for _, m := range f.all() {
 		if m.settled {
 			continue // It is forgotten when its cursor is durable.
 		}
 		m.dueAt, m.nackedBy = time.Time{}, nil
-		if id := f.unlease(m); id != "" {
+		if id := f.takeAckID(m); id != "" {
 			ids = append(ids, id)
 		}
 		if !m.parked && !m.parking {
@@ -349,8 +348,8 @@ func (f *feed) discard() {
 	f.discarded = true
 	f.sub.takeFromReceipts(func(m *message) bool { return m.feed == f })
 	for _, m := range f.all() {
-		m.abandon(time.Now())
+		m.setSettled(time.Now())
 		f.forget(m)
 	}
-	f.rest()
+	f.dropReadAhead()
 }

@@ -8,14 +8,14 @@ const (
 	// The patience doubles up to 64 times. The margin goes on to about a day, for an owner whose clock was far ahead.
 	maxBackoff       = 6
 	maxMarginBackoff = 13
-	// leapAfter is how many arrivals are dropped before it is worth asking whether a seek would be quicker.
-	leapAfter = 1000
+	// seekPastAfter is how many arrivals are dropped before it is worth asking whether a seek would be quicker.
+	seekPastAfter = 1000
 	// stuckPatience is in SilencePatience: five minutes, well after what holds up a key has been parked.
 	stuckPatience = 60
 )
 
 // gap is a feed's wait for a committed message that has not come. Calls to the backend cannot be fenced,
-// so a deposed owner's late acknowledgement can leave such a hole; so can a dead owner's leases.
+// so a deposed owner's late acknowledgement can leave such a hole; so can what a dead owner was sent.
 type gap struct {
 	since    time.Time
 	attempts int
@@ -35,7 +35,7 @@ func (f *feed) watchGap(now time.Time) {
 		patience = f.sub.env.Timing.GapPatience
 	}
 	// While it waits for acknowledgements, the backend may rightly send nothing.
-	withheld := !overtaken && f.leased.messages > len(f.early)+f.ahead
+	withheld := !overtaken && f.inWindow.messages > len(f.early)+f.ahead
 	switch {
 	case f.gap.reading || f.stream.failure != nil || f.frontier >= f.log.End().Offset:
 		f.gap.since, f.gap.stuckSince = time.Time{}, time.Time{}
@@ -73,16 +73,16 @@ func (f *feed) readAgain() {
 	f.source.seek(margin, time.Time{})
 }
 
-// passOver drops an arrival that is not needed.
-func (f *feed) passOver(m *message) {
+// dropArrival drops an arrival that is not needed.
+func (f *feed) dropArrival(m *message) {
 	f.gap.since, f.gap.passed = time.Time{}, f.gap.passed+1
 	f.acknowledge(m)
 }
 
-// leapIfBehind seeks the backend forward, over a large backlog that was skipped or has expired.
+// seekPastSkipped seeks the backend forward, over a large backlog that was skipped or has expired.
 // A seek that landed behind the stream would bring the same messages, and so itself, again and again.
-func (f *feed) leapIfBehind() {
-	if f.gap.passed >= leapAfter && f.gap.attempts == 0 && !f.gap.reading && len(f.foreign) == 0 {
+func (f *feed) seekPastSkipped() {
+	if f.gap.passed >= seekPastAfter && f.gap.attempts == 0 && !f.gap.reading && len(f.foreign) == 0 {
 		margin := f.sub.env.Timing.seekMargin()
 		f.gap.passed = 0
 		f.source.seek(margin, f.gap.reached.Add(margin))

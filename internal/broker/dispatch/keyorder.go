@@ -23,7 +23,7 @@ func (f *feed) relaxOrder() {
 	switch {
 	case f.frontier >= f.orderedUntil:
 		f.orderedUntil = 0
-	case f.isHalfFull() && 2*f.ahead > f.leased.messages:
+	case f.isHalfFull() && 2*f.ahead > f.inWindow.messages:
 		count = (count + 1) / 2
 	default:
 		return

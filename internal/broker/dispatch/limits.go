@@ -71,10 +71,10 @@ func (s *Subscription) maxUnacked(kind Type) int {
 	return MaxUnacked
 }
 
-// admit refuses a consumer that the policies, or the consumers that are there, leave no room for.
-func (s *Subscription) admit(client pulsar.Client, partition int, wanted Type) error {
+// checkAdmission refuses a consumer that the policies, or the consumers that are there, leave no room for.
+func (s *Subscription) checkAdmission(client pulsar.Client, partition int, wanted Type) error {
 	policies := s.env.Policies()
-	if err := cmp.Or(CheckType(policies, wanted), s.checkCompany(partition, wanted)); err != nil {
+	if err := cmp.Or(CheckType(policies, wanted), s.checkCompatible(partition, wanted)); err != nil {
 		return err
 	}
 	if limit := policies.MaxConsumersPerSubscription; limit > 0 && !s.isAttached(client) && s.connected(partition) >= limit {

@@ -29,7 +29,7 @@ func (*liteSource) expireDropped()                                  {} // Follow
 func (f *liteSource) skipTrimmed() {
 	if f.unplaced = f.index.IsAdoptedMark(f.cursor.Mark()) && f.traffic.out.Messages == 0; !f.unplaced {
 		// The last owner may have ended between finding them gone and counting them.
-		dropped, _ := f.skipSparing(f.log.Start(), f.spared(0))
+		dropped, _ := f.skipExceptParked(f.log.Start(), f.parkedBeforeStart(0))
 		f.traffic.expired.Messages += dropped
 	}
 }
@@ -120,7 +120,7 @@ func placeAdopted(ctx context.Context, f *feed, adopted store.Point) error {
 // backlog also counts what is not indexed yet, and leaves out what is about to expire.
 func (f *liteSource) backlog() (messages, bytes int64) {
 	start, end := f.log.Start(), f.log.Reach()
-	for _, parked := range f.spared(0) {
+	for _, parked := range f.parkedBeforeStart(0) {
 		start.Offset, start.Bytes = start.Offset-1, start.Bytes-parked.Bytes
 	}
 	messages, bytes = f.cursor.Backlog(end)

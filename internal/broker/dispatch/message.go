@@ -27,15 +27,15 @@ type message struct {
 	entry            *pulsar.Entry
 	ackID, serviceID string
 
-	// turn orders a feed's messages for redelivery.
-	turn         int64
+	// order is its place among a feed's messages, which it keeps when it is given back.
+	order        int64
 	redeliveries int
 	// deliveredAt is the first delivery, sentAt the one to holder, and dueAt the end of a delay.
 	deliveredAt, sentAt, dueAt time.Time
 	holder, nackedBy           *Consumer
 
 	foreign bool
-	// ahead marks one that came from the backend and waits for an earlier one.
+	// ahead is set for one that came from the backend and waits for an earlier one.
 	ahead           bool
 	parking, parked bool
 	// acked is on its way into the cursor, and settled is in it.
@@ -94,15 +94,15 @@ func (m *message) delivery() pulsar.Delivery {
 	return pulsar.Delivery{Entry: m.entry, Partition: m.feed.log.Index, Redeliveries: m.redeliveries}
 }
 
-// abandon marks a message as done with, whoever holds it.
-func (m *message) abandon(now time.Time) {
+// setSettled ends all delivery of a message, whoever holds it.
+func (m *message) setSettled(now time.Time) {
 	if m.holder != nil {
 		m.holder.release(now, m)
 	}
 	m.settled = true
 }
 
-func byTurn(a, b *message) int { return cmp.Compare(a.turn, b.turn) }
+func byOrder(a, b *message) int { return cmp.Compare(a.order, b.order) }
 
 func byFeed(messages []*message) map[*feed][]*message {
 	parts := map[*feed][]*message{}

@@ -15,8 +15,8 @@ import (
 // a place in the window. Parking moves it to Postgres. Past the limit it simply stays at the backend.
 var (
 	parkLimit = tally{messages: 100_000, bytes: 1 << 30}
-	// parkBatch keeps a commit, which publishers share, short.
-	parkBatch = tally{messages: 1000, bytes: 4 << 20}
+	// parkPerCommit keeps a commit, which publishers share, short.
+	parkPerCommit = tally{messages: 1000, bytes: 4 << 20}
 )
 
 // parkEvery is in ticks. It spares a message that is given back and taken again at once.
@@ -25,18 +25,18 @@ const parkEvery = 10
 // park moves the messages that were given back, are delayed, or have been out for long.
 func (f *feed) park(now time.Time) {
 	s := f.sub
-	if now.Sub(f.parkScanAt) < parkEvery*s.env.Timing.Tick || f.leased.messages == 0 || f.traffic.unacked+len(f.returned)+len(f.delayed) == 0 {
+	if now.Sub(f.parkScanAt) < parkEvery*s.env.Timing.Tick || f.inWindow.messages == 0 || f.traffic.unacked+len(f.returned)+len(f.delayed) == 0 {
 		return
 	}
 	f.parkScanAt = now
-	var batch tally
+	var taken tally
 	var messages []*message
 	var writes store.Writes
 	for _, m := range f.held {
 		if s.parked.reached(parkLimit) {
 			break
 		}
-		if batch.reached(parkBatch) {
+		if taken.reached(parkPerCommit) {
 			f.parkScanAt = time.Time{} // The next tick goes on.
 			break
 		}
@@ -44,7 +44,7 @@ func (f *feed) park(now time.Time) {
 		if overdue && !m.parking && !m.parked && !m.settled {
 			m.parking = true
 			s.parked.add(m)
-			batch.add(m)
+			taken.add(m)
 			messages = append(messages, m)
 			writes.Park = append(writes.Park, m.record())
 		}
@@ -101,11 +101,11 @@ func (s *Subscription) fetchParked(ctx context.Context, messages []*message, del
 	return nil
 }
 
-// A parked message is in Postgres, so it is spared when the backend loses or drops it. It is then the only kind
+// A parked message is in Postgres, so it remains when the backend loses or drops it. It is then the only kind
 // that a cursor can have before its log's start.
 
-// spared lists the parked messages from an offset up to the log's start, as cursor.Reopen takes them.
-func (f *feed) spared(from int64) (messages []store.Point) {
+// parkedBeforeStart lists the parked messages from an offset up to the log's start, as cursor.Reopen takes them.
+func (f *feed) parkedBeforeStart(from int64) (messages []store.Point) {
 	start := f.log.Start().Offset
 	if f.cursor.Mark().Offset >= start {
 		return nil
@@ -121,13 +121,13 @@ func (f *feed) spared(from int64) (messages []store.Point) {
 
 func (m *message) isInPostgres() bool { return (m.parked || m.parking) && !m.settled }
 
-// skipSparing is cursor.SkipTo, for a point at or past the log's start.
-func (f *feed) skipSparing(point store.Point, spared []store.Point) (skipped int64, ok bool) {
+// skipExceptParked is cursor.SkipTo, for a point at or past the log's start.
+func (f *feed) skipExceptParked(point store.Point, parked []store.Point) (skipped int64, ok bool) {
 	if skipped, ok = f.cursor.SkipTo(point); !ok {
 		return 0, false
 	}
-	f.cursor.Reopen(spared)
-	return skipped - int64(len(spared)), true
+	f.cursor.Reopen(parked)
+	return skipped - int64(len(parked)), true
 }
 
 // OnlyAtBackend counts a partition's unacknowledged messages before an offset that are not parked.

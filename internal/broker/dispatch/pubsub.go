@@ -12,11 +12,11 @@ import (
 type pubSubSource struct{ *feed }
 
 func (f pubSubSource) open(ctx context.Context, reader *stream, _ func()) (backend.Stream, error) {
-	window := backend.Window{Messages: reader.window.messages, Bytes: reader.window.bytes, AckDeadline: lease}
+	window := backend.Window{Messages: reader.window.messages, Bytes: reader.window.bytes, AckDeadline: ackDeadline}
 	return f.sub.env.Backend.Open(ctx, f.log.Resource, f.stored.Resource, window)
 }
 
-func (f pubSubSource) skipTrimmed()                     { f.skipSparing(f.log.Start(), f.spared(0)) }
+func (f pubSubSource) skipTrimmed()                     { f.skipExceptParked(f.log.Start(), f.parkedBeforeStart(0)) }
 func (f pubSubSource) backlog() (messages, bytes int64) { return f.cursor.Backlog(f.log.End()) }
 func (pubSubSource) markMoved()                         {}
 
@@ -44,10 +44,10 @@ func (f pubSubSource) sendAcks(ctx context.Context) {
 	}
 }
 
-// extend is best effort: a lease that runs out costs only a duplicate.
+// extend is best effort: an ack deadline that passes costs only a duplicate.
 func (f pubSubSource) extend(ctx context.Context, ids []string, by time.Duration) {
 	if err := f.sub.env.Backend.Extend(ctx, f.stored.Resource, ids, by); err != nil {
-		f.sub.env.Logger.Debug("extending leases failed", "resource", f.stored.Resource, "error", err)
+		f.sub.env.Logger.Debug("extending ack deadlines failed", "resource", f.stored.Resource, "error", err)
 	}
 }
 
@@ -85,7 +85,7 @@ func (f pubSubSource) afterSeek(streaming context.Context, err error) {
 	var ids []string
 	for _, m := range f.held {
 		if m.ahead {
-			ids = append(ids, f.unlease(m))
+			ids = append(ids, f.takeAckID(m))
 			f.drop(m)
 		}
 	}

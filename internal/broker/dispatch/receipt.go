@@ -13,9 +13,9 @@ import (
 var errStaleReceipt = pulsar.Refuse(pulsar.Conflict,
 	"The receipt is stale: it has been settled, its deadline has passed, or the topic has been loaded again. Messages that were not committed come again")
 
-// receipt is a consumer's claim on the messages of one batch that it has neither committed nor given back.
+// receipt stands for the messages of one receive that its caller has neither committed nor given back.
 type receipt struct {
-	consumer *consumer
+	consumer *shownClient
 	out      map[pulsar.MessageID]*message
 	period   time.Duration
 	deadline time.Time
@@ -81,7 +81,7 @@ func (s *Subscription) Extend(selection pulsar.Selection, period time.Duration) 
 	})
 }
 
-// withSelection calls act, under the lock, if the claim names messages and all of them are out under its receipt.
+// withSelection calls act, under the lock, if the selection names messages and all of them are out under its receipt.
 func (s *Subscription) withSelection(selection pulsar.Selection, act func(time.Time, *receipt, []pulsar.MessageID)) error {
 	if selection.Receipt == EmptyReceipt && isEmpty(selection) {
 		return nil
@@ -126,7 +126,7 @@ func (s *Subscription) release(token string, r *receipt, ids []pulsar.MessageID)
 		delete(s.receipts, token)
 		r.consumer.receipts--
 	}
-	slices.SortFunc(messages, byTurn)
+	slices.SortFunc(messages, byOrder)
 	return messages
 }
 
@@ -191,7 +191,7 @@ func isEmpty(selection pulsar.Selection) bool {
 	return len(selection.IDs) == 0 && (selection.IDs != nil || selection.Receipt == EmptyReceipt)
 }
 
-// HasReceipts tells whether a batch is out that its caller can still commit.
+// HasReceipts tells whether messages are out that their receiver can still commit.
 func (s *Subscription) HasReceipts() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()

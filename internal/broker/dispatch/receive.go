@@ -13,16 +13,16 @@ import (
 )
 
 const (
-	// MaxBatchBytes ends a batch. The message that crosses it is still part of it.
-	MaxBatchBytes = 16 << 20
+	// maxDeliveryBytes ends a delivery. The message that crosses it is still part of it.
+	maxDeliveryBytes = 16 << 20
 	// MaxWaiting bounds the receives that wait on one subscription.
 	MaxWaiting = 1000
 	manyRanges = 1000
-	// linger is how long a batch that is not full waits for messages that the ledger says are on their way.
+	// linger is how long a receive that is not full waits for messages that the ledger says are on their way.
 	linger = 250 * time.Millisecond
 	// startGrace lets a receive with a shorter wait outlast the opening of a stream, if there is a backlog.
 	startGrace = 2 * time.Second
-	// EmptyReceipt is the receipt of a batch without messages. It is never stale, so a loop needs no special case.
+	// EmptyReceipt is the receipt of a receive without messages. It is never stale, so a loop needs no special case.
 	EmptyReceipt = "none"
 )
 
@@ -39,7 +39,7 @@ func (s *Subscription) Receive(ctx context.Context, request *pulsar.ReceiveReque
 	if s.waiting >= MaxWaiting {
 		return pulsar.Received{}, errCrowded
 	}
-	if err := s.admit(request.Client, request.Partition, Shared); err != nil {
+	if err := s.checkAdmission(request.Client, request.Partition, Shared); err != nil {
 		return pulsar.Received{}, err
 	}
 	c := s.join(request)
@@ -52,23 +52,23 @@ func (s *Subscription) Receive(ctx context.Context, request *pulsar.ReceiveReque
 		return pulsar.Received{Receipt: EmptyReceipt}, nil
 	}
 	// The receipt comes first, so that a reset can take the messages back while they are being fetched.
-	batch := pulsar.Received{Receipt: s.lend(c, request, messages), Deliveries: deliveries}
+	received := pulsar.Received{Receipt: s.lend(c, request, messages), Deliveries: deliveries}
 	s.mu.Unlock()
 	err := s.fetchParked(ctx, messages, deliveries)
 	s.mu.Lock()
-	if r := s.receipts[batch.Receipt]; err != nil && r != nil {
-		s.takeBack(time.Now(), batch.Receipt, r, slices.Collect(maps.Keys(r.out)))
+	if r := s.receipts[received.Receipt]; err != nil && r != nil {
+		s.takeBack(time.Now(), received.Receipt, r, slices.Collect(maps.Keys(r.out)))
 	}
-	return batch, err
+	return received, err
 }
 
 // room is how many messages a request may be given.
-func (s *Subscription) room(c *consumer, request *pulsar.ReceiveRequest) int {
+func (s *Subscription) room(c *shownClient, request *pulsar.ReceiveRequest) int {
 	return max(min(request.Max, s.maxUnacked(Shared)-c.lent), 0)
 }
 
-// await returns when a batch should be taken, which may then be empty. It lets go of the lock while it waits.
-func (s *Subscription) await(ctx context.Context, c *consumer, request *pulsar.ReceiveRequest) error {
+// await returns when it is time to take what is there, which may be nothing. It lets go of the lock while it waits.
+func (s *Subscription) await(ctx context.Context, c *shownClient, request *pulsar.ReceiveRequest) error {
 	began := time.Now()
 	var lingerUntil time.Time
 	for {
@@ -79,8 +79,8 @@ func (s *Subscription) await(ctx context.Context, c *consumer, request *pulsar.R
 		if s.draining || ctx.Err() != nil {
 			return ctx.Err()
 		}
-		s.wake(feeds)
-		available, expecting, failure := survey(feeds)
+		s.openStreams(feeds)
+		available, expecting, failure := readiness(feeds)
 		until, room := began.Add(request.Wait), s.room(c, request)
 		switch {
 		case room == 0:
@@ -99,12 +99,12 @@ func (s *Subscription) await(ctx context.Context, c *consumer, request *pulsar.R
 		if time.Until(until) <= 0 {
 			return nil
 		}
-		s.sleep(ctx, until)
+		s.waitForNews(ctx, until)
 	}
 }
 
-// survey reports a failure if it keeps a message from coming, or if no stream works at all.
-func survey(feeds []*feed) (available int, expecting bool, failure error) {
+// readiness reports a failure if it keeps a message from coming, or if no stream works at all.
+func readiness(feeds []*feed) (available int, expecting bool, failure error) {
 	failing := 0
 	for _, f := range feeds {
 		available += f.available()
@@ -119,7 +119,7 @@ func survey(feeds []*feed) (available int, expecting bool, failure error) {
 	return available, expecting, failure
 }
 
-func (s *Subscription) sleep(ctx context.Context, until time.Time) {
+func (s *Subscription) waitForNews(ctx context.Context, until time.Time) {
 	news := s.news
 	s.mu.Unlock()
 	defer s.mu.Lock()
@@ -132,8 +132,8 @@ func (s *Subscription) sleep(ctx context.Context, until time.Time) {
 	}
 }
 
-// feedsInTurn lists those that have messages, starting where the last dealing stopped.
-func (s *Subscription) feedsInTurn(scope []*feed) (feeds []*feed) {
+// feedsRoundRobin lists those that have messages, starting where the last dealing stopped.
+func (s *Subscription) feedsRoundRobin(scope []*feed) (feeds []*feed) {
 	for i := range scope {
 		if f := scope[(s.firstFeed+i)%len(scope)]; f.available() > 0 {
 			feeds = append(feeds, f)
@@ -142,17 +142,17 @@ func (s *Subscription) feedsInTurn(scope []*feed) (feeds []*feed) {
 	return feeds
 }
 
-// take deals from the partitions in turn.
+// take deals from the partitions round robin.
 func (s *Subscription) take(partition, most int) (messages []*message, deliveries []pulsar.Delivery) {
 	if s.draining {
 		return nil, nil // The replica will be gone before the commit.
 	}
-	feeds := s.feedsInTurn(s.scope(partition))
+	feeds := s.feedsRoundRobin(s.scope(partition))
 	var taken tally
 	for len(feeds) > 0 {
 		remaining := feeds[:0]
 		for _, f := range feeds {
-			if taken.reached(tally{messages: most, bytes: MaxBatchBytes}) {
+			if taken.reached(tally{messages: most, bytes: maxDeliveryBytes}) {
 				s.firstFeed, _ = s.find(f.log.Index)
 				return messages, deliveries
 			}
@@ -170,7 +170,7 @@ func (s *Subscription) take(partition, most int) (messages []*message, deliverie
 	return messages, deliveries
 }
 
-func (s *Subscription) lend(c *consumer, request *pulsar.ReceiveRequest, messages []*message) (token string) {
+func (s *Subscription) lend(c *shownClient, request *pulsar.ReceiveRequest, messages []*message) (token string) {
 	now := time.Now()
 	r := &receipt{consumer: c, period: request.Deadline, deadline: now.Add(request.Deadline), out: make(map[pulsar.MessageID]*message, len(messages))}
 	for _, m := range messages {
@@ -183,7 +183,7 @@ func (s *Subscription) lend(c *consumer, request *pulsar.ReceiveRequest, message
 	return token
 }
 
-func (s *Subscription) countDelivered(now time.Time, c *consumer, messages []*message) {
+func (s *Subscription) countDelivered(now time.Time, c *shownClient, messages []*message) {
 	if len(messages) == 0 {
 		return
 	}

@@ -77,7 +77,7 @@ func (s *Subscription) pause(moves []Move) ([]*feed, error) {
 		c.recallIf(isPaused)
 	}
 	for _, f := range feeds {
-		f.rest()
+		f.dropReadAhead()
 	}
 	return feeds, nil
 }
@@ -116,15 +116,15 @@ func (f *feed) isAcking() bool {
 }
 
 // restartAt drops what a paused feed still holds, which is parked, and gives it a new cursor. One that goes back as far
-// as it can keeps what was spared.
+// as it can keeps what is parked from before the log's start.
 func (f *feed) restartAt(mark store.Point, writes *store.Writes) {
 	start := f.log.Start().Offset
-	var spared []store.Point
+	var parked []store.Point
 	if mark.Offset <= start {
-		spared = f.spared(0)
+		parked = f.parkedBeforeStart(0)
 	}
 	for _, m := range f.all() {
-		if len(spared) > 0 && m.isInPostgres() && m.offset < start {
+		if len(parked) > 0 && m.isInPostgres() && m.offset < start {
 			continue
 		}
 		if m.parked {
@@ -134,9 +134,9 @@ func (f *feed) restartAt(mark store.Point, writes *store.Writes) {
 		f.forget(m)
 	}
 	f.cursor, f.gap, f.activeAt = cursor.At(mark), gap{reading: f.gap.reading}, time.Now()
-	f.cursor.Reopen(spared)
+	f.cursor.Reopen(parked)
 	f.unplaced = false
-	f.rest()
+	f.dropReadAhead()
 	f.source.markMoved()
 	writes.Cursors = append(writes.Cursors, f.record())
 }

@@ -29,12 +29,12 @@ func sourceOf(f *feed) source {
 	return pubSubSource{f}
 }
 
-// unlease takes a message's ack id, if it has one, and makes room in the window.
-func (f *feed) unlease(m *message) string {
+// takeAckID takes a message's ack id, if it has one, and makes room in the window.
+func (f *feed) takeAckID(m *message) string {
 	id := m.ackID
 	if id != "" {
 		m.ackID = ""
-		f.leased.remove(m)
+		f.inWindow.remove(m)
 		f.stream.makeRoom()
 	}
 	return id
@@ -42,12 +42,12 @@ func (f *feed) unlease(m *message) string {
 
 // acknowledge tells the backend to forget a message.
 func (f *feed) acknowledge(m *message) {
-	if id := f.unlease(m); id != "" && !f.discarded {
+	if id := f.takeAckID(m); id != "" && !f.discarded {
 		f.source.ack(id)
 	}
 }
 
-func (f *feed) extendLeases(now time.Time) {
+func (f *feed) extendAckDeadlines(now time.Time) {
 	if now.Sub(f.extendedAt) < extendEvery {
 		return
 	}
@@ -59,6 +59,6 @@ func (f *feed) extendLeases(now time.Time) {
 		}
 	}
 	if len(ids) > 0 {
-		f.sub.background(func(ctx context.Context) { f.source.extend(ctx, ids, lease) })
+		f.sub.background(func(ctx context.Context) { f.source.extend(ctx, ids, ackDeadline) })
 	}
 }

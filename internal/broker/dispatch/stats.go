@@ -57,7 +57,7 @@ func (f *feed) describe(now time.Time) *stats.Subscription {
 		LastConsumedFlowTimestamp:          pulsar.Millis(t.askedAt),
 		LastMarkDeleteAdvancedTimestamp:    pulsar.Millis(t.markMovedAt),
 		NonContiguousDeletedMessagesRanges: len(f.cursor.Ranges()),
-		BlockedSubscriptionOnUnackedMsgs:   f.isBlocked() || (f.stream != nil && f.queued()+f.ahead == 0 && f.leased.reached(f.stream.window)),
+		BlockedSubscriptionOnUnackedMsgs:   f.isBlocked() || (f.stream != nil && f.queued()+f.ahead == 0 && f.inWindow.reached(f.stream.window)),
 		Type:                               "None", IsDurable: !f.stored.NonDurable, Durable: !f.stored.NonDurable,
 		Consumers:              f.describeConsumers(now),
 		SubscriptionProperties: map[string]string{},
@@ -112,7 +112,7 @@ func (f *feed) describeConsumers(now time.Time) []stats.Consumer {
 	return all
 }
 
-func (c *consumer) permits(partition int) int {
+func (c *shownClient) permits(partition int) int {
 	permits := 0
 	for _, attached := range c.attached {
 		if pulsar.Overlap(attached.partition, partition) {

@@ -18,8 +18,8 @@ const (
 	// bytesPerMessage is what a small message costs in memory, so that the window bounds those too.
 	bytesPerMessage = 800
 
-	lease       = time.Minute
-	extendEvery = lease / 3
+	ackDeadline = time.Minute
+	extendEvery = ackDeadline / 3
 
 	// A stream that lasted for steadyAfter was a good one, and the next is opened without delay.
 	steadyAfter = time.Second
@@ -63,7 +63,7 @@ func (f *feed) startStream() {
 	f.stream, f.gap.since, f.gap.stuckSince, f.extendedAt = reader, time.Time{}, time.Time{}, time.Now()
 	f.log.Watch(f, f.ledgerChanged)
 	f.releaseDue(time.Now()) // Without a stream there were no ticks, and what fell due meanwhile must not be overtaken.
-	f.sub.rouse()
+	f.sub.resumeTicks()
 	f.sub.tasks.Go(func() { f.read(ctx, reader) })
 }
 
@@ -120,7 +120,7 @@ func (f *feed) readOnce(ctx context.Context, reader *stream) (steady bool, err e
 		steady = true
 		f.sub.mu.Lock()
 		if ctx.Err() == nil && f.sub.env.Owned() {
-			f.admit(deliveries)
+			f.sortArrivals(deliveries)
 		}
 		f.sub.mu.Unlock()
 	}
@@ -130,7 +130,7 @@ func (f *feed) readOnce(ctx context.Context, reader *stream) (steady bool, err e
 func (f *feed) waitForRoom(ctx context.Context, reader *stream) error {
 	for {
 		f.sub.mu.Lock()
-		full := f.leased.reached(tally{messages: 2 * reader.window.messages, bytes: 2 * reader.window.bytes})
+		full := f.inWindow.reached(tally{messages: 2 * reader.window.messages, bytes: 2 * reader.window.bytes})
 		f.sub.mu.Unlock()
 		if !full {
 			return nil
@@ -151,7 +151,7 @@ func (f *feed) expecting() bool {
 // isHalfFull tells whether the backend may have stopped sending. It counts attributes too, so its window
 // closes before ours.
 func (f *feed) isHalfFull() bool {
-	return f.stream != nil && f.leased.reached(tally{messages: f.stream.window.messages / 2, bytes: f.stream.window.bytes / 2})
+	return f.stream != nil && f.inWindow.reached(tally{messages: f.stream.window.messages / 2, bytes: f.stream.window.bytes / 2})
 }
 
 // Restored says that the backend has the subscription again, so that no receive reports that it is missing

@@ -22,7 +22,7 @@ import (
 
 // Timing holds the dispatcher's delays, so that tests need not wait for them.
 type Timing struct {
-	// Tick is how often deadlines, gaps and leases are looked at.
+	// Tick is how often deadlines, gaps and delays are looked at.
 	Tick time.Duration
 	// GapPatience is how long a message may be missing once a later one has come, and SilencePatience
 	// when nothing comes at all. Each doubles while reading again does not help.
@@ -70,7 +70,7 @@ type Subscription struct {
 	mu sync.Mutex
 	// feeds are in order of partition.
 	feeds     []*feed
-	consumers map[pulsar.Client]*consumer
+	consumers map[pulsar.Client]*shownClient
 	receipts  map[string]*receipt
 	// attached are the consumers that stay connected, in order of arrival. served counts what they were
 	// pushed, acked is what they have acknowledged since the last write, and nudged asks for both to go on.
@@ -89,8 +89,8 @@ type Subscription struct {
 	firstFeed        int
 	parked           tally
 	draining, closed bool
-	// dozing is set while the ticks are far apart.
-	dozing bool
+	// ticksSlowly is set while the ticks are far apart.
+	ticksSlowly bool
 	// stopped is closed when closed is set.
 	stopped chan struct{}
 }
@@ -98,7 +98,7 @@ type Subscription struct {
 // New makes a subscription with no partition yet. It holds no stream until someone receives.
 func New(env Env) *Subscription {
 	s := &Subscription{
-		env: env, consumers: map[pulsar.Client]*consumer{}, receipts: map[string]*receipt{},
+		env: env, consumers: map[pulsar.Client]*shownClient{}, receipts: map[string]*receipt{},
 		news: make(chan struct{}), nudged: make(chan struct{}, 1), stopped: make(chan struct{}),
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
@@ -129,7 +129,7 @@ func (s *Subscription) Detach(partition int) (delivered store.Point, left int) {
 		s.feeds = slices.Delete(s.feeds, at, at+1)
 		f.discard()
 		delivered = store.Point{Offset: f.traffic.out.Messages, Bytes: f.traffic.out.Bytes}
-		s.dismiss()
+		s.announceEnd()
 	}
 	return delivered, len(s.feeds)
 }
@@ -180,7 +180,7 @@ func (s *Subscription) waitingOn(partition int) (waiting int) {
 // announce tells the consumers that there may be messages for them.
 func (s *Subscription) announce() {
 	s.env.Changed()
-	s.rouse()
+	s.resumeTicks()
 	if s.waiting > 0 {
 		close(s.news)
 		s.news = make(chan struct{})
@@ -190,8 +190,8 @@ func (s *Subscription) announce() {
 	}
 }
 
-// dismiss tells the consumers that they may have to leave.
-func (s *Subscription) dismiss() {
+// announceEnd tells the consumers that they may have to leave.
+func (s *Subscription) announceEnd() {
 	s.announce()
 	for _, c := range s.attached {
 		c.signal()
@@ -210,7 +210,7 @@ func (s *Subscription) Drain() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.draining = true
-	s.dismiss()
+	s.announceEnd()
 }
 
 // Stop ends all delivery without waiting. What was not committed comes again from the next owner.
@@ -220,10 +220,10 @@ func (s *Subscription) Stop() {
 	if s.closed {
 		return
 	}
-	s.rest()
+	s.closeStreams()
 	s.closed = true
 	close(s.stopped)
-	s.dismiss()
+	s.announceEnd()
 }
 
 // Close stops the subscription, and waits for its goroutines.
@@ -242,8 +242,8 @@ func (s *Subscription) background(task func(context.Context)) {
 	}
 }
 
-// rest closes the streams, and lets go of every message that is not parked.
-func (s *Subscription) rest() {
+// closeStreams also lets go of every message that is not parked.
+func (s *Subscription) closeStreams() {
 	if s.streaming == nil {
 		return
 	}
@@ -252,16 +252,16 @@ func (s *Subscription) rest() {
 	s.streaming = nil
 	s.takeFromReceipts(func(*message) bool { return true })
 	for _, f := range s.feeds {
-		f.rest()
+		f.dropReadAhead()
 	}
 	s.env.Changed()
 }
 
-// wake opens the streams that a request needs.
-func (s *Subscription) wake(feeds []*feed) {
+// openStreams opens the streams that a request needs.
+func (s *Subscription) openStreams(feeds []*feed) {
 	if s.streaming == nil {
 		s.streaming, s.stopStreaming = context.WithCancel(s.ctx)
-		s.dozing = false
+		s.ticksSlowly = false
 		streaming := s.streaming
 		s.tasks.Go(func() { s.maintain(streaming) })
 	}

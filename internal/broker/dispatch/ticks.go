@@ -22,11 +22,11 @@ func (s *Subscription) maintain(ctx context.Context) {
 			s.storeAcks()
 			if !now.IsZero() {
 				s.tick(now)
-				s.dozing = s.isQuiet()
+				s.ticksSlowly = s.isQuiet()
 			}
 			s.assign()
-			if slow != s.dozing {
-				slow = s.dozing
+			if slow != s.ticksSlowly {
+				slow = s.ticksSlowly
 				ticker.Reset(s.tickEvery())
 			}
 		}
@@ -43,7 +43,7 @@ func (s *Subscription) tick(now time.Time) {
 		busy = busy || c.permits > 0 || len(c.out) > 0
 	}
 	if !busy && now.Sub(s.lastUsed) > s.env.Timing.Idle {
-		s.rest()
+		s.closeStreams()
 		return
 	}
 	// A rate earns its budget back without any event.
@@ -54,16 +54,16 @@ func (s *Subscription) tick(now time.Time) {
 		if f.stream != nil {
 			f.releaseDue(now)
 			f.watchGap(now)
-			f.leapIfBehind()
-			f.extendLeases(now)
+			f.seekPastSkipped()
+			f.extendAckDeadlines(now)
 			f.park(now)
 		}
 	}
 }
 
-// dozeTicks is how many ticks a subscription with nothing to time lets pass. Thousands of consumers that only wait
+// slowTickFactor is how much slower a subscription with nothing to time ticks. Thousands of consumers that only wait
 // would otherwise keep a core busy.
-const dozeTicks = 20
+const slowTickFactor = 20
 
 // isQuiet tells that no message is in hand or missing, so that a tick could only find the consumers gone.
 func (s *Subscription) isQuiet() bool {
@@ -72,17 +72,17 @@ func (s *Subscription) isQuiet() bool {
 	})
 }
 
-// rouse brings the ticks back. Whatever may end the quiet calls it: an arrival, a commit, a new stream.
-func (s *Subscription) rouse() {
-	if s.dozing {
-		s.dozing = false
+// resumeTicks brings the ticks back. Whatever may end the quiet calls it: an arrival, a commit, a new stream.
+func (s *Subscription) resumeTicks() {
+	if s.ticksSlowly {
+		s.ticksSlowly = false
 		s.nudge()
 	}
 }
 
 func (s *Subscription) tickEvery() time.Duration {
-	if s.dozing {
-		return dozeTicks * s.env.Timing.Tick
+	if s.ticksSlowly {
+		return slowTickFactor * s.env.Timing.Tick
 	}
 	return s.env.Timing.Tick
 }
