@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/googleapis/gax-go/v2"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/internal/control/client"
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -167,12 +168,7 @@ func (s *several) sources() map[pulsar.Topic]source {
 func (s *several) unsubscribe(ctx context.Context) error {
 	s.stopScanning()
 	s.scanning.Wait()
-	var leaves errgroup.Group
-	leaves.SetLimit(joinsAtOnce)
-	for _, from := range s.sources() {
-		leaves.Go(func() error { return from.unsubscribe(ctx) })
-	}
-	return leaves.Wait()
+	return parallel.All(joinsAtOnce, slices.Collect(maps.Values(s.sources())), func(from source) error { return from.unsubscribe(ctx) })
 }
 
 func (s *several) AtEnd() bool {

@@ -5,9 +5,8 @@ import (
 	"context"
 	"fmt"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/pulsub/pulsub/internal/admin/topics"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/client"
 	"github.com/pulsub/pulsub/internal/control/directory"
@@ -39,21 +38,16 @@ func (s *Service) eachTopic(ctx context.Context, namespace pulsar.Namespace, act
 	if err != nil {
 		return err
 	}
-	var group errgroup.Group
-	group.SetLimit(topicsAtOnce)
-	for _, topic := range listing.All {
-		group.Go(func() error {
-			err := ctx.Err()
-			if err == nil {
-				err = unlessMissing(act(topic))
-			}
-			if err != nil {
-				return fmt.Errorf("%s: %w", topic.Name, err)
-			}
-			return nil
-		})
-	}
-	return group.Wait()
+	return parallel.All(topicsAtOnce, listing.All, func(topic *store.Topic) error {
+		err := ctx.Err()
+		if err == nil {
+			err = unlessMissing(act(topic))
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", topic.Name, err)
+		}
+		return nil
+	})
 }
 
 func unlessMissing(err error) error {

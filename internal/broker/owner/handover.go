@@ -4,9 +4,8 @@ import (
 	"context"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/googleapis/gax-go/v2"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/broker/ledger"
 )
 
@@ -129,16 +128,7 @@ func (o *Owner) giveUpAll(ctx context.Context) int {
 		return 0
 	}
 	topics := o.loaded()
-	var handovers errgroup.Group
-	handovers.SetLimit(handoverWidth)
-	for _, t := range topics {
-		handovers.Go(func() error {
-			if ctx.Err() == nil {
-				o.giveUp(ctx, t)
-			}
-			return nil
-		})
-	}
-	_ = handovers.Wait() // None fails.
+	// Only the end of ctx stops it.
+	_ = parallel.StopOnError(ctx, handoverWidth, topics, func(ctx context.Context, t *Topic) error { o.giveUp(ctx, t); return nil })
 	return len(topics)
 }

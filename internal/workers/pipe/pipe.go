@@ -137,7 +137,7 @@ func safely(act func() error) (err error) {
 	return act()
 }
 
-// pause tells whether ctx outlasted the wait.
+// pause tells whether ctx outlasted the wait. For a wait of zero, gax.Sleep alone may overlook that ctx has ended.
 func pause(ctx context.Context, wait time.Duration) bool {
 	return ctx.Err() == nil && gax.Sleep(ctx, wait) == nil
 }

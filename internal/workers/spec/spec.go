@@ -36,8 +36,6 @@ const (
 	Unlimited = -1
 	// NoWait as a Limit or a TimeoutSeconds takes what is ready, and waits for nothing.
 	NoWait = 0
-	// SubscriptionsOwn as a MessageDeadlineSeconds keeps the deadline of the subscription.
-	SubscriptionsOwn = -1
 )
 
 // Spec is a worker's settings, checked and with the defaults filled in. The other kind's fields are zero.
@@ -75,7 +73,7 @@ type Spec struct {
 	CreateSubscription          bool
 	SubscriptionDeadlineSeconds int
 	Acknowledge                 Acknowledge
-	// MessageDeadlineSeconds is positive or SubscriptionsOwn.
+	// MessageDeadlineSeconds is positive, or -1 to keep the subscription's deadline.
 	MessageDeadlineSeconds int
 	PollCount              int
 	// Limit and TimeoutSeconds are positive, NoWait or Unlimited.
