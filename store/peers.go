@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -68,4 +69,16 @@ func (s *Store) WorkerHandOver(ctx context.Context, lease WorkerLease, w *Worker
 	return fenced(s.exec(ctx, "hand the worker over", `
 		UPDATE workers SET failed = $3, report = $4, token = $6, replica_id = CASE WHEN `+takesWork("$5")+` THEN $5 ELSE replica_id END
 		WHERE id = $1 AND token = $2`, lease.WorkerID, lease.Token, w.Failed, w.Report, to, newToken()))
+}
+
+// ReplicaSecret gives the secret by which an installation's replicas know each other. The first to ask makes it.
+func (s *Store) ReplicaSecret(ctx context.Context) (secret []byte, err error) {
+	fresh := make([]byte, 32)
+	_, _ = rand.Read(fresh) // It never fails.
+	err = call(ctx, "read the replicas' secret", func(ctx context.Context) error {
+		return s.pool.QueryRow(ctx, `
+			INSERT INTO replica_secret (secret) VALUES ($1)
+			ON CONFLICT (only_row) DO UPDATE SET secret = replica_secret.secret RETURNING secret`, fresh).Scan(&secret)
+	})
+	return secret, err
 }

@@ -103,3 +103,19 @@ func hash(fields ...string) string {
 	sum := sha256.Sum256(framed)
 	return hashEncoding.EncodeToString(sum[:])[:hashLength]
 }
+
+var liteTopicPath = regexp.MustCompile(`^(?:projects/([^/]+)/locations/([^/]+)/topics/)?([A-Za-z][A-Za-z0-9._~+%-]{0,254})$`)
+
+// SplitLiteTopic reads a Lite topic's path, or its bare id, which has no project and no location.
+func SplitLiteTopic(text string) (project, location, id string, ok bool) {
+	parts := liteTopicPath.FindStringSubmatch(text)
+	if parts == nil {
+		return "", "", "", false
+	}
+	return parts[1], parts[2], parts[3], true
+}
+
+// NamespacePrefix begins the id of every resource of a namespace's topics, and maybe of others with a similar name.
+func NamespacePrefix(namespace string) string {
+	return idPrefix + slug(strings.ReplaceAll(namespace, "/", "."), maxNamespaceSlug) + "."
+}

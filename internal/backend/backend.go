@@ -10,6 +10,7 @@ package backend
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -127,3 +128,38 @@ type Delivery struct {
 
 // ErrDenied is in those errors under ErrRefused that come from a missing permission.
 var ErrDenied = errors.New("permission denied")
+
+// A subscription that holds its name and is of no use is also ErrNotFound.
+var (
+	// ErrOrphaned is one that has outlived its topic. It never attaches again. On Pub/Sub it still delivers its backlog.
+	ErrOrphaned = fmt.Errorf("%w: it has lost its topic", ErrNotFound)
+	// ErrDetached is one that was cut off from its topic, and has dropped its backlog.
+	ErrDetached = fmt.Errorf("%w: it has been detached", ErrNotFound)
+	// ErrAltered is one that reads another topic, or that can expire, filter or reorder.
+	ErrAltered = fmt.Errorf("%w: the one of its name lacks pulsub's settings", ErrNotFound)
+)
+
+// Inspector is a Backend whose subscriptions have settings that pulsub depends on.
+type Inspector interface {
+	// InspectSubscription is CheckSubscription, and tells these errors apart.
+	InspectSubscription(ctx context.Context, topic, subscription string) error
+}
+
+// Labeller is a Backend whose resources carry the labels of the installation that made them. Lite's have none.
+type Labeller interface {
+	// Labelled is List, for this installation's resources alone.
+	Labelled(ctx context.Context) (map[string]Listed, error)
+	// WithOrigin gives a Backend whose creates also put a record in the labels, unless it is too large for them.
+	WithOrigin(record []byte) Backend
+}
+
+// Listed is a resource by the names that the service's own clients use.
+type Listed struct {
+	Path string `json:"path"`
+	// Topic is what a subscription reads.
+	Topic string `json:"topic,omitempty"`
+	// Origin is the record that it was created with, if any.
+	Origin []byte `json:"-"`
+	// Retention is how long a topic keeps acknowledged messages.
+	Retention time.Duration `json:"-"`
+}

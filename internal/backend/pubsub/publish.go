@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/pulsub/pulsub/internal/backend/remote"
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -51,3 +52,16 @@ func (b *Backend) publishRequest(ctx context.Context, topic string, entries []pu
 }
 
 func entryBytes(e *pulsar.Entry) int { return translate.RequestBytes(&e.Message) }
+
+// publishLanes sends each lane on its own, since all messages of a request share one ordering key.
+func (b *Backend) publishLanes(ctx context.Context, topic string, entries []pulsar.Entry) error {
+	lanes := map[int][]pulsar.Entry{}
+	for _, entry := range entries {
+		lanes[entry.Lane] = append(lanes[entry.Lane], entry)
+	}
+	var group errgroup.Group
+	for _, lane := range lanes {
+		group.Go(func() error { return b.publishInOrder(ctx, topic, lane) })
+	}
+	return group.Wait()
+}
