@@ -18,7 +18,7 @@ var (
 )
 
 // Publish feeds a publish worker, and gives a result per physical message. Like the other calls it fails
-// with an replica.ElsewhereError if another replica runs the worker.
+// with a replica.ElsewhereError if another replica runs the worker.
 func (s *Supervisor) Publish(ctx context.Context, name Name, inputs []pipe.Input) (results []pipe.Result, err error) {
 	var turnedAway bool
 	publish := func(r *run, started engine) (err error) {

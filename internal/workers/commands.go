@@ -13,7 +13,7 @@ import (
 )
 
 // Put stores a worker and starts it, and returns once the start has been tried. A worker that already
-// runs with that spec and author is left alone. Like every command it fails with an replica.ElsewhereError if another
+// runs with that spec and author is left alone. Like every command it fails with a replica.ElsewhereError if another
 // replica has the worker. Once it has created the worker, it sets conditions to those under which that replica may go on.
 func (s *Supervisor) Put(ctx context.Context, name Name, wanted *spec.Spec, conditions *Conditions) error {
 	author := auth.From(ctx)

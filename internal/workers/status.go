@@ -63,7 +63,7 @@ func (r report) counts() pipe.Counts {
 	return r.Counters
 }
 
-// Get reads a worker with its current status. It fails with an replica.ElsewhereError if another replica runs it.
+// Get reads a worker with its current status. It fails with a replica.ElsewhereError if another replica runs it.
 func (s *Supervisor) Get(ctx context.Context, name Name) (Worker, error) {
 	if row := s.liveRow(name); row != nil {
 		return describe(row), nil

@@ -126,7 +126,7 @@ func (s *Supervisor) current(name Name) *run {
 	return nil
 }
 
-// find reads a worker that no other replica has, or fails with an replica.ElsewhereError.
+// find reads a worker that no other replica has, or fails with a replica.ElsewhereError.
 func (s *Supervisor) find(ctx context.Context, name Name) (row *store.Worker, replica int64, err error) {
 	if replica, err = s.config.Replica.ID(); err != nil {
 		return nil, 0, err

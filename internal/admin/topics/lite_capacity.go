@@ -67,7 +67,7 @@ func (s *Service) resolveOnLite(ctx context.Context, name pulsar.Topic) (catalog
 }
 
 // Capacity answers from the catalog and the topic's statistics, with no call to Lite. For one partition's name the
-// warning figures are that partition's. Like statistics, it fails with an replica.ElsewhereError on another replica.
+// warning figures are that partition's. Like statistics, it fails with a replica.ElsewhereError on another replica.
 func (s *Service) Capacity(ctx context.Context, name pulsar.Topic) (*Capacity, error) {
 	target, err := s.resolveOnLite(ctx, name)
 	if err != nil {

@@ -110,7 +110,7 @@ func New(o *owner.Owner) *Searcher {
 	return &Searcher{owner: o, slots: semaphore.NewWeighted(parallelScans)}
 }
 
-// Search fails with an replica.ElsewhereError if another replica owns the topic.
+// Search fails with a replica.ElsewhereError if another replica owns the topic.
 func (s *Searcher) Search(ctx context.Context, q Query) (page Page, err error) {
 	q.Text = strings.ToLower(q.Text)
 	err = s.owner.OnTopic(ctx, q.Topic, func(topic *owner.Topic, target catalog.Target) error {

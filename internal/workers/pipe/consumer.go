@@ -26,7 +26,7 @@ const (
 // Consumer reads one subscription. With a target in its spec, call Forward; without, Receive or Stream.
 // Its methods may run concurrently.
 //
-// It polls for what is asked and no more, keeps what it holds newHeld, and settles every message:
+// It polls for what is asked and no more, extends the deadlines of what it holds, and settles every message:
 // what is not acknowledged is released, or under a receipt left to its deadline.
 // On a Google subscription without a dead-letter policy, a redelivery is known as one only if
 // this Consumer saw the message within its last RememberedArrivals.
@@ -166,9 +166,9 @@ func (c *Consumer) ReceiveWithin(ctx context.Context, most int, wait time.Durati
 }
 
 // Stream is Receive without a bound on the run's size: handle gets the messages of each poll as they come,
-// and they stay newHeld for as long as it takes. Under transactional they are acknowledged if it returns nil.
+// and they stay held for as long as it takes. Under transactional they are acknowledged if it returns nil.
 // If it fails or panics they are released, and the run ends with that. Under never they stay out until
-// their deadline or Close. With a limit of S as well, they stay newHeld until the run ends, so that it
+// their deadline or Close. With a limit of S as well, they stay held until the run ends, so that it
 // gives each once; it fails beyond MaxHeld.
 func (c *Consumer) Stream(ctx context.Context, handle func([]Message) error) error {
 	return c.inRun(ctx, func(ctx context.Context, r *run) error {

@@ -20,7 +20,7 @@ const (
 	renewals = 6
 )
 
-// custody keeps the messages of one run newHeld, from their arrival until they are acknowledged, released
+// custody keeps the messages of one run held, from their arrival until they are acknowledged, released
 // or handed to a receipt. Closing it releases the rest, so a deferred close leaves none behind.
 type custody struct {
 	*Consumer

@@ -20,7 +20,7 @@ type Outlet interface {
 	Settle(used func(count int) error) error
 }
 
-// StreamTo is a Stream that acknowledges what out has used. The other messages stay newHeld, and are released when the run ends.
+// StreamTo is a Stream that acknowledges what out has used. The other messages stay held, and are released when the run ends.
 func (c *Consumer) StreamTo(ctx context.Context, out Outlet) error {
 	return c.inRun(ctx, func(ctx context.Context, r *run) error {
 		s := &outletRun{run: r, out: out}
