@@ -19,14 +19,10 @@ import (
 )
 
 const (
-	// maxRate is what Pub/Sub takes on one ordering key, in bytes a second.
-	maxRate = 1_000_000
 	// messageOverhead is about what pulsub's attributes add to a message there.
 	messageOverhead = 100
 	// maxAge leaves a day before Pub/Sub's limit.
 	maxAge = policy.MaxRetention - 24*time.Hour
-	// projectLimit is Google's limit on a project's topics, and on its subscriptions.
-	projectLimit = 10_000
 	// A partition's rate is that of the last rateWindow. One that has just been busy is also watched for watchFor.
 	rateWindow = time.Minute
 	watchFor   = 2 * time.Second
@@ -79,7 +75,7 @@ func (s *Service) Plan(ctx context.Context, name pulsar.Topic, cluster string) (
 	if err != nil {
 		return nil, err
 	}
-	logs, rates, err := measureRates(ctx, topic, meta)
+	logs, rates, err := plan.measureRates(ctx, topic)
 	if err != nil {
 		return nil, err
 	}
@@ -124,9 +120,9 @@ func (s *Service) checkPlaces(plan *Plan) error {
 			}
 		}
 	}
-	if max(topics, subscriptions) > projectLimit && !plan.target.StandIn {
+	if limit := plan.target.Traits().MaxResources; max(topics, subscriptions) > limit && !plan.target.StandIn {
 		return refuse("Project %s would have %d topics and %d subscriptions, and Pub/Sub allows %d of each: move to a cluster in another project",
-			plan.target.Project, topics, subscriptions, projectLimit)
+			plan.target.Project, topics, subscriptions, limit)
 	}
 	return nil
 }
@@ -137,9 +133,9 @@ func weight(from, to store.Point) float64 {
 }
 
 // measureRates gives each partition's bytes a second. A burst that is over does not count as its rate.
-func measureRates(ctx context.Context, topic *owner.Topic, meta *store.Topic) (logs []*ledger.Log, rates []float64, err error) {
-	for _, p := range meta.Partitions {
-		if logs = append(logs, topic.Log(p.Index)); logs[len(logs)-1] == nil {
+func (p *Plan) measureRates(ctx context.Context, topic *owner.Topic) (logs []*ledger.Log, rates []float64, err error) {
+	for _, partition := range p.meta.Partitions {
+		if logs = append(logs, topic.Log(partition.Index)); logs[len(logs)-1] == nil {
 			return nil, nil, ledger.ErrClosed
 		}
 	}
@@ -164,7 +160,7 @@ func measureRates(ctx context.Context, topic *owner.Topic, meta *store.Topic) (l
 		}
 		ends[i] = log.End()
 		rates[i] = weight(since, ends[i]) / rateWindow.Seconds()
-		busy = busy || weight(since, ends[i]) > maxRate/4 && began.Sub(log.LastPublishTime()) < watchFor
+		busy = busy || weight(since, ends[i]) > p.target.Traits().OrderedBytesPerSecond/4 && began.Sub(log.LastPublishTime()) < watchFor
 	}
 	if !busy {
 		return logs, rates, nil
@@ -181,7 +177,7 @@ func measureRates(ctx context.Context, topic *owner.Topic, meta *store.Topic) (l
 
 // addPartition tells how many retained messages would stay behind.
 func (p *Plan) addPartition(ctx context.Context, topic *owner.Topic, log *ledger.Log, rate float64) (dropped int64, err error) {
-	name, now := p.meta.Name.Partition(log.Index), time.Now()
+	name, now, maxRate := p.meta.Name.Partition(log.Index), time.Now(), p.target.Traits().OrderedBytesPerSecond
 	if rate >= maxRate {
 		return 0, refuse("%s takes %.1f MB/s, and a partition on Pub/Sub at most 1 MB/s: add partitions, or move when it is quieter", name, rate/1e6)
 	}

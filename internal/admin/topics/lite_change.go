@@ -39,12 +39,11 @@ type wholesAddition struct {
 
 func (wholes) prepare(ctx context.Context, s *Service, c *change) (addition, error) {
 	adding := &wholesAddition{change: c, service: s, existing: map[string]string{}}
-	return adding, adding.survey(ctx)
+	return adding, adding.survey(ctx, s)
 }
 
 // survey makes two admin calls at most.
-func (c *wholesAddition) survey(ctx context.Context) error {
-	s := c.service
+func (c *wholesAddition) survey(ctx context.Context, s *Service) error {
 	for _, resource := range c.topic.Wholes() {
 		if resource.Subscription != "" && resource.Partition != store.ReaderPartition {
 			c.existing[resource.Subscription] = resource.ID

@@ -136,24 +136,6 @@ func TestAFloodOfCallsStaysWithinTheQuota(t *testing.T) {
 	require.NoError(t, paced.SetRetention(ctx, r.topic, time.Hour))
 }
 
-func TestBacklogsTakeTurnsWithinTheQuota(t *testing.T) {
-	t.Parallel()
-	r, ctx := newRig(t), t.Context()
-	paced := newBackend(t, Config{Endpoint: r.service.Addr(), AdminCallsPerMinute: Quota})
-	perRound := paced.samplesPerRound()
-	require.LessOrEqual(t, perRound*int(time.Minute/paced.Timing().SampleEvery), Quota/2)
-	var wanted []string
-	for i := range perRound + 5 {
-		wanted = append(wanted, backend.PartOf(r.subscription, i))
-	}
-	require.NoError(t, r.CreateTopic(ctx, backend.PartOf(r.topic, len(wanted)-1), time.Hour))
-	for _, want := range []int{perRound, len(wanted)} {
-		samples, err := paced.Backlogs(ctx, wanted...)
-		require.NoError(t, err)
-		assert.Len(t, samples, want)
-	}
-}
-
 func TestPacingStaysUnderLitesQuota(t *testing.T) {
 	t.Parallel()
 	for _, config := range []Config{{}, {AdminCallsPerMinute: 5400}, {Endpoint: "127.0.0.1:1", AdminCallsPerMinute: Quota}} {

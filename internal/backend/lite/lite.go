@@ -54,7 +54,6 @@ type Backend struct {
 	oldest       recent[int64]
 	topicsOf     recent[string]
 	pings        recent[struct{}]
-	backlogs     backlogs
 }
 
 var (
@@ -93,7 +92,7 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 	if config.isPaced() {
 		fresh = time.Second
 	}
-	b.descriptions.keep, b.oldest.keep, b.pings.keep, b.backlogs.keep = fresh, fresh, fresh, fresh
+	b.descriptions.keep, b.oldest.keep, b.pings.keep = fresh, fresh, fresh
 	b.topicsOf.keep = 10 * time.Minute // A subscription never changes its topic.
 	return b, nil
 }

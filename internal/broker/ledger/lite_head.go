@@ -71,7 +71,7 @@ func (x *LiteIndex) readHead(began time.Time) error {
 		head, err = x.confirmHead(x.ctx)
 	}
 	if err == nil && head < indexed {
-		err = x.restartIfPast(x.ctx, indexed)
+		err = x.restartIf(x.ctx, func() bool { return x.next.Load() >= indexed })
 	}
 	if err != nil {
 		return err

@@ -162,9 +162,7 @@ func (x *LiteIndex) IsBehind() bool {
 
 // IsAdoptedMark tells whether a mark is still the backend's cursor that a subscription was adopted with, and so
 // an entry. No point that the index makes lies past messages without lying past bytes, unless all are empty.
-func (x *LiteIndex) IsAdoptedMark(mark store.Point) bool {
-	return x.Adopted && mark.Bytes == 0
-}
+func (x *LiteIndex) IsAdoptedMark(mark store.Point) bool { return x.Adopted && mark.Bytes == 0 }
 
 // AtEntry finds the point before the first known message at or after one of the backend's offsets. If the index
 // has yet to get there, that is the end, and ahead is how many entries lie between.

@@ -93,7 +93,7 @@ func (x *LiteIndex) dropBefore(ctx context.Context, offset int64) error {
 // skipTo passes over entries that the backend dropped before they were indexed, and so over all before them.
 // They take offsets, so that subscriptions count them as expired, and have no size. It needs the lock on writing.
 func (x *LiteIndex) skipTo(entry int64) error {
-	x, end := x, x.writer.tail.End
+	end := x.writer.tail.End
 	end.Offset += entry - x.next.Load()
 	err := x.emptyAt(end, nil)
 	if err == nil {
@@ -102,13 +102,13 @@ func (x *LiteIndex) skipTo(entry int64) error {
 	return err
 }
 
-// restartIfPast is restart, unless that has happened since the index was seen to have got that far.
-func (x *LiteIndex) restartIfPast(ctx context.Context, indexed int64) error {
+// restartIf judges with the lock on writing, since a restart may have come in between.
+func (x *LiteIndex) restartIf(ctx context.Context, isDue func() bool) error {
 	if err := x.writing.Acquire(ctx, 1); err != nil {
 		return err
 	}
 	defer x.writing.Release(1)
-	if x.next.Load() < indexed {
+	if !isDue() {
 		return nil
 	}
 	return x.restart()
@@ -116,7 +116,7 @@ func (x *LiteIndex) restartIfPast(ctx context.Context, indexed int64) error {
 
 // restart opens another ledger for a partition whose numbers have begun again. It needs the lock on writing.
 func (x *LiteIndex) restart() error {
-	x, end := x, x.writer.tail.End
+	end := x.writer.tail.End
 	x.Logger.Warn("the partition's offsets have begun again, so it was deleted and created again; its earlier messages have expired, "+
 		"and createMissedPartitions restores its subscriptions", "resource", x.Resource)
 	next := store.Ledger{PartitionID: x.id, ID: NewID(x.ledgerID), First: end, OpenedAt: time.Now()}
@@ -146,14 +146,7 @@ func (x *LiteIndex) emptyAt(point store.Point, runs []store.Ledger) error {
 // RestartIfOlder starts an index again for a topic that is known to have been replaced after a time, unless it has
 // done so since. The head alone does not show that once others have published as much to the new topic.
 func (x *LiteIndex) RestartIfOlder(ctx context.Context, than time.Time) error {
-	if err := x.writing.Acquire(ctx, 1); err != nil {
-		return err
-	}
-	defer x.writing.Release(1)
-	if x.next.Load() == 0 || time.UnixMicro(x.ledgerID).After(than) {
-		return nil
-	}
-	return x.restart()
+	return x.restartIf(ctx, func() bool { return x.next.Load() > 0 && !time.UnixMicro(x.ledgerID).After(than) })
 }
 
 // RetainAll is Retain for all the indexes of a topic, which has one period at the backend.

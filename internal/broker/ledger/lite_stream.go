@@ -156,7 +156,7 @@ func (x *LiteIndex) hasAcknowledged(entry int64) bool {
 
 // commitRead adds messages that were read back. It needs the lock on writing.
 func (x *LiteIndex) commitRead(ctx context.Context, deliveries []backend.Delivery) error {
-	x, now := x, time.Now()
+	now := time.Now()
 	if end, ahead := x.End(), x.writer.tail.End; x.absorbed != nil && (ahead.Offset-end.Offset > uncommittedMessages || ahead.Bytes-end.Bytes > uncommittedBytes) {
 		<-x.absorbed
 	}

@@ -80,8 +80,7 @@ func (u *onLite) CheckOldest(ctx context.Context, logs []*ledger.Log) {
 }
 
 func (u *onLite) RefreshEnds(ctx context.Context, index int) (time.Time, error) {
-	oldest := time.Now()
-	logs := u.topic.LogsOf(index)
+	oldest, logs := time.Now(), u.topic.LogsOf(index)
 	for _, log := range logs {
 		log.Lite().RefreshHead(statsHeadAge)
 		log.Lite().RefreshOldest()
@@ -123,11 +122,13 @@ func (u *onLite) LookOutside() {
 	}
 }
 
-func refreshForReader(log *ledger.Log) {
-	if time.Since(log.OutsidePublishSeenAt()) < busyFor {
-		log.Lite().RefreshHead(readerPoll / 2)
-	} else {
-		log.Lite().RefreshHead(readerHeadAge)
+func refreshForReader(logs []*ledger.Log) {
+	for _, log := range logs {
+		age := readerHeadAge
+		if time.Since(log.OutsidePublishSeenAt()) < busyFor {
+			age = readerPoll / 2
+		}
+		log.Lite().RefreshHead(age)
 	}
 }
 
@@ -136,16 +137,12 @@ func (u *onLite) pollOutside(logs []*ledger.Log) (again <-chan time.Time) {
 	if len(logs) == 0 {
 		return nil
 	}
-	for _, log := range logs {
-		refreshForReader(log)
-	}
+	refreshForReader(logs)
 	return time.After(readerPoll)
 }
 
 func (u *onLite) FindOutside(ctx context.Context, logs []*ledger.Log) error {
-	for _, log := range logs {
-		refreshForReader(log)
-	}
+	refreshForReader(logs)
 	for _, log := range logs {
 		if _, err := log.Lite().AwaitHead(ctx); err != nil {
 			return err
