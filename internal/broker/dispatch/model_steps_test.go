@@ -201,7 +201,7 @@ func (m *model) publish() {
 
 func (m *model) publishTo(log *ledger.Log, messages []*pulsar.Message) {
 	offset := log.End().Offset
-	positions, err := log.Append(m.Context(), pulsar.Client{}, messages).Wait()
+	positions, err := log.Append(m.Context(), pulsar.Client{}, messages, ledger.Routing{}, nil).Wait()
 	m.Tracef("publish %d of %d bytes to partition %d: %v", len(messages), messages[0].Size(), log.Index, err)
 	for i, position := range positions {
 		msg := &message{

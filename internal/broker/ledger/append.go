@@ -104,13 +104,8 @@ type writer struct {
 	stopped   sync.WaitGroup
 }
 
-// Append queues messages. If ctx ends before they are sent, they are not.
-func (l *Log) Append(ctx context.Context, client pulsar.Client, messages []*pulsar.Message) *Append {
-	return l.AppendRouted(ctx, client, messages, Routing{}, nil)
-}
-
-// AppendRouted is Append for messages that may have gone to another partition before a grow, and that may be part of a chain.
-func (l *Log) AppendRouted(ctx context.Context, client pulsar.Client, messages []*pulsar.Message, routing Routing, chain *Chain) *Append {
+// Append queues messages, as part of a chain unless that is nil. If ctx ends before they are sent, they are not.
+func (l *Log) Append(ctx context.Context, client pulsar.Client, messages []*pulsar.Message, routing Routing, chain *Chain) *Append {
 	a := &Append{log: l, total: len(messages), ctx: ctx, client: client, routing: routing, link: chain.next(), messages: messages, queuedAt: time.Now(), done: make(chan struct{})}
 	for _, message := range messages {
 		a.unsentBytes += message.Size()

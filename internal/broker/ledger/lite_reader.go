@@ -30,9 +30,7 @@ const (
 
 var (
 	privateWindow = backend.Window{Messages: 4000, Bytes: 2 << 20}
-	// ErrDropped says that the backend no longer has a message. Start has moved past it.
-	ErrDropped = pulsar.Refuse(pulsar.Unavailable, "The first of these messages are no longer retained: retry from the earliest")
-	errSilent  = fmt.Errorf("%w: messages that it holds did not arrive within %v", backend.ErrUnavailable, maxSilence)
+	errSilent     = fmt.Errorf("%w: messages that it holds did not arrive within %v", backend.ErrUnavailable, maxSilence)
 )
 
 // privateReader is the partition's share of the subscription for pulsub's own reads. Lite may allow only one stream on

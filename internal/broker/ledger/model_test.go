@@ -147,7 +147,7 @@ func (m *model) publish() {
 		defer cancel()
 		r := m.newRequest(modeltest.Pick(m.Dice, "", "ada", "bob"))
 		requests[i], r.chain = r, chains[r.client.Name]
-		waits = append(waits, m.log.AppendRouted(ctx, r.client, r.messages, ledger.Routing{}, r.chain).Wait)
+		waits = append(waits, m.log.Append(ctx, r.client, r.messages, ledger.Routing{}, r.chain).Wait)
 	}
 	time.Sleep(time.Duration(m.Between(0, 20)) * time.Millisecond)
 	env, log := m.env, m.log
@@ -286,7 +286,7 @@ func (m *model) suspendDeduplication() {
 	m.policies.Deduplication = false
 	m.topic.Backend.SetFaults(modeltest.Faults{})
 	r := m.newRequest("ada")
-	r.positions, r.err = m.log.Append(m.Context(), r.client, r.messages).Wait()
+	r.positions, r.err = m.log.Append(m.Context(), r.client, r.messages, ledger.Routing{}, nil).Wait()
 	require.NoError(m, r.err)
 	m.checkRequests([]*request{r}, m.readNew(), true)
 	m.policies.Deduplication, m.highest = true, map[string]record{}

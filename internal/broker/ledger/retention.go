@@ -10,6 +10,9 @@ import (
 	"github.com/pulsub/pulsub/store"
 )
 
+// ErrDropped says that the backend no longer has a message. Start has moved past it.
+var ErrDropped = pulsar.Refuse(pulsar.Unavailable, "The first of these messages are no longer retained: retry from the earliest")
+
 // Start is the point before the first message that the ledger still knows.
 func (l *Log) Start() store.Point { return l.currentRetention().Start }
 

@@ -90,7 +90,7 @@ func (t *Topic) send(ctx context.Context, route routing.Route, chain *ledger.Cha
 				return route.Choose(v.meta, message, count) != index
 			}}
 		}
-		s.appended = v.partitions[index].log.AppendRouted(ctx, p.Client, s.messages, came, chain)
+		s.appended = v.partitions[index].log.Append(ctx, p.Client, s.messages, came, chain)
 	}
 	return func() []pulsar.SendResult { return collect(p, shares, results) }
 }

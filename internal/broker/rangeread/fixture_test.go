@@ -203,7 +203,7 @@ func (p *partition) send(label string, count int) (wait func() error) {
 		offset := len(p.model) + i
 		messages[i] = &pulsar.Message{Payload: fmt.Appendf(nil, "%s %d %s", label, offset, strings.Repeat("x", offset*37%800))}
 	}
-	sent := p.Log.Append(p.t.Context(), pulsar.Client{}, messages)
+	sent := p.Log.Append(p.t.Context(), pulsar.Client{}, messages, ledger.Routing{}, nil)
 	return func() error {
 		positions, err := sent.Wait()
 		for i, position := range positions {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/app/embedded/google"
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/broker/ledger"
 	"github.com/pulsub/pulsub/internal/broker/rangeread"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
@@ -231,7 +232,7 @@ func TestAMessageComesBackWhole(t *testing.T) {
 	f := setUp(t)
 	p := f.partition("whole", 0)
 	sent := pulsar.Message{Payload: make([]byte, 4*window), Key: "k", HasKey: true, Properties: map[string]string{"a": "b"}, Producer: "p"}
-	_, err := p.Log.Append(t.Context(), pulsar.Client{Name: sent.Producer}, []*pulsar.Message{&sent}).Wait()
+	_, err := p.Log.Append(t.Context(), pulsar.Client{Name: sent.Producer}, []*pulsar.Message{&sent}, ledger.Routing{}, nil).Wait()
 	require.NoError(t, err)
 
 	entries, err := f.pool().Read(t.Context(), p.Source, 0, 1, 1)
