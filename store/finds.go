@@ -29,8 +29,8 @@ type Find struct {
 	Repeated bool
 }
 
-// Sighting is a message that a recovery has read: a find, or one that may be the second copy of a find.
-type Sighting struct {
+// ScannedMessage is a message that a recovery has read: a find, or one that may be the second copy of a find.
+type ScannedMessage struct {
 	Find
 	Lacking bool
 	// Series is nil unless deduplication covers the message. Digest then stands for all that its producer gave.
@@ -67,16 +67,16 @@ func (f *Finds) call(ctx context.Context, what string, fn func(context.Context) 
 	return call(ctx, what, fn)
 }
 
-// Add keeps the first sighting of each position.
-func (f *Finds) Add(ctx context.Context, partitionID int64, seen []Sighting) error {
+// Add keeps the first message read at each position.
+func (f *Finds) Add(ctx context.Context, partitionID int64, seen []ScannedMessage) error {
 	return f.call(ctx, "note found messages", func(ctx context.Context) error {
 		_, err := f.conn.Exec(ctx, `
 			INSERT INTO finds SELECT $1, * FROM unnest($2::bigint[], $3::bigint[], $4::integer[], $5::bigint[], $6::boolean[], $7::bytea[], $8::bigint[], $9::bigint[])
 			ON CONFLICT DO NOTHING`, partitionID,
-			column(seen, func(s Sighting) int64 { return s.Ledger }), column(seen, func(s Sighting) int64 { return s.Entry }),
-			column(seen, func(s Sighting) int { return s.Size }), column(seen, func(s Sighting) int64 { return s.Time }),
-			column(seen, func(s Sighting) bool { return s.Lacking }), column(seen, func(s Sighting) []byte { return s.Series }),
-			column(seen, func(s Sighting) int64 { return s.Sequence }), column(seen, func(s Sighting) int64 { return s.Digest }))
+			column(seen, func(s ScannedMessage) int64 { return s.Ledger }), column(seen, func(s ScannedMessage) int64 { return s.Entry }),
+			column(seen, func(s ScannedMessage) int { return s.Size }), column(seen, func(s ScannedMessage) int64 { return s.Time }),
+			column(seen, func(s ScannedMessage) bool { return s.Lacking }), column(seen, func(s ScannedMessage) []byte { return s.Series }),
+			column(seen, func(s ScannedMessage) int64 { return s.Sequence }), column(seen, func(s ScannedMessage) int64 { return s.Digest }))
 		return err
 	})
 }
@@ -92,7 +92,7 @@ func (f *Finds) After(ctx context.Context, partitionID int64, after pulsar.Posit
 			SELECT ledger_id, entry, size, time, series IS NOT NULL AND EXISTS (
 				SELECT FROM finds twin WHERE `+sameMessage+` AND twin.ledger_id > f.ledger_id AND twin.time < f.time + $5)
 			FROM finds f WHERE (partition_id, ledger_id, entry) > ($1, $2, $3) AND partition_id = $1 AND lacking
-			ORDER BY partition_id, ledger_id, entry LIMIT $4`, partitionID, after.Ledger, after.Entry, purgeBatch, within.Milliseconds())
+			ORDER BY partition_id, ledger_id, entry LIMIT $4`, partitionID, after.Ledger, after.Entry, purgeRows, within.Milliseconds())
 		finds, err = pgx.CollectRows(rows, pgx.RowToStructByPos[Find])
 		return err
 	})

@@ -74,7 +74,7 @@ func (s *Store) HistoryThin(ctx context.Context, tier int, span, before int64) (
 	return err == nil && moved[0] == 0, err
 }
 
-// HistoryForget drops one batch of a tier's samples from before a time, and tells whether that was all. A topic's
+// HistoryForget drops one page of a tier's samples from before a time, and tells whether that was all. A topic's
 // last sample before that time stays, since it may still hold.
 func (s *Store) HistoryForget(ctx context.Context, tier int, before int64) (done bool, err error) {
 	deleted, err := s.exec(ctx, "trim the history", `
@@ -82,6 +82,6 @@ func (s *Store) HistoryForget(ctx context.Context, tier int, before int64) (done
 			SELECT ctid FROM history old WHERE tier = $1 AND begins < $2 AND (
 				(topic_id <> 0 AND NOT EXISTS (SELECT FROM topics WHERE id = topic_id))
 				OR EXISTS (SELECT FROM history WHERE topic_id = old.topic_id AND begins > old.begins AND begins < $2))
-			LIMIT $3))`, tier, before, purgeBatch)
-	return deleted < purgeBatch, err
+			LIMIT $3))`, tier, before, purgeRows)
+	return deleted < purgeRows, err
 }

@@ -43,7 +43,7 @@ func (s *Store) IntentBegin(ctx context.Context, topic pulsar.Topic, revision, r
 	err = call(ctx, "record the intent", func(ctx context.Context) error {
 		return pgx.BeginFunc(ctx, s.pool, func(tx pgx.Tx) error {
 			var inherited, unwanted Resources
-			if inherited, refusal = claimIntent(ctx, tx, topic, revision, replica); refusal != nil {
+			if inherited, refusal = lockIntent(ctx, tx, topic, revision, replica); refusal != nil {
 				return refusal
 			}
 			intent.Resources, unwanted = plan(inherited)
@@ -59,9 +59,9 @@ func (s *Store) IntentBegin(ctx context.Context, topic pulsar.Topic, revision, r
 	return intent, leftovers, err
 }
 
-// claimIntent locks the topic's intent row until tx ends. Whoever changes a topic deletes that row in the
+// lockIntent locks the topic's intent row until tx ends. Whoever changes a topic deletes that row in the
 // same transaction, so the revision that is read next cannot change under the caller.
-func claimIntent(ctx context.Context, tx pgx.Tx, topic pulsar.Topic, revision, replica int64) (Resources, error) {
+func lockIntent(ctx context.Context, tx pgx.Tx, topic pulsar.Topic, revision, replica int64) (Resources, error) {
 	var inherited []Resources
 	var revisions []int64
 	batch := &pgx.Batch{}
@@ -100,7 +100,7 @@ func (tx *Tx) IntentFinish(ctx context.Context, intent *Intent) error {
 
 // IntentSkip stands in for IntentBegin and IntentFinish in a change that makes no resource.
 func (tx *Tx) IntentSkip(ctx context.Context, topic pulsar.Topic, revision, replica int64) (leftovers []*Tombstone, err error) {
-	inherited, err := claimIntent(ctx, tx.tx, topic, revision, replica)
+	inherited, err := lockIntent(ctx, tx.tx, topic, revision, replica)
 	if err != nil {
 		return nil, err
 	}

@@ -136,7 +136,7 @@ func (s *Store) segment(ctx context.Context, condition string, partitionID, boun
 	return found[0], true, nil
 }
 
-// LedgerTrim deletes one batch of the rows that lie wholly before a partition's committed start, and tells
+// LedgerTrim deletes one page of the rows that lie wholly before a partition's committed start, and tells
 // whether that was all. The last segment and the last ledger stay: they say where the partition ends.
 func (s *Store) LedgerTrim(ctx context.Context, partitionID int64) (done bool, err error) {
 	deleted, err := s.exec(ctx, "trim the ledger", `
@@ -147,8 +147,8 @@ func (s *Store) LedgerTrim(ctx context.Context, partitionID int64) (done bool, e
 		DELETE FROM segments WHERE ctid = ANY(ARRAY(
 			SELECT ctid FROM segments WHERE partition_id = $1
 			AND first_offset < (SELECT max(first_offset) FROM segments WHERE partition_id = $1 AND first_offset <= (TABLE start))
-			LIMIT $2))`, partitionID, purgeBatch)
-	return deleted < purgeBatch, err
+			LIMIT $2))`, partitionID, purgeRows)
+	return deleted < purgeRows, err
 }
 
 // RetentionPeriod is how long the backend keeps a topic's messages, in the partition where that is longest.

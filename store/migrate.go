@@ -16,7 +16,7 @@ import (
 	"github.com/pulsub/pulsub/migrations"
 )
 
-// migrateUp applies what is missing. Replicas that start together take turns.
+// migrateUp applies what is missing. Replicas that start together go one after another.
 func migrateUp(ctx context.Context, config *pgx.ConnConfig) error {
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {

@@ -19,7 +19,7 @@ func (s *Store) CopiedRangeInsert(ctx context.Context, moveID int64, lease Lease
 	allowed, err := list(ctx, s, "record what was copied", pgx.RowTo[int64], `
 		WITH allowed AS MATERIALIZED (
 			SELECT m.id FROM leases l, moves m WHERE l.topic_id = $2 AND l.token = $3 AND m.id = $1 AND m.ended_at IS NULL FOR SHARE),
-		marked AS (
+		noted AS (
 			INSERT INTO copy_marks (partition_id, first_offset, end_offset, copied_at)
 			SELECT p.id, $5, $6, $7 FROM allowed, partitions p WHERE p.id = $4 ON CONFLICT DO NOTHING)
 		SELECT id FROM allowed`, moveID, lease.TopicID, lease.Token, copied.PartitionID, copied.FirstOffset, copied.EndOffset, copied.CopiedAt)
@@ -29,7 +29,7 @@ func (s *Store) CopiedRangeInsert(ctx context.Context, moveID int64, lease Lease
 	return err
 }
 
-// CopiedRanges gives, for each of a topic's partitions that has marks, one mark that spans them all.
+// CopiedRanges gives, for each of a topic's partitions that has copied ranges, one range that spans them all.
 func (s *Store) CopiedRanges(ctx context.Context, topicID int64) ([]CopiedRange, error) {
 	return list(ctx, s, "read what was copied", pgx.RowToStructByPos[CopiedRange], `
 		SELECT partition_id, min(first_offset), max(end_offset), min(copied_at)

@@ -128,11 +128,11 @@ func (s *Store) MoveSetTarget(ctx context.Context, id int64, lease Lease, target
 // MoveAbandon ends a move that is in progress, and leaves what it has made to the reconciler.
 func (s *Store) MoveAbandon(ctx context.Context, id int64, state MoveState, reason string) error {
 	batch := &pgx.Batch{}
-	// The lock comes first, so that the next statement sees the last mark.
+	// The lock comes first, so that the next statement sees the last copied range.
 	batch.Queue(`SELECT FROM moves WHERE id = $1 FOR UPDATE`, id)
 	batch.Queue(`
 		WITH ended AS (UPDATE moves SET state = $2, reason = $3, ended_at = now() WHERE id = $1 AND ended_at IS NULL RETURNING topic_id, target),
-		unmarked AS (DELETE FROM copy_marks USING partitions p, ended WHERE partition_id = p.id AND p.topic_id = ended.topic_id)
+		forgotten AS (DELETE FROM copy_marks USING partitions p, ended WHERE partition_id = p.id AND p.topic_id = ended.topic_id)
 		INSERT INTO tombstones (resources, passes, due_at) SELECT target, $4, now() FROM ended`, id, state, reason, leftoverPasses)
 	return call(ctx, "end the move", func(ctx context.Context) error { return s.pool.SendBatch(ctx, batch).Close() })
 }
@@ -147,10 +147,10 @@ func (s *Store) MoveDropSource(ctx context.Context, m *Move) (*Tombstone, error)
 	return tombstone, call(ctx, "give up the move's source", func(ctx context.Context) error { return s.pool.SendBatch(ctx, batch).Close() })
 }
 
-// MovesForget deletes the moves that ended before a time and have left nothing behind, and the marks of copies made before it.
+// MovesForget deletes the moves that ended before a time and have left nothing behind, and the ranges that were copied before it.
 func (s *Store) MovesForget(ctx context.Context, before time.Time) error {
 	_, err := s.exec(ctx, "forget old moves", `
-		WITH unmarked AS (DELETE FROM copy_marks WHERE copied_at < $1)
+		WITH forgotten AS (DELETE FROM copy_marks WHERE copied_at < $1)
 		DELETE FROM moves WHERE ended_at < $1 AND (state <> 'done' OR source->>'deleted' = 'true')`, before)
 	return err
 }

@@ -13,7 +13,7 @@ import (
 // Scratch is a hold on a scratch resource's tombstone.
 type Scratch struct {
 	ID int64
-	// DueAt is by the database's clock. The reconciler's claim changes it, and so ends the hold.
+	// DueAt is by the database's clock. The reconciler changes it when it takes the tombstone, and so ends the hold.
 	DueAt time.Time
 }
 
@@ -28,7 +28,7 @@ func (s *Store) ScratchInsert(ctx context.Context, resources Resources, term tim
 	return inserted[0], nil
 }
 
-// ScratchRenew makes the tombstone due after term, unless the reconciler has claimed it.
+// ScratchRenew makes the tombstone due after term, unless the reconciler has taken it.
 func (s *Store) ScratchRenew(ctx context.Context, hold Scratch, term time.Duration) (renewed Scratch, held bool, err error) {
 	updated, err := list(ctx, s, "renew a scratch resource", pgx.RowToStructByPos[Scratch], `
 		UPDATE tombstones SET due_at = now() + $3::interval WHERE id = $1 AND due_at = $2 RETURNING id, due_at`,

@@ -26,8 +26,8 @@ const (
 	minPoolSize = 8
 )
 
-// sessionSettings are statements, since poolers refuse most start-up parameters.
-const sessionSettings = `
+// connectionSettings are statements, since poolers refuse most start-up parameters.
+const connectionSettings = `
 	SET search_path = ` + schema + `;
 	SET jit = off;
 	-- The locking in this package counts on each statement seeing the latest commits.
@@ -82,7 +82,9 @@ func parseURL(url string) (*pgxpool.Config, error) {
 	if params := config.ConnConfig.RuntimeParams; params["application_name"] == "" {
 		params["application_name"] = "pulsub"
 	}
-	config.ConnConfig.AfterConnect = func(ctx context.Context, conn *pgconn.PgConn) error { return conn.Exec(ctx, sessionSettings).Close() }
+	config.ConnConfig.AfterConnect = func(ctx context.Context, conn *pgconn.PgConn) error {
+		return conn.Exec(ctx, connectionSettings).Close()
+	}
 	return config, nil
 }
 

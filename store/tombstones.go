@@ -15,8 +15,8 @@ const (
 	// firstAttempt is how long the reconciler leaves a new tombstone to the request that wrote it.
 	firstAttempt   = 10 * time.Second
 	leftoverPasses = 2
-	// purgeBatch keeps each delete of a large ledger short.
-	purgeBatch = 10_000
+	// purgeRows keeps each delete of a large ledger short.
+	purgeRows = 10_000
 )
 
 // Tombstone names resources that nothing uses any more.
@@ -61,14 +61,14 @@ func queueTombstone(batch *pgx.Batch, tombstone *Tombstone) *Tombstone {
 
 // TombstoneTakeDue takes the tombstone that has been due for longest, or nil, and makes it due again after retry.
 func (s *Store) TombstoneTakeDue(ctx context.Context, retry time.Duration) (*Tombstone, error) {
-	claimed, err := list(ctx, s, "claim a tombstone", pgx.RowToAddrOfStructByPos[Tombstone], `
+	taken, err := list(ctx, s, "take a tombstone", pgx.RowToAddrOfStructByPos[Tombstone], `
 		UPDATE tombstones SET due_at = now() + $1::interval
 		WHERE id = (SELECT id FROM tombstones WHERE due_at <= now() ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED)
 		RETURNING id, resources, partitions, passes`, retry)
-	if err != nil || len(claimed) == 0 {
+	if err != nil || len(taken) == 0 {
 		return nil, err
 	}
-	return claimed[0], nil
+	return taken[0], nil
 }
 
 // TombstonePassed records that the resources were removed. If another pass is owed, it is due after LateCreates.
@@ -83,9 +83,9 @@ func (s *Store) TombstonePassed(ctx context.Context, tombstone *Tombstone) error
 	return err
 }
 
-// SegmentsPurge deletes one batch of the segments of deleted partitions, and tells whether that was all.
+// SegmentsPurge deletes one page of the segments of deleted partitions, and tells whether that was all.
 func (s *Store) SegmentsPurge(ctx context.Context, partitions []int64) (done bool, err error) {
 	deleted, err := s.exec(ctx, "purge segments", `
-		DELETE FROM segments WHERE ctid = ANY(ARRAY(SELECT ctid FROM segments WHERE partition_id = ANY($1) LIMIT $2))`, partitions, purgeBatch)
-	return deleted < purgeBatch, err
+		DELETE FROM segments WHERE ctid = ANY(ARRAY(SELECT ctid FROM segments WHERE partition_id = ANY($1) LIMIT $2))`, partitions, purgeRows)
+	return deleted < purgeRows, err
 }

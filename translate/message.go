@@ -161,7 +161,7 @@ func escape(name string) string {
 }
 
 // tag is the end of the topic id's hash. It keeps a message that was copied from another topic,
-// attributes and all, from claiming a position in this one.
+// attributes and all, from taking a position in this one.
 func tag(topicID string) string {
 	return topicID[max(0, len(topicID)-tagLength):]
 }

@@ -11,7 +11,7 @@ import (
 type database struct{ url string }
 
 // ours marks the statements that are left out of the counts.
-const ours = "/* scalebench */ "
+const ours = "/* bench/scale */ "
 
 func (l *lab) startDatabase(ctx context.Context) (database, error) {
 	first, err := l.startLocal(ctx, "")
@@ -63,7 +63,7 @@ func (d database) work(ctx context.Context) (w work, err error) {
 		SELECT sum(calls), sum(rows),
 			(SELECT sum(n_tup_ins + n_tup_upd + n_tup_del) FROM pg_stat_user_tables WHERE schemaname = 'pulsub'),
 			pg_current_wal_insert_lsn() - '0/0'
-		FROM pg_stat_statements WHERE query NOT LIKE '%scalebench%' AND query NOT LIKE '%pulsub_local%'`,
+		FROM pg_stat_statements WHERE query NOT LIKE '%bench/scale%' AND query NOT LIKE '%pulsub_local%'`,
 		&w.statements, &w.rowsGiven, &w.rowsWritten, &w.wal)
 	w.at = time.Now()
 	return w, err

@@ -41,8 +41,8 @@ func each(ctx context.Context, all []*installation, act func(*installation, cont
 	return parallel.CancelOnError(ctx, callers, all, func(ctx context.Context, in *installation) error { return act(in, ctx) })
 }
 
-// inTurn is each for what is timed.
-func inTurn(ctx context.Context, all []*installation, act func(*installation, context.Context) error) error {
+// oneByOne is each for what is timed.
+func oneByOne(ctx context.Context, all []*installation, act func(*installation, context.Context) error) error {
 	for _, in := range all {
 		if err := act(in, ctx); err != nil {
 			return err
@@ -127,7 +127,7 @@ func reportIdle(ctx context.Context, all []*installation, window time.Duration) 
 	if err := each(ctx, all, func(in *installation, ctx context.Context) error { return in.watch(ctx, "Idle", window) }); err != nil {
 		return err
 	}
-	if err := inTurn(ctx, all, (*installation).inspect); err != nil {
+	if err := oneByOne(ctx, all, (*installation).inspect); err != nil {
 		return err
 	}
 	progress("watching them under policies")
@@ -135,7 +135,7 @@ func reportIdle(ctx context.Context, all []*installation, window time.Duration) 
 		return err
 	}
 	progress("restarting")
-	if err := inTurn(ctx, all, (*installation).restart); err != nil {
+	if err := oneByOne(ctx, all, (*installation).restart); err != nil {
 		return err
 	}
 	figures := table{{"Topics × partitions"}}

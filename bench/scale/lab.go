@@ -25,7 +25,7 @@ type lab struct {
 }
 
 func newLab(ctx context.Context, binary string) (*lab, error) {
-	dir, err := os.MkdirTemp("", "scalebench-")
+	dir, err := os.MkdirTemp("", "pulsub-scale-")
 	if err != nil {
 		return nil, err
 	}

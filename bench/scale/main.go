@@ -1,4 +1,4 @@
-// Command scalebench measures the pulsub binary where size matters, and prints Markdown. It needs Linux.
+// Command scale measures the pulsub binary where size matters, and prints Markdown. It needs Linux.
 //
 //	go run ./bench/scale
 //
@@ -37,14 +37,14 @@ func main() {
 	flag.DurationVar(&o.window, "window", 20*time.Second, "how long an idle server is watched")
 	flag.Parse()
 	if err := o.check(); err != nil {
-		fmt.Fprintln(os.Stderr, "scalebench:", err)
+		fmt.Fprintln(os.Stderr, "scale:", err)
 		os.Exit(2)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, o)
 	stop()
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "scalebench:", err)
+		fmt.Fprintln(os.Stderr, "scale:", err)
 		os.Exit(1)
 	}
 }

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// receivers take turns, with half of the bare Subscriber's 1,000 outstanding each.
+	// receivers work side by side, with half of the bare Subscriber's 1,000 outstanding each.
 	receivers = 2
 	// pace is the time between the messages whose latency is measured.
 	pace = time.Millisecond
@@ -167,8 +167,8 @@ func receiveSettings() map[string]any {
 	return map[string]any{"limit": "S", "pollCount": outstanding / receivers}
 }
 
-// inTurns has each of the receivers repeat a step.
-func inTurns(step func(context.Context, func([]byte)) error) func(context.Context, func([]byte)) error {
+// byEachReceiver has each of the receivers repeat a step.
+func byEachReceiver(step func(context.Context, func([]byte)) error) func(context.Context, func([]byte)) error {
 	return func(ctx context.Context, handle func([]byte)) error {
 		callers, ctx := errgroup.WithContext(ctx)
 		for range receivers {
@@ -185,7 +185,7 @@ func inTurns(step func(context.Context, func([]byte)) error) func(context.Contex
 
 func (b *bench) readByWorker(ctx context.Context, t topic) (func(context.Context, func([]byte)) error, error) {
 	c, err := b.consumer(ctx, t, receiveSettings())
-	return inTurns(func(ctx context.Context, handle func([]byte)) error {
+	return byEachReceiver(func(ctx context.Context, handle func([]byte)) error {
 		batch, err := c.ReceiveWithin(ctx, outstanding/receivers, -1)
 		if err != nil {
 			return err
@@ -200,13 +200,13 @@ func (b *bench) readByWorker(ctx context.Context, t topic) (func(context.Context
 func (b *bench) readOverHTTP(ctx context.Context, t topic) (func(context.Context, func([]byte)) error, error) {
 	path, err := b.host(ctx, t, spec.Consume, receiveSettings())
 	commit := func(ctx context.Context, receipt string) error {
-		claim, _ := json.Marshal(map[string]string{"receipt": receipt}) // Text always encodes.
-		return b.call(ctx, http.MethodPost, path+"/commit", claim, nil)
+		body, _ := json.Marshal(map[string]string{"receipt": receipt}) // Text always encodes.
+		return b.call(ctx, http.MethodPost, path+"/commit", body, nil)
 	}
 	if err == nil {
 		err = commit(ctx, pipe.NoReceipt) // It waits for the worker to start.
 	}
-	return inTurns(func(ctx context.Context, handle func([]byte)) error {
+	return byEachReceiver(func(ctx context.Context, handle func([]byte)) error {
 		var batch struct {
 			Receipt  string
 			Messages []struct{ Payload string }

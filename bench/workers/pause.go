@@ -29,7 +29,7 @@ const (
 type pauseRow struct {
 	name       string
 	partitions int
-	// holds has a second subscription's consumer keep a batch, for which the switch waits as long as it ever does.
+	// holds has a second subscription's consumer keep a delivery, for which the switch waits as long as it ever does.
 	holds bool
 }
 
@@ -130,18 +130,18 @@ func (b *bench) publishOne(ctx context.Context, path string) (id string, err err
 
 func (b *bench) consumeIDs(ctx context.Context, subscription string, arrived *sync.Map) error {
 	for ctx.Err() == nil {
-		var batch struct {
+		var delivery struct {
 			Receipt  string
 			Messages []struct{ MessageID string }
 		}
-		if err := b.call(ctx, http.MethodPost, subscription+"/receive?wait=1&max=1000", nil, &batch); err != nil {
+		if err := b.call(ctx, http.MethodPost, subscription+"/receive?wait=1&max=1000", nil, &delivery); err != nil {
 			return err
 		}
-		for _, m := range batch.Messages {
+		for _, m := range delivery.Messages {
 			arrived.Store(m.MessageID, true)
 		}
 		// A receipt may go stale at the switch, and its messages then come again.
-		_ = b.call(ctx, http.MethodPost, subscription+"/commit", fmt.Appendf(nil, `{"receipt":%q}`, batch.Receipt), nil)
+		_ = b.call(ctx, http.MethodPost, subscription+"/commit", fmt.Appendf(nil, `{"receipt":%q}`, delivery.Receipt), nil)
 	}
 	return nil
 }

@@ -42,12 +42,12 @@ type scan struct {
 	began   time.Time
 	patches []*ledger.Patch
 	gone    bool
-	// hasNoted says that it has stored a sighting.
+	// hasNoted says that it has stored a scanned message.
 	hasNoted bool
 }
 
-// aim bounds the search, since a publish that failed, or a message that was trimmed, looks like one that is lacking.
-func (s *scan) aim(latest store.Break, lacking map[int64]store.Lack) {
+// setBounds limits the search, since a publish that failed, or a message that was trimmed, looks like one that is lacking.
+func (s *scan) setBounds(latest store.Break, lacking map[int64]store.Lack) {
 	s.anchor, s.until = s.log.EndOfLedgers(latest.LastLedger)-1, latest.ResumedAt
 	start := s.log.Start().Offset
 	switch lack, isKnown := lacking[s.partition.ID]; {
@@ -115,7 +115,7 @@ func (s *scan) seek(ctx context.Context, id string) error {
 
 // note stores the finds among deliveries and what may repeat them, and tells whether any message was from before service resumed.
 func (s *scan) note(ctx context.Context, deliveries []backend.Delivery) (anyOld bool, err error) {
-	var seen []store.Sighting
+	var seen []store.ScannedMessage
 	for i := range deliveries {
 		d := &deliveries[i]
 		isOld := d.Position.Ledger < s.until
@@ -124,9 +124,9 @@ func (s *scan) note(ctx context.Context, deliveries []backend.Delivery) (anyOld 
 			continue
 		}
 		_, standing := s.log.Locate(d.Position)
-		sighting := s.sighting(d, isOld && standing == ledger.Void)
-		if anyOld = anyOld || sighting.Lacking; sighting.Lacking || (sighting.Series != nil && standing == ledger.Committed) {
-			seen = append(seen, sighting)
+		scanned := s.describe(d, isOld && standing == ledger.Void)
+		if anyOld = anyOld || scanned.Lacking; scanned.Lacking || (scanned.Series != nil && standing == ledger.Committed) {
+			seen = append(seen, scanned)
 		}
 	}
 	if s.read.Add(int64(len(deliveries))); len(seen) == 0 {
@@ -139,15 +139,15 @@ func (s *scan) note(ctx context.Context, deliveries []backend.Delivery) (anyOld 
 	return anyOld, s.finds.Add(ctx, s.partition.ID, seen)
 }
 
-func (s *scan) sighting(d *backend.Delivery, lacking bool) store.Sighting {
-	sighting := store.Sighting{Find: store.Find{Position: d.Position, Size: d.Size(), Time: d.PublishTime.UnixMilli()}, Lacking: lacking}
+func (s *scan) describe(d *backend.Delivery, lacking bool) store.ScannedMessage {
+	scanned := store.ScannedMessage{Find: store.Find{Position: d.Position, Size: d.Size(), Time: d.PublishTime.UnixMilli()}, Lacking: lacking}
 	if unnamed := (pulsar.Client{}).Series(""); !s.deduplicates || d.SequenceID == nil || strings.HasPrefix(d.Producer, unnamed) {
-		return sighting
+		return scanned
 	}
 	digest := sha256.New()
 	_, _ = fmt.Fprintf(digest, "%q %d %q %q ", d.Producer, *d.SequenceID, d.Key, d.Properties) // A hash takes all.
 	digest.Write(d.Payload)
-	sighting.Series, sighting.Sequence = append([]byte{}, d.Producer...), *d.SequenceID
-	sighting.Digest = int64(binary.BigEndian.Uint64(digest.Sum(nil))) //nolint:gosec // Any 64 bits will do.
-	return sighting
+	scanned.Series, scanned.Sequence = append([]byte{}, d.Producer...), *d.SequenceID
+	scanned.Digest = int64(binary.BigEndian.Uint64(digest.Sum(nil))) //nolint:gosec // Any 64 bits will do.
+	return scanned
 }

@@ -170,7 +170,7 @@ func (j *job) rebuild(ctx context.Context, topic *owner.Topic, meta *store.Topic
 		if s.beginnings, err = db.Beginnings(ctx, p.ID); err != nil {
 			return err
 		}
-		s.aim(latest, lacking)
+		s.setBounds(latest, lacking)
 		scans = append(scans, s)
 	}
 	if latest.Restored && j.Since.IsZero() && len(lacking) == 0 && !slices.ContainsFunc(scans, func(s *scan) bool { return len(s.beginnings) > 0 }) {
@@ -326,7 +326,7 @@ func (s *scan) splice(ctx context.Context, patch *ledger.Patch) error {
 	}
 	for sub, c := range cursors {
 		if !policy.Direct.IsOn(sub.Properties) {
-			if c, err = makeRoom(ctx, log, c, splice); err != nil {
+			if c, err = spliceIntoCursor(ctx, log, c, splice); err != nil {
 				return err
 			}
 		} else if c.Mark.Offset > splice.At.Offset {
@@ -338,8 +338,8 @@ func (s *scan) splice(ctx context.Context, patch *ledger.Patch) error {
 	return s.finds.Splice(ctx, s.topic.Lease, splice)
 }
 
-// makeRoom keeps what a cursor has acknowledged, and adds the spliced messages to its backlog.
-func makeRoom(ctx context.Context, log *ledger.Log, stored store.Cursor, splice store.Splice) (store.Cursor, error) {
+// spliceIntoCursor keeps what a cursor has acknowledged, and adds the spliced messages to its backlog.
+func spliceIntoCursor(ctx context.Context, log *ledger.Log, stored store.Cursor, splice store.Splice) (store.Cursor, error) {
 	c, err := cursor.Load(stored.Mark, stored.Ranges)
 	if err != nil {
 		return stored, err

@@ -71,7 +71,7 @@ func explainWrite(err error) error {
 	return err
 }
 
-// dropLast removes the part of a batch that a full disk took, so that the file ends with a whole record.
+// dropLast removes the part of a write that a full disk took, so that the file ends with a whole record.
 func (o *output) dropLast(count int) error {
 	info, err := o.file.Stat()
 	if err == nil {

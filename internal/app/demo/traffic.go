@@ -67,12 +67,12 @@ func (r reader) consumer(api *client.Client, topic string) func(context.Context)
 	subscription := topic + "/subscription/" + r.name
 	receive := fmt.Sprintf("%s/receive?max=%d&consumerName=%s-1", subscription, r.perSecond, r.name)
 	return func(ctx context.Context) error {
-		var batch struct {
+		var delivery struct {
 			Receipt string `json:"receipt"`
 		}
-		if err := api.Call(ctx, http.MethodPost, receive, nil, &batch); err != nil {
+		if err := api.Call(ctx, http.MethodPost, receive, nil, &delivery); err != nil {
 			return err
 		}
-		return api.Call(ctx, http.MethodPost, subscription+"/commit", batch, nil)
+		return api.Call(ctx, http.MethodPost, subscription+"/commit", delivery, nil)
 	}
 }

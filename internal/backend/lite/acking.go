@@ -117,7 +117,7 @@ func (b *Backend) Extend(ctx context.Context, subscription string, ackIDs []stri
 	if deadline < 0 {
 		return fmt.Errorf("%w: a lease of %v is negative", backend.ErrRefused, deadline)
 	}
-	return b.describe("extend leases on", subscription, b.acking.use(ctx, partOf(subscription), func(current **acking) error {
+	return b.describe("extend ack deadlines on", subscription, b.acking.use(ctx, partOf(subscription), func(current **acking) error {
 		if a := *current; a != nil {
 			a.mu.Lock()
 			defer a.mu.Unlock()

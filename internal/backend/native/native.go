@@ -29,7 +29,7 @@ const (
 	// Google is known to take most of a minute over some creates.
 	adminTimeout  = 60 * time.Second
 	adminAttempts = 5
-	leaseTimeout  = 10 * time.Second
+	ackTimeout    = 10 * time.Second
 )
 
 var idForm = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9._~+%-]{2,254}$`)

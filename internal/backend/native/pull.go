@@ -20,7 +20,7 @@ const (
 	// googleWait is the least wait at Google, which often answers an immediate pull with nothing despite a backlog.
 	googleWait = 2 * time.Second
 	// replyGrace is how long a new pull is safe from cancellation. With a backlog its reply is on the way,
-	// and the messages of a cancelled reply would stay leased to nobody.
+	// and the messages of a cancelled reply would stay outstanding until their ack deadline.
 	replyGrace = 500 * time.Millisecond
 	emptyPause = 10 * time.Millisecond
 )
@@ -63,7 +63,7 @@ func (s *Subscription) Pull(ctx context.Context, count int, wait time.Duration) 
 
 func (s *Subscription) pullAvailable(ctx context.Context, request *pubsubpb.PullRequest) (deliveries []Delivery, err error) {
 	request.ReturnImmediately = true //nolint:staticcheck // Deprecated, but the only way not to wait.
-	bounded, cancel := context.WithTimeout(ctx, leaseTimeout)
+	bounded, cancel := context.WithTimeout(ctx, ackTimeout)
 	defer cancel()
 	for tries := 0; tries < immediatePulls && len(deliveries) == 0 && err == nil; tries++ {
 		deliveries, err = s.pull(bounded, request)
@@ -98,15 +98,15 @@ func (s *Subscription) pull(ctx context.Context, request *pubsubpb.PullRequest) 
 
 // Ack acknowledges deliveries, any number of them. It is best effort: they may still come again.
 func (s *Subscription) Ack(ctx context.Context, ackIDs []string) error {
-	return s.inChunks(ctx, "acknowledge on", ackIDs, func(ctx context.Context, client *api.SubscriptionAdminClient, chunk []string) error {
-		return client.Acknowledge(ctx, &pubsubpb.AcknowledgeRequest{Subscription: s.Path, AckIds: chunk})
+	return s.inPages(ctx, "acknowledge on", ackIDs, func(ctx context.Context, client *api.SubscriptionAdminClient, page []string) error {
+		return client.Acknowledge(ctx, &pubsubpb.AcknowledgeRequest{Subscription: s.Path, AckIds: page})
 	})
 }
 
 // Extend keeps deliveries from coming again for that long from now, in whole seconds up to MaxDeadline.
-func (s *Subscription) Extend(ctx context.Context, ackIDs []string, lease time.Duration) error {
-	return s.inChunks(ctx, "change leases on", ackIDs, func(ctx context.Context, client *api.SubscriptionAdminClient, chunk []string) error {
-		return client.ModifyAckDeadline(ctx, &pubsubpb.ModifyAckDeadlineRequest{Subscription: s.Path, AckIds: chunk, AckDeadlineSeconds: seconds(lease)})
+func (s *Subscription) Extend(ctx context.Context, ackIDs []string, deadline time.Duration) error {
+	return s.inPages(ctx, "change ack deadlines on", ackIDs, func(ctx context.Context, client *api.SubscriptionAdminClient, page []string) error {
+		return client.ModifyAckDeadline(ctx, &pubsubpb.ModifyAckDeadlineRequest{Subscription: s.Path, AckIds: page, AckDeadlineSeconds: seconds(deadline)})
 	})
 }
 
@@ -115,12 +115,12 @@ func (s *Subscription) Release(ctx context.Context, ackIDs []string) error {
 	return s.Extend(ctx, ackIDs, 0)
 }
 
-func (s *Subscription) inChunks(ctx context.Context, action string, ackIDs []string,
+func (s *Subscription) inPages(ctx context.Context, action string, ackIDs []string,
 	call func(context.Context, *api.SubscriptionAdminClient, []string) error,
 ) error {
 	for len(ackIDs) > 0 {
 		count := pubsub.FitAckIDs(ackIDs)
-		bounded, cancel := context.WithTimeout(ctx, leaseTimeout)
+		bounded, cancel := context.WithTimeout(ctx, ackTimeout)
 		err := s.clients.Subscriptions(func(client *api.SubscriptionAdminClient) error { return call(bounded, client, ackIDs[:count]) })
 		cancel()
 		if err != nil {

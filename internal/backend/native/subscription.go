@@ -13,7 +13,7 @@ import (
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
-// The range of a subscription's acknowledgement deadline. A single lease may be shorter.
+// The range of a subscription's acknowledgement deadline. That of a single delivery may be shorter.
 const (
 	MinDeadline = 10 * time.Second
 	MaxDeadline = 600 * time.Second
@@ -31,7 +31,7 @@ type Subscription struct {
 // Info describes a pull subscription. For an account that may not look, it has only Path.
 type Info struct {
 	Path, Topic string
-	// Deadline is how long a pulled message is leased for.
+	// Deadline is how long a pulled message may stay unacknowledged.
 	Deadline time.Duration
 	Ordered  bool
 }

@@ -121,7 +121,7 @@ func requestBytes(m *pulsar.Message) int {
 	return size
 }
 
-// CheckMessage refuses what Google would, so that one message cannot fail its whole batch.
+// CheckMessage refuses what Google would, so that one message cannot fail its whole request.
 func CheckMessage(m *pulsar.Message) error {
 	switch count := len(translate.PlainAttributes(m)); {
 	case len(m.Payload) == 0 && count == 0:

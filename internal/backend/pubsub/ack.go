@@ -17,34 +17,34 @@ const (
 	maxAckBytes  = 500_000
 	ackIDFraming = 4
 
-	minStreamLease = 10 * time.Second
-	maxLease       = 600 * time.Second
+	minStreamDeadline = 10 * time.Second
+	maxDeadline       = 600 * time.Second
 )
 
 // Ack implements backend.Backend.
 func (b *Backend) Ack(ctx context.Context, subscription string, ackIDs []string) error {
-	err := b.inChunks(ctx, subscription, ackIDs, func(ctx context.Context, client subscriptionClient, chunk []string) error {
-		return client.Acknowledge(ctx, &pubsubpb.AcknowledgeRequest{Subscription: b.SubscriptionPath(subscription), AckIds: chunk})
+	err := b.inPages(ctx, subscription, ackIDs, func(ctx context.Context, client subscriptionClient, page []string) error {
+		return client.Acknowledge(ctx, &pubsubpb.AcknowledgeRequest{Subscription: b.SubscriptionPath(subscription), AckIds: page})
 	})
 	return remote.Describe("acknowledge on", subscription, err)
 }
 
-// Extend implements backend.Backend. The lease is at most 600 s, and is rounded up to whole seconds.
-func (b *Backend) Extend(ctx context.Context, subscription string, ackIDs []string, lease time.Duration) error {
-	seconds, err := leaseSeconds(lease, 0)
+// Extend implements backend.Backend. The deadline is at most 600 s, and is rounded up to whole seconds.
+func (b *Backend) Extend(ctx context.Context, subscription string, ackIDs []string, deadline time.Duration) error {
+	seconds, err := deadlineSeconds(deadline, 0)
 	if err == nil {
-		err = b.inChunks(ctx, subscription, ackIDs, func(ctx context.Context, client subscriptionClient, chunk []string) error {
+		err = b.inPages(ctx, subscription, ackIDs, func(ctx context.Context, client subscriptionClient, page []string) error {
 			return client.ModifyAckDeadline(ctx, &pubsubpb.ModifyAckDeadlineRequest{
 				Subscription:       b.SubscriptionPath(subscription),
-				AckIds:             chunk,
+				AckIds:             page,
 				AckDeadlineSeconds: seconds,
 			})
 		})
 	}
-	return remote.Describe("extend leases on", subscription, err)
+	return remote.Describe("extend ack deadlines on", subscription, err)
 }
 
-func (b *Backend) inChunks(ctx context.Context, subscription string, ackIDs []string,
+func (b *Backend) inPages(ctx context.Context, subscription string, ackIDs []string,
 	rpc func(context.Context, subscriptionClient, []string) error,
 ) error {
 	for len(ackIDs) > 0 {
@@ -66,9 +66,9 @@ func FitAckIDs(ackIDs []string) int {
 	return count
 }
 
-func leaseSeconds(lease, least time.Duration) (int32, error) {
-	if lease < least || lease > maxLease {
-		return 0, fmt.Errorf("%w: a lease of %v is not between %v and %v", backend.ErrRefused, lease, least, maxLease)
+func deadlineSeconds(deadline, least time.Duration) (int32, error) {
+	if deadline < least || deadline > maxDeadline {
+		return 0, fmt.Errorf("%w: an ack deadline of %v is not between %v and %v", backend.ErrRefused, deadline, least, maxDeadline)
 	}
-	return int32((lease + time.Second - 1) / time.Second), nil
+	return int32((deadline + time.Second - 1) / time.Second), nil
 }

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// maxBatchBytes leaves room in a request for the topic's path.
-	maxBatchBytes = translate.MaxRequestBytes - 1000
+	// maxMessagesBytes leaves room in a request for the topic's path.
+	maxMessagesBytes = translate.MaxRequestBytes - 1000
 	// timePerByte is Google's cap of 1 MB/s on an ordering key. A large request is slow, not stalled.
 	timePerByte = time.Second / 1_000_000
 )
@@ -30,7 +30,7 @@ func (b *Backend) Publish(ctx context.Context, topic string, entries []pulsar.En
 
 func (b *Backend) publishInOrder(ctx context.Context, topic string, entries []pulsar.Entry) error {
 	for len(entries) > 0 {
-		count, bytes := remote.Fit(entries, translate.MaxRequestMessages, maxBatchBytes, entryBytes)
+		count, bytes := remote.Fit(entries, translate.MaxRequestMessages, maxMessagesBytes, entryBytes)
 		if err := b.publishRequest(ctx, topic, entries[:count], bytes); err != nil {
 			return remote.Describe("publish to", topic, err)
 		}

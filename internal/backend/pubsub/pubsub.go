@@ -1,7 +1,7 @@
 // Package pubsub implements backend.Backend on Google Cloud Pub/Sub.
 //
 // It uses the library's generated clients, not its Publisher and Subscriber: those batch, prefetch, extend
-// leases and retry for minutes by themselves, and pulsub has to decide all of that.
+// ack deadlines and retry for minutes by themselves, and pulsub has to decide all of that.
 package pubsub
 
 import (

@@ -63,13 +63,13 @@ type stream struct {
 
 // Open implements backend.Backend. A missing subscription shows in the first Receive.
 func (b *Backend) Open(ctx context.Context, topic, subscription string, window backend.Window) (backend.Stream, error) {
-	lease, err := leaseSeconds(window.AckDeadline, minStreamLease)
+	deadline, err := deadlineSeconds(window.AckDeadline, minStreamDeadline)
 	if err = errors.Join(err, checkOwned(subscription)); err != nil {
 		return nil, remote.Describe("open a stream on", subscription, err)
 	}
 	first := &pubsubpb.StreamingPullRequest{
 		Subscription:             b.SubscriptionPath(subscription),
-		StreamAckDeadlineSeconds: lease,
+		StreamAckDeadlineSeconds: deadline,
 		MaxOutstandingMessages:   int64(window.Messages),
 		MaxOutstandingBytes:      int64(window.Bytes),
 		// Google hands a key's outstanding messages on to the next stream of the same client.
@@ -140,7 +140,7 @@ func (s *stream) stop() {
 		return
 	}
 	// Google's emulator notices a half-close but not a cancellation. It would go on leasing messages
-	// to this stream, and the next one would wait a whole lease for them.
+	// to this stream, and the next one would wait a whole ack deadline for them.
 	time.AfterFunc(halfCloseGrace, s.hangUp)
 	s.sending.Lock()
 	defer s.sending.Unlock()

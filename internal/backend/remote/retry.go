@@ -24,7 +24,7 @@ type Policy struct {
 	// Timeout covers pacing, every attempt and the pauses between them.
 	Timeout time.Duration
 	Pacers  []*rate.Limiter
-	// MaxWait, unless zero, fails a call that would wait longer for its turn.
+	// MaxWait, unless zero, fails a call that would wait longer for the limiter.
 	MaxWait time.Duration
 }
 

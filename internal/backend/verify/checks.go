@@ -167,7 +167,7 @@ func checkAck(f *fixture) {
 func checkReopen(f *fixture) {
 	topic := f.newTopic()
 	subscription := f.newSubscription(topic)
-	// A short lease, since Google may yet send a message to a stream that has just closed.
+	// A short ack deadline, since Google may yet send a message to a stream that has just closed.
 	brief := window
 	if f.Redelivers {
 		brief.AckDeadline = 10 * time.Second

@@ -22,7 +22,7 @@ const (
 	retention = time.Hour
 )
 
-// window has room for all that a check publishes, and a lease that outlasts the check.
+// window has room for all that a check publishes, and an ack deadline that outlasts the check.
 var window = backend.Window{Messages: 10_000, Bytes: 100 << 20, AckDeadline: 10 * time.Minute}
 
 // fixture is one check's view of the backend. Its methods end the check on any error, unless they return it,

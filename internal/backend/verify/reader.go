@@ -104,8 +104,8 @@ func (r *reader) ack(deliveries ...backend.Delivery) {
 	r.must(r.Ack(r.ctx, r.subscription, ackIDs(deliveries)))
 }
 
-func (r *reader) extend(deliveries []backend.Delivery, lease time.Duration) {
-	r.must(r.Extend(r.ctx, r.subscription, ackIDs(deliveries), lease))
+func (r *reader) extend(deliveries []backend.Delivery, deadline time.Duration) {
+	r.must(r.Extend(r.ctx, r.subscription, ackIDs(deliveries), deadline))
 }
 
 // requireQuiet asks that nothing arrives or, where the service may redeliver, that arrivals stop.

@@ -86,15 +86,15 @@ func (s *suite) record(check Check, result Result, took time.Duration, interrupt
 
 func (s *suite) summarize(checks int) {
 	fmt.Fprintf(s.out, "\n%d passed, %d failed, %d not made\n", s.passed, s.failed, checks-s.passed-s.failed)
-	role, mark := "roles/pubsub.editor has those of Pub/Sub", "they have the label pulsub-installation="+Installation
+	role, hint := "roles/pubsub.editor has those of Pub/Sub", "they have the label pulsub-installation="+Installation
 	if s.onLite {
-		role, mark = "roles/pubsublite.editor has them all", "Lite bills a topic by the hour"
+		role, hint = "roles/pubsublite.editor has them all", "Lite bills a topic by the hour"
 	}
 	if slices.Sort(s.denied); len(s.denied) > 0 {
 		fmt.Fprintf(s.out, "\nMissing IAM permissions (%s):\n  %s\n", role, strings.Join(slices.Compact(s.denied), "\n  "))
 	}
 	if len(s.left) > 0 {
-		fmt.Fprintf(s.out, "\nCould not remove these. Delete them yourself; %s:\n", mark)
+		fmt.Fprintf(s.out, "\nCould not remove these. Delete them yourself; %s:\n", hint)
 	}
 	for _, left := range s.left {
 		fmt.Fprintf(s.out, "  %s\n    %v\n", left.Path, left.Err)

@@ -23,7 +23,7 @@ type Options struct {
 	Quiet time.Duration
 	// ClockSkew bounds the difference between this machine's clock and the service's. The default is 20 ms.
 	ClockSkew time.Duration
-	// Redelivers allows a message to come again though it is acknowledged, leased or before a seek.
+	// Redelivers allows a message to come again though it is acknowledged, outstanding or before a seek.
 	// The checks then ask only that it stops coming in the end.
 	Redelivers bool
 	// StartsInThePast allows a new subscription to get what the topic retains, as on Google's emulator.

@@ -9,16 +9,16 @@ import (
 )
 
 // activity is what a pump has seen of its stream. Google has no call that tells how far a subscription has been
-// read, but a stream that stays open for longer than a lease is given the oldest waiting message of every key.
+// read, but a stream that stays open for longer than an ack deadline is given the oldest waiting message of every key.
 type activity struct {
 	mu sync.Mutex
-	// quietSince is when the open stream last had anything to do, or zero while it is closed or has a batch in hand.
+	// quietSince is when the open stream last had anything to do, or zero while it is closed or has a delivery in hand.
 	quietSince time.Time
 	// goneSince is the start of an unbroken run of answers that the subscription does not exist.
 	goneSince time.Time
 	// watchedSince starts the period that storedUntil judges next. It is zero while the stream is closed.
 	watchedSince time.Time
-	// oldest is Google's time of the oldest message in hand during that period, and inHand that of the present batch.
+	// oldest is Google's time of the oldest message in hand during that period, and inHand that of the present delivery.
 	oldest, inHand time.Time
 	heldUp         bool
 }

@@ -60,7 +60,7 @@ func (p *Pump) IsDrained(ctx context.Context, topic string) (bool, error) {
 	if p.drain.backlog > 0 || (err != nil && !errors.Is(err, backend.ErrRefused)) {
 		return false, nil // Monitoring will answer again, and a paused owner may hold messages that this stream cannot see.
 	}
-	// Without Cloud Monitoring, a silence that outlasts the leases of earlier owners has to do.
+	// Without Cloud Monitoring, a silence that outlasts the ack deadlines of earlier owners has to do.
 	return p.drain.closedAt.Before(since) && p.activity.isQuiet(since), nil
 }
 
@@ -76,7 +76,7 @@ func (p *Pump) HasWaiting(ctx context.Context) bool {
 			return true
 		}
 	}
-	// An idle stream does not show what an earlier owner still has on lease. A sample does, if there is one.
+	// An idle stream does not show what an earlier owner still has outstanding. A sample does, if there is one.
 	samples, _ := p.Backend.Backlogs(ctx, p.Subscription)
 	return samples[p.Subscription].Messages > 0
 }

@@ -1,7 +1,7 @@
 // Package ingest republishes, with positions, what Google's own publishers write to a topic's ingest topic.
 //
 // A message is acknowledged only once it is committed, so a crash stores some twice and loses none. One
-// batch is in hand at a time, and what fails of it is tried again before the next, which keeps each key's order.
+// delivery is in hand at a time, and what fails of it is tried again before the next, which keeps each key's order.
 // A message that can never be stored becomes a reject, which is kept in Postgres.
 package ingest
 
@@ -23,13 +23,13 @@ import (
 
 const (
 	firstPause = 100 * time.Millisecond
-	// maxPause is well within a lease, which is extended once per attempt.
+	// maxPause is well within an ack deadline, which is extended once per attempt.
 	maxPause = 5 * time.Second
-	// stopGrace lets a pump that is stopping finish its batch, which would else be stored twice.
+	// stopGrace lets a pump that is stopping finish its delivery, which would else be stored twice.
 	stopGrace = 2 * time.Second
 )
 
-// window is a few seconds of one partition's throughput, so that what waits in the stream keeps its lease.
+// window is a few seconds of one partition's throughput, so that what waits in the stream is within its ack deadline.
 var window = backend.Window{Messages: 2000, Bytes: 8 << 20, AckDeadline: time.Minute}
 
 // Config is what a Pump needs.
@@ -45,7 +45,7 @@ type Config struct {
 	Publish func(context.Context, []*pulsar.Message) []error
 	// AwaitsRepair tells whether the subscription is recorded as missing.
 	AwaitsRepair func() bool
-	// Patience is how long an open stream may take to show a message that waits. Zero is two leases.
+	// Patience is how long an open stream may take to show a message that waits. Zero is two ack deadlines.
 	Patience time.Duration
 	Logger   *slog.Logger
 }
@@ -76,7 +76,7 @@ func Start(config Config) *Pump {
 	return p
 }
 
-// Close waits for the batch in hand. It may be called again.
+// Close waits for the delivery in hand. It may be called again.
 func (p *Pump) Close() {
 	p.stop()
 	p.running.Wait()
@@ -142,7 +142,7 @@ func (p *Pump) attempt(ctx context.Context, deliveries []backend.Delivery) (done
 			done = append(done, delivery)
 			continue
 		}
-		// A second arrival within one batch waits for the outcome of the first.
+		// A second arrival within one delivery waits for the outcome of the first.
 		if taken[delivery.ServiceID] {
 			repeats = append(repeats, delivery)
 			continue

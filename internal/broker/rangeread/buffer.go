@@ -10,8 +10,8 @@ type buffer struct {
 	run   []buffered
 	// total is the weight of all that ever joined the run.
 	total int64
-	// mark is how far reads have come. What lies beyond it is read ahead.
-	mark int64
+	// reached is how far reads have come. What lies beyond it is read ahead.
+	reached int64
 	// strays came before an earlier message. They have a window of their own.
 	strays      map[int64]*pulsar.Entry
 	strayWeight int
@@ -24,13 +24,13 @@ type buffered struct {
 }
 
 func newBuffer(window int, first int64) buffer {
-	return buffer{window: window, first: first, mark: first, strays: map[int64]*pulsar.Entry{}}
+	return buffer{window: window, first: first, reached: first, strays: map[int64]*pulsar.Entry{}}
 }
 
 // frontier is the first offset that is missing.
 func (b *buffer) frontier() int64 { return b.first + int64(len(b.run)) }
 
-// add takes an arrival. A stray that finds no room is dropped, and read again when its turn comes.
+// add takes an arrival. A stray that finds no room is dropped, and read again when it is next.
 func (b *buffer) add(offset int64, entry *pulsar.Entry) {
 	switch frontier := b.frontier(); {
 	case offset == frontier:
@@ -47,7 +47,7 @@ func (b *buffer) push(entry *pulsar.Entry) {
 	b.total += int64(weight(entry))
 }
 
-// gather moves the strays whose turn has come into the run.
+// gather moves the strays that are next into the run.
 func (b *buffer) gather() {
 	for b.strays[b.frontier()] != nil {
 		b.push(b.takeStray(b.frontier()))
@@ -63,7 +63,7 @@ func (b *buffer) takeStray(offset int64) *pulsar.Entry {
 
 // skipTo gives up all before an offset that lies beyond the frontier.
 func (b *buffer) skipTo(offset int64) {
-	b.first, b.mark, b.run = offset, offset, nil
+	b.first, b.reached, b.run = offset, offset, nil
 	for stray := range b.strays {
 		if stray < offset {
 			b.takeStray(stray)
@@ -80,11 +80,11 @@ func (b *buffer) fill(r *result) {
 }
 
 // pass records that a read has come to an offset. It keeps all from keep on, and half a window before the
-// mark, for a read that is repeated and for readers that follow each other closely.
+// point that reads have reached, for a read that is repeated and for readers that follow each other closely.
 func (b *buffer) pass(offset, keep int64) {
-	b.mark = min(max(b.mark, offset), b.frontier())
-	oldest := b.weightBefore(b.mark) - int64(b.window/2)
-	for b.first < min(b.mark, keep) && b.run[0].before < oldest {
+	b.reached = min(max(b.reached, offset), b.frontier())
+	oldest := b.weightBefore(b.reached) - int64(b.window/2)
+	for b.first < min(b.reached, keep) && b.run[0].before < oldest {
 		b.run[0], b.run = buffered{}, b.run[1:]
 		b.first++
 	}
@@ -97,6 +97,6 @@ func (b *buffer) weightBefore(offset int64) int64 {
 	return b.run[offset-b.first].before
 }
 
-func (b *buffer) full() bool { return b.total-b.weightBefore(b.mark) >= int64(b.window) }
+func (b *buffer) full() bool { return b.total-b.weightBefore(b.reached) >= int64(b.window) }
 
 func (b *buffer) straysFull() bool { return b.strayWeight >= b.window }

@@ -24,8 +24,8 @@ func weight(entry *pulsar.Entry) int {
 	return bytes
 }
 
-// batch is what one commit added to a log, or one read took from it.
-type batch struct {
+// span is what one commit added to a log, or one read took from it.
+type span struct {
 	log     *ledger.Log
 	first   int64
 	entries []pulsar.Entry
@@ -33,40 +33,40 @@ type batch struct {
 	age     *list.Element
 }
 
-func newBatch(log *ledger.Log, first int64, entries []pulsar.Entry) *batch {
-	b := &batch{log: log, first: first, entries: entries}
+func newSpan(log *ledger.Log, first int64, entries []pulsar.Entry) *span {
+	s := &span{log: log, first: first, entries: entries}
 	for i := range entries {
-		b.weight += weight(&entries[i])
+		s.weight += weight(&entries[i])
 	}
-	return b
+	return s
 }
 
-func (b *batch) end() int64 { return b.first + int64(len(b.entries)) }
+func (s *span) end() int64 { return s.first + int64(len(s.entries)) }
 
-// fill needs a result that has come at least to the batch's first message.
-func (b *batch) fill(r *result) {
-	for !r.complete() && r.next < b.end() {
-		r.add(&b.entries[r.next-b.first])
+// fill needs a result that has come at least to the span's first message.
+func (s *span) fill(r *result) {
+	for !r.complete() && r.next < s.end() {
+		r.add(&s.entries[r.next-s.first])
 	}
 }
 
-// cache holds the latest batches of all partitions. The oldest goes first.
+// cache holds the latest spans of all partitions. The oldest goes first.
 type cache struct {
 	limit int
 
 	mu     sync.Mutex
 	weight int
 	byAge  list.List
-	// byLog has each log's batches in offset order, which is also their order of age.
-	byLog map[*ledger.Log][]*batch
+	// byLog has each log's spans in offset order, which is also their order of age.
+	byLog map[*ledger.Log][]*span
 }
 
 func newCache(limit int) *cache {
-	return &cache{limit: limit, byLog: map[*ledger.Log][]*batch{}}
+	return &cache{limit: limit, byLog: map[*ledger.Log][]*span{}}
 }
 
 func (c *cache) add(log *ledger.Log, first int64, entries []pulsar.Entry) {
-	added := newBatch(log, first, entries)
+	added := newSpan(log, first, entries)
 	if len(entries) == 0 || added.weight > c.limit {
 		return
 	}
@@ -76,16 +76,16 @@ func (c *cache) add(log *ledger.Log, first int64, entries []pulsar.Entry) {
 	c.byLog[log] = append(c.byLog[log], added)
 	c.weight += added.weight
 	for c.weight > c.limit {
-		oldest, _ := c.byAge.Front().Value.(*batch) // The list holds nothing else.
+		oldest, _ := c.byAge.Front().Value.(*span) // The list holds nothing else.
 		c.dropFirst(oldest.log)
 	}
 }
 
 func (c *cache) dropFirst(log *ledger.Log) {
-	batches := c.byLog[log]
-	c.byAge.Remove(batches[0].age)
-	c.weight -= batches[0].weight
-	if batches[0], c.byLog[log] = nil, batches[1:]; len(batches) == 1 {
+	spans := c.byLog[log]
+	c.byAge.Remove(spans[0].age)
+	c.weight -= spans[0].weight
+	if spans[0], c.byLog[log] = nil, spans[1:]; len(spans) == 1 {
 		delete(c.byLog, log)
 	}
 }
@@ -102,12 +102,12 @@ func (c *cache) forget(log *ledger.Log) {
 func (c *cache) fill(log *ledger.Log, r *result) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	batches := c.byLog[log]
-	skipped := sort.Search(len(batches), func(i int) bool { return batches[i].end() > r.next })
-	for _, b := range batches[skipped:] {
-		if r.complete() || b.first > r.next {
+	spans := c.byLog[log]
+	skipped := sort.Search(len(spans), func(i int) bool { return spans[i].end() > r.next })
+	for _, s := range spans[skipped:] {
+		if r.complete() || s.first > r.next {
 			return
 		}
-		b.fill(r)
+		s.fill(r)
 	}
 }

@@ -29,7 +29,7 @@ func (p *Pool) readLite(ctx context.Context, source Source, found *result) error
 			if err != nil {
 				return p.explain(ctx, source, err)
 			}
-			page = newBatch(source.Log, found.next, entries)
+			page = newSpan(source.Log, found.next, entries)
 			p.pages.add(page)
 		}
 		page.fill(found)
@@ -54,11 +54,11 @@ func (p *Pool) explain(ctx context.Context, source Source, err error) error {
 // pages holds what was last read from indexes, oldest first.
 type pages struct {
 	mu     sync.Mutex
-	all    []*batch
+	all    []*span
 	weight int
 }
 
-func (c *pages) holding(log *ledger.Log, offset int64) *batch {
+func (c *pages) holding(log *ledger.Log, offset int64) *span {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, page := range slices.Backward(c.all) {
@@ -69,7 +69,7 @@ func (c *pages) holding(log *ledger.Log, offset int64) *batch {
 	return nil
 }
 
-func (c *pages) add(page *batch) {
+func (c *pages) add(page *span) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.all, c.weight = append(c.all, page), c.weight+page.weight
@@ -82,7 +82,7 @@ func (c *pages) add(page *batch) {
 func (c *pages) forget(log *ledger.Log) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.all = slices.DeleteFunc(c.all, func(page *batch) bool {
+	c.all = slices.DeleteFunc(c.all, func(page *span) bool {
 		if page.log == log {
 			c.weight -= page.weight
 		}

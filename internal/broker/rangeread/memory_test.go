@@ -19,9 +19,9 @@ func TestTheCacheHoldsTheLatestBatchesThatFit(t *testing.T) {
 	const limit = 8 << 10
 	rapid.Check(t, func(t *rapid.T) {
 		c, logs, ends := newCache(limit), []*ledger.Log{{}, {}}, map[*ledger.Log]int64{}
-		var added []*batch
+		var added []*span
 		for range rapid.IntRange(1, 30).Draw(t, "batches") {
-			b := &batch{log: logs[rapid.IntRange(0, 1).Draw(t, "log")]}
+			b := &span{log: logs[rapid.IntRange(0, 1).Draw(t, "log")]}
 			b.first = ends[b.log]
 			for _, size := range rapid.SliceOfN(rapid.IntRange(0, 1000), 1, 5).Draw(t, "sizes") {
 				b.entries, b.weight = append(b.entries, numbered(b.end(), size)), b.weight+size+entryOverhead

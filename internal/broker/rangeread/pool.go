@@ -209,7 +209,7 @@ func (p *Pool) announceVacancy() {
 	p.vacancy = make(chan struct{})
 }
 
-// Remember caches a log's next committed batch. It copies nothing, so nobody may change the entries
+// Remember caches a log's next committed span. It copies nothing, so nobody may change the entries
 // afterwards. It waits for no I/O, and may be called under the log's lock.
 func (p *Pool) Remember(log *ledger.Log, firstOffset int64, entries []pulsar.Entry) {
 	p.cache.add(log, firstOffset, entries)

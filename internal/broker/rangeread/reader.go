@@ -79,7 +79,7 @@ func (r *reader) accept(q *request) {
 
 // serve gives the waiting requests what has come. The buffer keeps that until they are complete, for a retry.
 func (r *reader) serve() {
-	passed, keep, before := r.buffer.mark, int64(math.MaxInt64), len(r.waiting)
+	passed, keep, before := r.buffer.reached, int64(math.MaxInt64), len(r.waiting)
 	r.waiting = slices.DeleteFunc(r.waiting, func(q *request) bool {
 		r.buffer.fill(q.result)
 		if r.pool.cache.fill(r.Log, q.result); !q.complete() {

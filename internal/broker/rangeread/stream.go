@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// lease is the shortest there is. None is extended, and a broken stream's messages should come again soon.
-	lease = 10 * time.Second
+	// ackDeadline is the shortest there is. None is extended, and a broken stream's messages should come again soon.
+	ackDeadline = 10 * time.Second
 	// silenceFactor stretches the patience when nothing has overtaken the missing message.
 	silenceFactor = 4
 	// maxBackoff stops the doubling of the patience and the margin at 32 times.
@@ -99,8 +99,8 @@ func (r *reader) stream(ctx context.Context, id string, arrivals *sorter) error 
 	defer receiver.Wait()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	batches := make(chan []backend.Delivery)
-	receiver.Go(func() { cancel(r.receive(ctx, id, batches)) })
+	received := make(chan []backend.Delivery)
+	receiver.Go(func() { cancel(r.receive(ctx, id, received)) })
 
 	for deliveries := []backend.Delivery(nil); ; {
 		next := r.admit(arrivals.sort(deliveries))
@@ -109,7 +109,7 @@ func (r *reader) stream(ctx context.Context, id string, arrivals *sorter) error 
 		}
 		var more <-chan []backend.Delivery
 		if next.receive {
-			more = batches
+			more = received
 		}
 		deliveries = nil
 		select {
@@ -124,9 +124,9 @@ func (r *reader) stream(ctx context.Context, id string, arrivals *sorter) error 
 
 // receive acknowledges all that it hands over: Google sends an ordering key's next messages only then,
 // and whatever is needed again comes by a seek.
-func (r *reader) receive(ctx context.Context, id string, batches chan<- []backend.Delivery) error {
+func (r *reader) receive(ctx context.Context, id string, received chan<- []backend.Delivery) error {
 	bytes := r.pool.config.WindowBytes
-	source, err := r.Backend.Open(ctx, r.Log.Resource, id, backend.Window{Messages: max(bytes/entryOverhead, 1), Bytes: bytes, AckDeadline: lease})
+	source, err := r.Backend.Open(ctx, r.Log.Resource, id, backend.Window{Messages: max(bytes/entryOverhead, 1), Bytes: bytes, AckDeadline: ackDeadline})
 	if err != nil {
 		return err
 	}
@@ -140,7 +140,7 @@ func (r *reader) receive(ctx context.Context, id string, batches chan<- []backen
 			ackIDs[i] = deliveries[i].AckID
 		}
 		select {
-		case batches <- deliveries:
+		case received <- deliveries:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -211,7 +211,7 @@ type arrival struct {
 // sorter checks deliveries against the ledger.
 type sorter struct {
 	log *ledger.Log
-	// early came before their commit. Those beyond limit are dropped, and read again when their turn comes.
+	// early came before their commit. Those beyond limit are dropped, and read again when they are next.
 	early       []*pulsar.Entry
 	earlyWeight int
 	limit       int

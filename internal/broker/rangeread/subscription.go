@@ -20,7 +20,7 @@ const (
 	checksPerTerm = 4
 )
 
-var errClaimed = errors.New("the reconciler has claimed the private subscription")
+var errTaken = errors.New("the reconciler has taken the private subscription")
 
 // run is the life of a reader's subscription.
 func (r *reader) run(ctx context.Context) {
@@ -75,7 +75,7 @@ func (r *reader) keep(ctx context.Context, hold store.Scratch) {
 		}
 		renewed, held, err := config.Store.ScratchRenew(ctx, hold, config.AbandonAfter)
 		if err == nil && !held {
-			err = errClaimed
+			err = errTaken
 		}
 		if err != nil {
 			r.fail(err)

@@ -77,7 +77,7 @@ func TestRedeliveryRepeatsTheRestOfTheKey(t *testing.T) {
 	s.requireQuiet()
 }
 
-func TestALeaseRunsOut(t *testing.T) {
+func TestAnAckDeadlineRunsOut(t *testing.T) {
 	t.Parallel()
 	h := startOrdered(t)
 	h.publish("", "kept", "lapses")

@@ -23,8 +23,8 @@ func (h *harness) postgres() *pgx.Conn {
 	return conn
 }
 
-// endSessions does to the server what a restart of Postgres would.
-const endSessions = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+// endConnections does to the server what a restart of Postgres would.
+const endConnections = `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 	WHERE datname = current_database() AND application_name = 'pulsub_local'`
 
 func (h *harness) eventually(condition func() bool) {
@@ -83,7 +83,7 @@ func TestAnIdleServiceTakesItsLockAgain(t *testing.T) {
 	h := startOrdered(t)
 	s, db := h.open(0, 0), h.postgres()
 	s.requireQuiet()
-	h.ok(db.Exec(h.ctx, endSessions))
+	h.ok(db.Exec(h.ctx, endConnections))
 	requireCode(t, codes.Unavailable, errOf(s.Recv()))
 	h.eventually(func() bool { return errOf(h.GetTopic(h.ctx, &pb.GetTopicRequest{Topic: orders})) == nil })
 	require.ErrorContains(t, errOf(google.Start(h.ctx, h.config)), "another process")

@@ -144,7 +144,7 @@ type stream struct {
 	close context.CancelFunc
 }
 
-// open starts a stream on billing, whose leases outlast the test.
+// open starts a stream on billing, whose ack deadlines outlast the test.
 func (h *harness) open(maxMessages, maxBytes int64) *stream {
 	return h.openWith(&pb.StreamingPullRequest{
 		Subscription: billing, StreamAckDeadlineSeconds: 600,

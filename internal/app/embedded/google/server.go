@@ -67,8 +67,8 @@ type Server struct {
 	listener net.Listener
 	grpc     *grpc.Server
 
-	// session belongs to keepSession while that runs. It is nil during an outage.
-	session     *storage.Session
+	// conn belongs to keepConnected while that runs. It is nil during an outage.
+	conn        *storage.Conn
 	stopKeeping context.CancelFunc
 	running     sync.WaitGroup
 
@@ -107,7 +107,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	metrics.Register(s.grpc)
 
 	ctx, s.stopKeeping = context.WithCancel(context.WithoutCancel(ctx))
-	s.running.Go(func() { s.keepSession(ctx) })
+	s.running.Go(func() { s.keepConnected(ctx) })
 	s.running.Go(func() { metrics.Run(ctx) })
 	s.running.Go(s.serve)
 	return s, nil
@@ -176,7 +176,7 @@ func (s *Server) shutDown() {
 	s.lite.Wait()
 	s.stopKeeping()
 	s.running.Wait()
-	if s.session == nil {
+	if s.conn == nil {
 		return
 	}
 	if err := s.pubsub.Flush(context.Background()); err != nil {
@@ -185,15 +185,15 @@ func (s *Server) shutDown() {
 	s.detach()
 }
 
-// keepSession replaces the database session whenever it ends.
-func (s *Server) keepSession(ctx context.Context) {
-	for s.session != nil {
+// keepConnected replaces the database connection whenever it ends.
+func (s *Server) keepConnected(ctx context.Context) {
+	for s.conn != nil {
 		select {
 		case <-ctx.Done():
 			return
-		case <-s.session.Done():
+		case <-s.conn.Done():
 		}
-		s.log.Warn("the embedded Google services lost Postgres, and are reconnecting", "error", s.session.Err())
+		s.log.Warn("the embedded Google services lost Postgres, and are reconnecting", "error", s.conn.Err())
 		s.detach()
 		s.reattach(ctx)
 	}
@@ -218,26 +218,26 @@ func (s *Server) reattach(ctx context.Context) {
 }
 
 func (s *Server) attach(ctx context.Context) error {
-	session, err := s.database.Open(ctx)
+	conn, err := s.database.Open(ctx)
 	if err != nil {
 		return err
 	}
-	if err := s.pubsub.Attach(session); err != nil {
-		session.Close()
+	if err := s.pubsub.Attach(conn); err != nil {
+		conn.Close()
 		return err
 	}
-	if err := s.lite.Attach(session); err != nil {
-		session.Close()
+	if err := s.lite.Attach(conn); err != nil {
+		conn.Close()
 		s.pubsub.Detach()
 		return err
 	}
-	s.session = session
+	s.conn = conn
 	return nil
 }
 
 func (s *Server) detach() {
-	s.session.Close()
+	s.conn.Close()
 	s.pubsub.Detach()
 	s.lite.Detach()
-	s.session = nil
+	s.conn = nil
 }

@@ -52,7 +52,7 @@ func unlock(file *os.File) {
 	_ = file.Close()
 }
 
-// lockDataDir claims dir for this pulsub, or fails at once.
+// lockDataDir takes dir for this pulsub, or fails at once.
 func lockDataDir(dir string) (*os.File, error) {
 	path := filepath.Join(dir, "postgres.lock")
 	file, err := tryLock(path)

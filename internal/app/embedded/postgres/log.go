@@ -45,7 +45,7 @@ func (w *logWriter) tail() string {
 	return "  " + strings.Join(w.last, "\n  ")
 }
 
-// levelOf raises only what no client is told. ERROR and FATAL go to the session
+// levelOf raises only what no client is told. ERROR and FATAL go to the connection
 // that caused them, and are routine: a unique violation, a shutdown.
 func levelOf(line string) slog.Level {
 	switch {

@@ -98,7 +98,7 @@ func (s *Server) URL() string {
 	return socketURL(s.socketDir, database)
 }
 
-// Stop shuts the server down cleanly, ending its sessions. If ctx ends first,
+// Stop shuts the server down cleanly, ending its connections. If ctx ends first,
 // Stop ends the server at once and returns an error. No committed data is lost
 // by that, but the next start has to replay the log. Stop may be called again.
 func (s *Server) Stop(ctx context.Context) error {
@@ -112,7 +112,7 @@ func (s *Server) Stop(ctx context.Context) error {
 	return s.stopErr
 }
 
-// newServer fills in the defaults and claims the data directory.
+// newServer fills in the defaults and locks the data directory.
 func newServer(cfg Config) (*Server, error) {
 	if cfg.DataDir == "" {
 		return nil, errors.New("no data directory was given")
@@ -135,7 +135,7 @@ func (s *Server) clusterDir() string {
 	return filepath.Join(s.cfg.DataDir, "postgres")
 }
 
-// boot takes a claimed data directory to a server that is ready for use.
+// boot takes a locked data directory to a server that is ready for use.
 func (s *Server) boot(ctx context.Context) (*process, error) {
 	if err := s.prepare(ctx); err != nil {
 		return nil, err

@@ -19,7 +19,7 @@ type Switches struct {
 	ShortPulls float64
 	// EmptyPulls is the chance that Pull returns nothing although there is a backlog.
 	EmptyPulls float64
-	// Duplicates is the chance that a message loses its first lease at once, and so comes again.
+	// Duplicates is the chance that a message's first ack deadline passes at once, so that it comes again.
 	Duplicates float64
 	// Shuffle mixes the messages of a response that have no order to keep.
 	Shuffle bool

@@ -13,10 +13,10 @@ import (
 	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
 )
 
-// broker is the service's memory during one database session.
+// broker is the service's memory during one database connection.
 type broker struct {
 	Config
-	db            *storage.Session
+	db            *storage.Conn
 	now           func() time.Time
 	reservations  *catalog[*pb.Reservation]
 	topics        *catalog[*topic]
@@ -31,7 +31,7 @@ type broker struct {
 	admin sync.Mutex
 }
 
-func newBroker(db *storage.Session, config Config, now func() time.Time) *broker {
+func newBroker(db *storage.Conn, config Config, now func() time.Time) *broker {
 	return &broker{
 		Config: config, db: db, now: now,
 		reservations:  newCatalog[*pb.Reservation](db, reservationsCollection),
@@ -41,7 +41,7 @@ func newBroker(db *storage.Session, config Config, now func() time.Time) *broker
 	}
 }
 
-// commit returns only when the outcome is known or the session has ended, even if the caller hangs up.
+// commit returns only when the outcome is known or the connection has ended, even if the caller hangs up.
 func (b *broker) commit(stage func(*storage.Group)) error {
 	return b.db.Write(context.Background(), func(g *storage.Group) error {
 		stage(g)

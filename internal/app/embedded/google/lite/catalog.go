@@ -21,14 +21,14 @@ const (
 
 // catalog finds the committed resources of one collection by path.
 type catalog[T any] struct {
-	db         *storage.Session
+	db         *storage.Conn
 	collection string
 
 	mu     sync.RWMutex
 	byName map[string]T
 }
 
-func newCatalog[T any](db *storage.Session, collection string) *catalog[T] {
+func newCatalog[T any](db *storage.Conn, collection string) *catalog[T] {
 	return &catalog[T]{db: db, collection: collection, byName: map[string]T{}}
 }
 

@@ -3,9 +3,9 @@
 // A partition is a log of batches, each stored as the bytes that a subscriber is sent. A subscription is
 // one committed cursor per partition.
 //
-// All that is in memory belongs to a broker, which lasts as long as one storage.Session. What calls can
+// All that is in memory belongs to a broker, which lasts as long as one storage.Conn. What calls can
 // see changes only after the commit. What must run ahead of it, such as the next offset, belongs to the
-// session's writer. No lock but broker.admin and partition.trimming is held across I/O.
+// connection's writer. No lock but broker.admin and partition.trimming is held across I/O.
 package lite
 
 import (
@@ -44,7 +44,7 @@ type Service struct {
 	config Config
 	// now dates messages and judges retention. Throttles use the real clock.
 	now func() time.Time
-	// broker stays in place after its session has ended, and then answers UNAVAILABLE.
+	// broker stays in place after its connection has ended, and then answers UNAVAILABLE.
 	broker   atomic.Pointer[broker]
 	stopping chan struct{}
 	helpers  sync.WaitGroup // the goroutines of streams
@@ -66,9 +66,9 @@ func (s *Service) Register(server *grpc.Server) {
 	longrunningpb.RegisterOperationsServer(server, s)
 }
 
-// Attach loads what is stored, and serves it for as long as the session lasts.
-func (s *Service) Attach(session *storage.Session) error {
-	b := newBroker(session, s.config, s.now)
+// Attach loads what is stored, and serves it for as long as the connection lasts.
+func (s *Service) Attach(conn *storage.Conn) error {
+	b := newBroker(conn, s.config, s.now)
 	if err := b.load(); err != nil {
 		return fmt.Errorf("load Lite's topics and subscriptions: %w", err)
 	}
@@ -77,7 +77,7 @@ func (s *Service) Attach(session *storage.Session) error {
 	return nil
 }
 
-// Detach waits for the background work of the attached session, which must have ended.
+// Detach waits for the background work of the attached connection, which must have ended.
 func (s *Service) Detach() { s.broker.Load().jobs.Wait() }
 
 // EndStreams ends all streams, present and future, with UNAVAILABLE. Call it once.

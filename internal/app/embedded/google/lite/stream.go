@@ -19,7 +19,7 @@ const (
 
 var errStopping = status.Error(codes.Unavailable, "the local service is stopping")
 
-// serveStream runs a stream's handler with a context that also ends with the session and the service.
+// serveStream runs a stream's handler with a context that also ends with the connection and the service.
 func (s *Service) serveStream(stream grpc.ServerStream, handle func(context.Context, *broker) error) error {
 	b := s.broker.Load()
 	ctx, cancel := context.WithCancel(stream.Context())

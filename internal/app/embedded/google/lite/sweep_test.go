@@ -53,9 +53,9 @@ func (a *aging) restart() {
 	if old := a.broker.Load(); old != nil {
 		old.db.Close()
 	}
-	session, err := a.database.Open(a.t.Context())
+	conn, err := a.database.Open(a.t.Context())
 	require.NoError(a.t, err)
-	b := newBroker(session, a.config, a.now)
+	b := newBroker(conn, a.config, a.now)
 	require.NoError(a.t, b.load())
 	a.broker.Store(b)
 }

@@ -16,7 +16,7 @@ const (
 	lateStep = 10
 )
 
-// lateDeliveries is messages from before a seek. Their ack ids are void, and they hold no lease.
+// lateDeliveries is messages from before a seek. Their ack ids are void, and they have no ack deadline.
 type lateDeliveries struct {
 	pending []delivery
 	until   time.Time
@@ -47,11 +47,11 @@ func (l *lateDeliveries) take(count int) []delivery {
 	return taken
 }
 
-// duplicateSome ends first leases early, so duplicates follow the rules of any redelivery. It needs s.mu.
-func (s *subscription) duplicateSome(leased []*entry) {
+// duplicateSome ends first ack deadlines early, so duplicates follow the rules of any redelivery. It needs s.mu.
+func (s *subscription) duplicateSome(given []*entry) {
 	f := s.broker.Faults
 	chance := f.Switches().Duplicates
-	for _, e := range leased {
+	for _, e := range given {
 		if e.deliveries == 1 && f.Chance(chance) {
 			s.window.release(e)
 			s.wakeAll()

@@ -18,10 +18,10 @@ import (
 // flushDelay gathers acknowledgements into one write. A crash redelivers those of about this long.
 const flushDelay = 100 * time.Millisecond
 
-// broker is the service's memory during one database session.
+// broker is the service's memory during one database connection.
 type broker struct {
 	Config
-	db            *storage.Session
+	db            *storage.Conn
 	now           func() time.Time
 	topics        *catalog[topic]
 	subscriptions *catalog[subscription]
@@ -36,7 +36,7 @@ type broker struct {
 	unsaved map[*subscription]struct{}
 }
 
-func newBroker(db *storage.Session, config Config, now func() time.Time) *broker {
+func newBroker(db *storage.Conn, config Config, now func() time.Time) *broker {
 	return &broker{
 		Config: config, db: db, now: now,
 		topics:        newCatalog[topic](),
@@ -150,7 +150,7 @@ func (b *broker) flushLoop() {
 			return
 		}
 		if b.flush(context.Background()) != nil {
-			return // The session has ended, and the host reports why.
+			return // The connection has ended, and the host reports why.
 		}
 	}
 }

@@ -24,10 +24,10 @@ const (
 // consumer is one stream or one Pull call. One goroutine at a time calls its methods.
 type consumer struct {
 	sub *subscription
-	// holder is guarded by sub.mu. Leases point at it, and may outlive the consumer and its page.
-	holder       *holder
-	leaseSeconds atomic.Int32
-	wake         signal
+	// holder is guarded by sub.mu. Outstanding entries point at it, and may outlive the consumer and its page.
+	holder          *holder
+	deadlineSeconds atomic.Int32
+	wake            signal
 	// page is what it last read of the log, kept while messages wait.
 	page page
 }
@@ -38,9 +38,9 @@ type delivery struct {
 	inOrder bool
 }
 
-func (s *subscription) join(h *holder, leaseSeconds int32) *consumer {
+func (s *subscription) join(h *holder, deadlineSeconds int32) *consumer {
 	c := &consumer{sub: s, holder: h, wake: newSignal()}
-	c.leaseSeconds.Store(leaseSeconds)
+	c.deadlineSeconds.Store(deadlineSeconds)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.consumers[c] = struct{}{}
@@ -50,7 +50,7 @@ func (s *subscription) join(h *holder, leaseSeconds int32) *consumer {
 	return c
 }
 
-// leave ends the consumer. Its leases run on, unless release is set.
+// leave ends the consumer. Its ack deadlines run on, unless release is set.
 func (c *consumer) leave(release bool) {
 	s := c.sub
 	s.mu.Lock()
@@ -66,14 +66,14 @@ func (c *consumer) leave(release bool) {
 	delete(s.topic.readers, c)
 }
 
-// receive leases up to count messages. If it returns none, wait for c.wake.
+// receive delivers up to count messages. If it returns none, wait for c.wake.
 func (c *consumer) receive(count int) ([]*pb.ReceivedMessage, error) {
 	b := c.sub.broker
 	if b.Faults.Chance(b.Faults.Switches().ShortPulls) {
 		count = 1 + b.Faults.IntN(min(count, shortPull))
 	}
 	for fresh := page(nil); ; fresh = c.page {
-		deliveries, unread, err := c.lease(fresh, count)
+		deliveries, unread, err := c.deliver(fresh, count)
 		switch {
 		case err != nil:
 			return nil, err
@@ -92,9 +92,9 @@ func (c *consumer) receive(count int) ([]*pb.ReceivedMessage, error) {
 	}
 }
 
-// lease adds a page to the window and takes from it. If there is nothing to take, unread is the
+// deliver adds a page to the window and takes from it. If there is nothing to take, unread is the
 // part of the log, if any, that could change that.
-func (c *consumer) lease(fresh page, count int) (deliveries []delivery, unread span, err error) {
+func (c *consumer) deliver(fresh page, count int) (deliveries []delivery, unread span, err error) {
 	s := c.sub
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -104,17 +104,17 @@ func (c *consumer) lease(fresh page, count int) (deliveries []delivery, unread s
 	s.admit(fresh)
 	w := s.window
 	deliveries = s.late.take(count / 2)
-	deadline := time.Now().Add(time.Duration(c.leaseSeconds.Load()) * time.Second)
-	leased, full := w.lease(c.holder, count-len(deliveries), deadline)
-	if len(leased) == 0 && len(deliveries) == 0 {
+	deadline := time.Now().Add(time.Duration(c.deadlineSeconds.Load()) * time.Second)
+	given, full := w.deliver(c.holder, count-len(deliveries), deadline)
+	if len(given) == 0 && len(deliveries) == 0 {
 		deliveries = s.late.take(count)
 	}
-	for _, e := range leased {
+	for _, e := range given {
 		deliveries = append(deliveries, delivery{ackID{s.epoch, e.offset}, e.lane.key != ""})
 	}
-	if len(leased) > 0 {
+	if len(given) > 0 {
 		s.expireBy(deadline)
-		s.duplicateSome(leased)
+		s.duplicateSome(given)
 	} else if len(deliveries) == 0 && w.waiting == 0 {
 		c.page = nil
 	}

@@ -16,7 +16,7 @@ const pullWait = time.Second
 
 var errStopping = status.Error(codes.Unavailable, "the local service is stopping")
 
-// Pull leases messages for the subscription's ack deadline. Each call is a holder of its own, so an
+// Pull hands out messages for the subscription's ack deadline. Each call is a holder of its own, so an
 // ordering key has one batch outstanding at a time.
 func (s *Service) Pull(ctx context.Context, req *pb.PullRequest) (*pb.PullResponse, error) {
 	if req.MaxMessages <= 0 {
@@ -62,7 +62,7 @@ func (s *Service) Acknowledge(ctx context.Context, req *pb.AcknowledgeRequest) (
 	return &emptypb.Empty{}, nil
 }
 
-// ModifyAckDeadline sets leases to run that long from now. Zero hands the messages back.
+// ModifyAckDeadline sets ack deadlines to run that long from now. Zero hands the messages back.
 func (s *Service) ModifyAckDeadline(ctx context.Context, req *pb.ModifyAckDeadlineRequest) (*emptypb.Empty, error) {
 	if err := checkDeadline("ack_deadline_seconds", req.AckDeadlineSeconds, 0); err != nil {
 		return nil, err

@@ -1,11 +1,11 @@
 // Package pubsub is a Google Cloud Pub/Sub server for one machine, stored in Postgres.
 //
 // A topic is a log, stored once, with a row per Publish call. A subscription is the set of offsets
-// that it has acknowledged in that log. Leases live in memory alone, so after a restart whatever
+// that it has acknowledged in that log. Ack deadlines live in memory alone, so after a restart whatever
 // was not acknowledged comes again.
 //
-// All that is in memory belongs to a broker, which lasts as long as one storage.Session. Changes to
-// topics and subscriptions, and publishes, are staged on that session's writer, one at a time, so
+// All that is in memory belongs to a broker, which lasts as long as one storage.Conn. Changes to
+// topics and subscriptions, and publishes, are staged on that connection's writer, one at a time, so
 // they need no lock against each other. Delivery locks one subscription, and never across I/O.
 // Lock order: subscription, then any one of topic, broker and tail cache.
 package pubsub
@@ -39,9 +39,9 @@ type Service struct {
 	pb.UnimplementedSubscriberServer
 
 	config Config
-	// now dates messages and judges retention and expiry. Leases use the real clock.
+	// now dates messages and judges retention and expiry. Ack deadlines use the real clock.
 	now func() time.Time
-	// broker stays in place after its session has ended, and then answers UNAVAILABLE.
+	// broker stays in place after its connection has ended, and then answers UNAVAILABLE.
 	broker    atomic.Pointer[broker]
 	throttle  throttle
 	stopping  chan struct{}
@@ -59,9 +59,9 @@ func (s *Service) Register(server grpc.ServiceRegistrar) {
 	pb.RegisterSubscriberServer(server, s)
 }
 
-// Attach loads topics and subscriptions, and serves them for as long as the session lasts.
-func (s *Service) Attach(session *storage.Session) error {
-	b := newBroker(session, s.config, s.now)
+// Attach loads topics and subscriptions, and serves them for as long as the connection lasts.
+func (s *Service) Attach(conn *storage.Conn) error {
+	b := newBroker(conn, s.config, s.now)
 	if err := b.load(); err != nil {
 		return fmt.Errorf("load topics and subscriptions: %w", err)
 	}
@@ -71,7 +71,7 @@ func (s *Service) Attach(session *storage.Session) error {
 	return nil
 }
 
-// Detach waits for the background work of the attached session, which must have ended.
+// Detach waits for the background work of the attached connection, which must have ended.
 func (s *Service) Detach() { s.broker.Load().jobs.Wait() }
 
 // Flush stores the acknowledgements taken so far.

@@ -113,7 +113,7 @@ func (p *pullStream) applyLater(req *pb.StreamingPullRequest) error {
 		if err := checkDeadline("stream_ack_deadline_seconds", seconds, minAckDeadline); err != nil {
 			return err
 		}
-		p.leaseSeconds.Store(seconds)
+		p.deadlineSeconds.Store(seconds)
 	}
 	if err := p.applyAcks(req); err != nil {
 		return err

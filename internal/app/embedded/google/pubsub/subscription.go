@@ -12,7 +12,7 @@ import (
 	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
 )
 
-// expiryStep is the least time between two scans of a subscription's leases.
+// expiryStep is the least time between two scans of a subscription's ack deadlines.
 const expiryStep = 50 * time.Millisecond
 
 // subscription is a window over a topic's log, and the consumers that read through it.
@@ -36,7 +36,7 @@ type subscription struct {
 	deleted   bool
 	// When a client last used the subscription, and what Postgres has of that, in microseconds.
 	activeAt, savedActiveAt int64
-	// expiryAt is when leases are next checked, or zero if expiry is not armed.
+	// expiryAt is when ack deadlines are next checked, or zero if expiry is not armed.
 	expiryAt time.Time
 	expiry   *time.Timer
 }
@@ -123,7 +123,7 @@ func (s *subscription) acknowledge(ids []ackID) {
 	s.wakeIfBacklog()
 }
 
-// setDeadlines gives the lease of ids[i] seconds(i) from now. Zero hands the message back.
+// setDeadlines sets the ack deadline of ids[i] to seconds(i) from now. Zero hands the message back.
 func (s *subscription) setDeadlines(ids []ackID, seconds func(i int) int32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -131,7 +131,7 @@ func (s *subscription) setDeadlines(ids []ackID, seconds func(i int) int32) {
 	for i, id := range ids {
 		e := s.window.tracked[id.offset]
 		switch {
-		case id.epoch != s.epoch || e == nil || !e.leased:
+		case id.epoch != s.epoch || e == nil || !e.outstanding:
 		case seconds(i) == 0:
 			s.window.release(e)
 			s.wakeAll()

@@ -31,7 +31,7 @@ type aging struct {
 	*Service
 	t        *testing.T
 	database *storage.Database
-	session  *storage.Session
+	conn     *storage.Conn
 	elapsed  atomic.Int64
 }
 
@@ -51,13 +51,13 @@ func newAging(t *testing.T, topicRetention *durationpb.Duration, sub *pb.Subscri
 
 func (a *aging) attach() {
 	var err error
-	a.session, err = a.database.Open(a.t.Context())
+	a.conn, err = a.database.Open(a.t.Context())
 	require.NoError(a.t, err)
-	require.NoError(a.t, a.Attach(a.session))
+	require.NoError(a.t, a.Attach(a.conn))
 }
 
 func (a *aging) detach() {
-	a.session.Close()
+	a.conn.Close()
 	a.Detach()
 }
 
@@ -102,7 +102,7 @@ func (a *aging) replay() []string {
 }
 
 func (a *aging) rows(table string) (count int) {
-	require.NoError(a.t, a.session.Query("SELECT count(*) FROM pulsub_local."+table, nil, []any{&count}, func() error { return nil }))
+	require.NoError(a.t, a.conn.Query("SELECT count(*) FROM pulsub_local."+table, nil, []any{&count}, func() error { return nil }))
 	return count
 }
 

@@ -11,7 +11,7 @@ const (
 	// maxWaiting is how far a subscription reads ahead to find a message whose key is free.
 	maxWaiting = 10_000
 	// maxTracked bounds a subscription's memory: it reads no further while it has this many messages
-	// waiting, leased, or acknowledged behind an earlier one of their key.
+	// waiting, outstanding, or acknowledged behind an earlier one of their key.
 	maxTracked = 100_000
 )
 
@@ -34,21 +34,21 @@ type window struct {
 type lane struct {
 	key     string
 	entries []*entry
-	// sent counts the entries, from the front, that are leased or acknowledged. The others wait.
+	// sent counts the entries, from the front, that are outstanding or acknowledged. The others wait.
 	sent int
-	// holder has all the lane's leases, and leases counts them.
-	holder *holder
-	leases int
-	place  *list.Element
+	// holder has all the lane's outstanding entries, and outstanding counts them.
+	holder      *holder
+	outstanding int
+	place       *list.Element
 }
 
 type entry struct {
-	offset     int64
-	size       int64
-	lane       *lane
-	deliveries int
-	leased     bool
-	deadline   time.Time
+	offset      int64
+	size        int64
+	lane        *lane
+	deliveries  int
+	outstanding bool
+	deadline    time.Time
 	// acked takes effect once the entry is the first of its lane.
 	acked bool
 }
@@ -57,7 +57,7 @@ type entry struct {
 type holder struct {
 	maxMessages, maxBytes int64
 	messages, bytes       int64
-	// endsAt, if set, is the latest deadline that its leases can have.
+	// endsAt, if set, is the latest deadline that its outstanding entries can have.
 	endsAt time.Time
 }
 
@@ -109,9 +109,9 @@ func (w *window) relist(l *lane) {
 	}
 }
 
-// lease gives h what waits for it, up to count messages and one response's bytes.
+// deliver gives h what waits for it, up to count messages and one response's bytes.
 // full says that h should not ask for more until it has acknowledged something.
-func (w *window) lease(h *holder, count int, deadline time.Time) (leased []*entry, full bool) {
+func (w *window) deliver(h *holder, count int, deadline time.Time) (given []*entry, full bool) {
 	var size int64
 	for place := w.ready.Front(); place != nil; {
 		l, _ := place.Value.(*lane)
@@ -119,45 +119,45 @@ func (w *window) lease(h *holder, count int, deadline time.Time) (leased []*entr
 		for l.place != nil && (l.holder == nil || l.holder == h) {
 			e := l.entries[l.sent]
 			size += e.size
-			if !h.hasRoom(e.size) || len(leased) == count || len(leased) > 0 && size > maxResponseBytes {
-				if len(leased) > 0 && leased[len(leased)-1].lane == l {
+			if !h.hasRoom(e.size) || len(given) == count || len(given) > 0 && size > maxResponseBytes {
+				if len(given) > 0 && given[len(given)-1].lane == l {
 					w.ready.MoveToBack(l.place) // A busy key must not starve the others.
 				}
-				return leased, true
+				return given, true
 			}
 			w.grant(e, h, deadline)
-			leased = append(leased, e)
+			given = append(given, e)
 		}
 	}
-	return leased, !h.hasRoom(1)
+	return given, !h.hasRoom(1)
 }
 
 func (w *window) grant(e *entry, h *holder, deadline time.Time) {
-	e.leased, e.acked, e.deadline = true, false, deadline
+	e.outstanding, e.acked, e.deadline = true, false, deadline
 	e.deliveries++
 	h.messages++
 	h.bytes += e.size
 	e.lane.holder = h
-	e.lane.leases++
+	e.lane.outstanding++
 	e.lane.sent++
 	w.waiting--
 	w.relist(e.lane)
 }
 
-func (e *entry) endLease() {
-	if !e.leased {
+func (e *entry) endDelivery() {
+	if !e.outstanding {
 		return
 	}
-	e.leased = false
+	e.outstanding = false
 	l := e.lane
 	l.holder.messages--
 	l.holder.bytes -= e.size
-	if l.leases--; l.leases == 0 {
+	if l.outstanding--; l.outstanding == 0 {
 		l.holder = nil
 	}
 }
 
-// ack acknowledges a message that has been delivered, whether or not its lease still runs.
+// ack acknowledges a message that has been delivered, whether or not its ack deadline has passed.
 func (w *window) ack(offset int64) {
 	if e := w.tracked[offset]; e != nil && e.deliveries > 0 {
 		w.finish(e)
@@ -165,7 +165,7 @@ func (w *window) ack(offset int64) {
 }
 
 func (w *window) finish(e *entry) {
-	e.endLease()
+	e.endDelivery()
 	e.acked = true
 	l := e.lane
 	for len(l.entries) > 0 && l.entries[0].acked {
@@ -196,26 +196,26 @@ func (w *window) ackBelow(offset int64) {
 	}
 }
 
-// release makes a leased message wait again, and with it every later one of its lane, acknowledged or not.
+// release makes an outstanding message wait again, and with it every later one of its lane, acknowledged or not.
 func (w *window) release(e *entry) {
-	if !e.leased {
+	if !e.outstanding {
 		return
 	}
 	l := e.lane
 	for l.sent > 0 && l.entries[l.sent-1].offset >= e.offset {
 		l.sent--
 		w.waiting++
-		l.entries[l.sent].endLease()
+		l.entries[l.sent].endDelivery()
 		l.entries[l.sent].acked = false
 	}
 	w.relist(l)
 }
 
-// expire releases the leases that have run out, and returns the next deadline, or zero if there is none.
+// expire releases the entries whose ack deadline has passed, and returns the next deadline, or zero if there is none.
 func (w *window) expire(now time.Time) (next time.Time) {
 	var overdue []*entry
 	for _, e := range w.tracked {
-		if !e.leased {
+		if !e.outstanding {
 			continue
 		}
 		switch due := e.due(); {

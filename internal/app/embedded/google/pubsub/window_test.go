@@ -70,22 +70,22 @@ func (m *windowModel) publish(t *rapid.T) {
 	m.window.admit(b)
 }
 
-func (m *windowModel) mayLease(offset int64, h *holder) bool {
+func (m *windowModel) mayDeliver(offset int64, h *holder) bool {
 	lane, place := m.lane(offset)
 	inOrder := !slices.ContainsFunc(lane[:place], func(o *modelMessage) bool { return !o.sent })
 	elsewhere := slices.ContainsFunc(lane, func(o *modelMessage) bool { return o.holder != nil && o.holder != h })
 	return !lane[place].done && !lane[place].sent && inOrder && !elsewhere
 }
 
-func (m *windowModel) lease(t *rapid.T) {
+func (m *windowModel) deliver(t *rapid.T) {
 	h := rapid.SampledFrom(m.holders).Draw(t, "holder")
-	leased, full := m.window.lease(h, rapid.IntRange(1, 5).Draw(t, "count"), time.Unix(1, 0))
-	for _, e := range leased {
-		require.True(t, m.mayLease(e.offset, h))
+	given, full := m.window.deliver(h, rapid.IntRange(1, 5).Draw(t, "count"), time.Unix(1, 0))
+	for _, e := range given {
+		require.True(t, m.mayDeliver(e.offset, h))
 		*m.messages[e.offset] = modelMessage{key: m.messages[e.offset].key, holder: h, delivered: true, sent: true}
 	}
 	for offset := range m.messages {
-		require.True(t, full || !m.mayLease(int64(offset), h), "message %d was left waiting", offset)
+		require.True(t, full || !m.mayDeliver(int64(offset), h), "message %d was left waiting", offset)
 	}
 }
 
@@ -169,7 +169,7 @@ func TestWindowFollowsTheOrderingRules(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := &windowModel{window: newWindow(true, nil), holders: []*holder{{maxMessages: 3}, {maxBytes: 25}, {}}}
 		t.Repeat(map[string]func(*rapid.T){
-			"publish": m.publish, "lease": m.lease, "ack": m.ack, "ackBelow": m.ackBelow,
+			"publish": m.publish, "deliver": m.deliver, "ack": m.ack, "ackBelow": m.ackBelow,
 			"nack": m.nack, "expire": m.expire, "": m.check,
 		})
 	})

@@ -12,7 +12,7 @@ const (
 	// A group closes at either bound, which keeps one commit short. As many writes again may queue.
 	maxGroupWrites = 1024
 	maxGroupBytes  = 8 << 20
-	// heartbeat is how soon an idle session notices that it has lost its connection, and so its lock.
+	// heartbeat is how soon an idle Conn notices that it has lost Postgres, and so its lock.
 	heartbeat = time.Second
 )
 
@@ -23,7 +23,7 @@ type Group struct {
 	committed []func()
 }
 
-// Exec adds a statement. If it fails the session ends, so validate first.
+// Exec adds a statement. If it fails the connection ends, so validate first.
 func (g *Group) Exec(sql string, args ...any) {
 	g.batch.Queue(sql, args...)
 	for _, arg := range args {
@@ -46,48 +46,48 @@ type write struct {
 // Write runs stage on the writer's goroutine, and returns its error once the group is durable.
 //
 // Stages run one at a time and must not block. Each sees the memory that the earlier ones left, and
-// may change it at once: if the commit fails, that memory is dropped with the session. A stage that
-// returns an error must have changed nothing. If ctx or the session ends, the outcome is unknown.
-func (s *Session) Write(ctx context.Context, stage func(*Group) error) error {
+// may change it at once: if the commit fails, that memory is dropped with the connection. A stage that
+// returns an error must have changed nothing. If ctx or the connection ends, the outcome is unknown.
+func (c *Conn) Write(ctx context.Context, stage func(*Group) error) error {
 	w := &write{ctx: ctx, stage: stage, done: make(chan struct{})}
-	for queue := s.queue; ; queue = nil {
+	for queue := c.queue; ; queue = nil {
 		select {
 		case queue <- w:
 		case <-w.done:
 			return w.refusal
 		case <-ctx.Done():
 			return status.FromContextError(ctx.Err()).Err()
-		case <-s.Done():
-			return s.Err()
+		case <-c.Done():
+			return c.Err()
 		}
 	}
 }
 
-func (s *Session) writeLoop() {
-	defer close(s.stopped)
+func (c *Conn) writeLoop() {
+	defer close(c.stopped)
 	beat := time.NewTicker(heartbeat)
 	defer beat.Stop()
-	for s.ctx.Err() == nil {
+	for c.ctx.Err() == nil {
 		var err error
 		select {
-		case first := <-s.queue:
-			err = s.commitGroup(first)
+		case first := <-c.queue:
+			err = c.commitGroup(first)
 		case <-beat.C:
-			err = s.withTimeout(s.conn.Ping)
-		case <-s.Done():
+			err = c.withTimeout(c.pg.Ping)
+		case <-c.Done():
 		}
 		if err != nil {
-			s.end(err)
+			c.end(err)
 		}
 	}
 }
 
-func (s *Session) commitGroup(first *write) error {
+func (c *Conn) commitGroup(first *write) error {
 	var g Group
-	writes := s.stageWaiting(&g, first)
+	writes := c.stageWaiting(&g, first)
 	if g.batch.Len() > 0 {
 		// A batch is one implicit transaction and one round trip.
-		err := s.withTimeout(func(ctx context.Context) error { return s.conn.SendBatch(ctx, &g.batch).Close() })
+		err := c.withTimeout(func(ctx context.Context) error { return c.pg.SendBatch(ctx, &g.batch).Close() })
 		if err != nil {
 			return err
 		}
@@ -101,7 +101,7 @@ func (s *Session) commitGroup(first *write) error {
 	return nil
 }
 
-func (s *Session) stageWaiting(g *Group, w *write) (staged []*write) {
+func (c *Conn) stageWaiting(g *Group, w *write) (staged []*write) {
 	for {
 		if w.ctx.Err() == nil {
 			w.refusal = w.stage(g)
@@ -111,15 +111,15 @@ func (s *Session) stageWaiting(g *Group, w *write) (staged []*write) {
 			return staged
 		}
 		select {
-		case w = <-s.queue:
+		case w = <-c.queue:
 		default:
 			return staged
 		}
 	}
 }
 
-func (s *Session) withTimeout(fn func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(s.ctx, queryTimeout)
+func (c *Conn) withTimeout(fn func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(c.ctx, queryTimeout)
 	defer cancel()
 	return fn(ctx)
 }

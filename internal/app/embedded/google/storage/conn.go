@@ -1,9 +1,9 @@
 // Package storage is the embedded Google services' hold on Postgres.
 //
-// A Session is one unbroken hold of the database's advisory lock. Every write that changes what a
+// A Conn is one unbroken hold of the database's advisory lock. Every write that changes what a
 // client can see goes over the connection that holds the lock, so a service that lost it can commit
-// nothing. Any failed commit ends the session. Its user then throws away all that it had in memory,
-// and loads it again in the next session. That session gets the lock only once the old connection's
+// nothing. Any failed commit ends the Conn. Its user then throws away all that it had in memory,
+// and loads it again over the next one. That gets the lock only once the old connection's
 // transaction is settled, so nobody has to guess whether a commit happened.
 package storage
 
@@ -22,7 +22,7 @@ import (
 
 const (
 	lockKey = 0x70756c7375626c6f // "pulsublo"
-	// lockWait gives the session of a killed predecessor time to end.
+	// lockWait gives the connection of a killed predecessor time to end.
 	lockWait         = 2 * time.Second
 	lockNotAvailable = "55P03"
 
@@ -36,10 +36,10 @@ const (
 var ErrInUse = errors.New("another process already runs the embedded Google services on this database: " +
 	"to share them between replicas, run `pulsub local` once and give each replica its address with --pubsub-endpoint")
 
-// Database opens one session after another. It is for one goroutine.
+// Database opens one connection after another. It is for one goroutine.
 type Database struct {
 	config *pgxpool.Config
-	// The Postgres backend of the previous session, which may outlive a broken network path.
+	// The Postgres backend of the previous connection, which may outlive a broken network path.
 	lastPID     int32
 	lastStarted time.Time
 }
@@ -65,40 +65,40 @@ func NewDatabase(url string) (*Database, error) {
 	return &Database{config: config}, nil
 }
 
-// Session is one hold of the database. Its methods may run concurrently, and their errors are gRPC statuses.
-type Session struct {
+// Conn is one hold of the database. Its methods may run concurrently, and their errors are gRPC statuses.
+type Conn struct {
 	ctx     context.Context
 	end     context.CancelCauseFunc
-	conn    *pgx.Conn
+	pg      *pgx.Conn
 	readers *pgxpool.Pool
 	queue   chan *write
 	stopped chan struct{}
 }
 
 // Open takes the lock and migrates the schema. ctx bounds only that.
-func (d *Database) Open(ctx context.Context) (*Session, error) {
+func (d *Database) Open(ctx context.Context) (*Conn, error) {
 	conn, err := pgx.ConnectConfig(ctx, d.config.ConnConfig)
 	if err != nil {
 		return nil, fmt.Errorf("connect to Postgres: %w", err)
 	}
-	s := &Session{conn: conn, queue: make(chan *write, maxGroupWrites), stopped: make(chan struct{})}
-	if err := d.prepare(ctx, s); err != nil {
+	c := &Conn{pg: conn, queue: make(chan *write, maxGroupWrites), stopped: make(chan struct{})}
+	if err := d.prepare(ctx, c); err != nil {
 		closeConn(conn)
 		return nil, err
 	}
-	s.ctx, s.end = context.WithCancelCause(context.WithoutCancel(ctx))
-	go s.writeLoop()
-	return s, nil
+	c.ctx, c.end = context.WithCancelCause(context.WithoutCancel(ctx))
+	go c.writeLoop()
+	return c, nil
 }
 
-func (d *Database) prepare(ctx context.Context, s *Session) (err error) {
-	if err := d.lock(ctx, s.conn); err != nil {
+func (d *Database) prepare(ctx context.Context, c *Conn) (err error) {
+	if err := d.lock(ctx, c.pg); err != nil {
 		return err
 	}
-	if err := migrateUp(ctx, s.conn); err != nil {
+	if err := migrateUp(ctx, c.pg); err != nil {
 		return fmt.Errorf("migrate the schema %s: %w", schema, err)
 	}
-	s.readers, err = pgxpool.NewWithConfig(ctx, d.config.Copy())
+	c.readers, err = pgxpool.NewWithConfig(ctx, d.config.Copy())
 	return err
 }
 
@@ -125,33 +125,33 @@ func (d *Database) lock(ctx context.Context, conn *pgx.Conn) error {
 	return nil
 }
 
-// Done is closed when the session has ended.
-func (s *Session) Done() <-chan struct{} { return s.ctx.Done() }
+// Done is closed when the connection has ended.
+func (c *Conn) Done() <-chan struct{} { return c.ctx.Done() }
 
-// Err says why the session ended, or is nil while it lasts.
-func (s *Session) Err() error {
-	if cause := context.Cause(s.ctx); cause != nil {
+// Err says why the connection ended, or is nil while it lasts.
+func (c *Conn) Err() error {
+	if cause := context.Cause(c.ctx); cause != nil {
 		return unavailable(cause)
 	}
 	return nil
 }
 
-// Close ends the session and gives up the lock. Writes that are not yet answered fail.
-func (s *Session) Close() {
-	s.end(errors.New("the service is stopping"))
-	<-s.stopped
-	s.readers.Close()
-	closeConn(s.conn)
+// Close ends the connection and gives up the lock. Writes that are not yet answered fail.
+func (c *Conn) Close() {
+	c.end(errors.New("the service is stopping"))
+	<-c.stopped
+	c.readers.Close()
+	closeConn(c.pg)
 }
 
 // Query runs a statement beside the writer, and calls each after it has scanned a row into dest.
 // It sees only what is committed. It is not fenced by the lock, so the only write it may make is
 // to remove rows that a committed write has already given up.
-func (s *Session) Query(sql string, args, dest []any, each func() error) error {
+func (c *Conn) Query(sql string, args, dest []any, each func() error) error {
 	// The caller's context is left out: cancelling a query costs its connection.
-	ctx, cancel := context.WithTimeout(s.ctx, queryTimeout)
+	ctx, cancel := context.WithTimeout(c.ctx, queryTimeout)
 	defer cancel()
-	rows, err := s.readers.Query(ctx, sql, args...)
+	rows, err := c.readers.Query(ctx, sql, args...)
 	if err == nil {
 		_, err = pgx.ForEachRow(rows, dest, each)
 	}
