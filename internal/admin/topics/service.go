@@ -68,13 +68,3 @@ func (s *Service) Close() {
 	s.stop()
 	s.reconciler.Wait()
 }
-
-// rest tells whether the service still runs after a pause.
-func (s *Service) rest(pause time.Duration) bool {
-	select {
-	case <-s.ctx.Done():
-		return false
-	case <-time.After(pause):
-		return true
-	}
-}

@@ -5,7 +5,7 @@ import (
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
-// PartitionReports says what a caller may see: the topics whose statistics it may read, the workers of the tenants that it
+// Viewer says what a caller may see: the topics whose statistics it may read, the workers of the tenants that it
 // administers, and as a superuser the servers too.
 type Viewer struct {
 	Rights auth.Rights
