@@ -56,7 +56,7 @@ func parseTime(r *rest.Request) (time.Time, error) {
 	return time.UnixMilli(min(max(millis, 0), lastMillis)), err
 }
 
-// parsePosition is Pulsar's way to name a message in a request.
+// position is Pulsar's way to name a message in a request.
 type position struct {
 	LedgerID       *rest.Integer  `json:"ledgerId"`
 	EntryID        *rest.Integer  `json:"entryId"`

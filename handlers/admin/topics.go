@@ -14,7 +14,7 @@ import (
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
-// parsePartitionedMetadata is the body of a create or a grow. Pulsar tells its two forms apart by the content
+// partitionedMetadata is the body of a create or a grow. Pulsar tells its two forms apart by the content
 // type; pulsub by the body itself.
 type partitionedMetadata struct {
 	Partitions rest.Integer   `json:"partitions"`

@@ -75,7 +75,7 @@ func parseSeconds(r *rest.Request, name string, unset, least time.Duration) (tim
 	return time.Duration(seconds * float64(time.Second)), err
 }
 
-// parseSelectionBody refuses unknown keys: with a misspelt messageIds, a commit would take the whole received.
+// parseSelectionBody refuses unknown keys: with a misspelt messageIds, a commit would take all that was received.
 func parseSelectionBody(r *rest.Request) (receipt string, ids []string, err error) {
 	var given struct {
 		Receipt    *string  `json:"receipt"`

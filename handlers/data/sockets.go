@@ -45,7 +45,7 @@ func (a *routes) addSocketRoutes() {
 		routes.GET(prefix+"/consumer"+topic+"/:subscription", a.OnTopic(a.consumerSocket))
 		routes.GET(prefix+"/reader"+topic, a.OnTopic(a.readerSocket))
 	}
-	routes.GET("/v3/consumer/:subscription", a.Serve(a.severalTopicsSocket))
+	routes.GET("/v3/consumer/:subscription", a.Serve(a.multiTopicSocket))
 }
 
 // closeSockets runs after Owner.Drain and the HTTP server's shutdown, and before the owner closes. Every

@@ -18,7 +18,7 @@ import (
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
-// newSocketQuery reads a socket's parameters. It gathers what is wrong with them, and which were never asked for.
+// socketQuery reads a socket's parameters. It gathers what is wrong with them, and which were never asked for.
 type socketQuery struct {
 	request *rest.Request
 	// unread loses each parameter that is asked for.

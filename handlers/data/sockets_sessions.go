@@ -124,8 +124,8 @@ func (q *socketQuery) subscription() string {
 	return name
 }
 
-// severalTopicsSocket serves /ws/v3/consumer/…. This replica serves it whoever owns the topics.
-func (a *routes) severalTopicsSocket(r *rest.Request) error {
+// multiTopicSocket serves /ws/v3/consumer/…. This replica serves it whoever owns the topics.
+func (a *routes) multiTopicSocket(r *rest.Request) error {
 	q := newSocketQuery(r)
 	topics, namesake := q.topics()
 	spec := q.consumerSpec(namesake)
@@ -133,7 +133,7 @@ func (a *routes) severalTopicsSocket(r *rest.Request) error {
 		q.refuse("deadLetterTopic must not be one of the topics")
 	}
 	return a.openSocket(q, func() (ws.Party, error) {
-		opened, err := a.Sessions.OpenSeveral(r.Ctx, topics, spec)
+		opened, err := a.Sessions.OpenMultiTopic(r.Ctx, topics, spec)
 		if err != nil {
 			return nil, err
 		}

@@ -27,15 +27,19 @@ type Origin struct {
 	Failure string
 }
 
-// DeadLetter is a message as its dead-letter topic gets it. One that has died before keeps its first origin, as in Pulsar.
+// DeadLetter is a message as its dead-letter topic gets it. With a consumer, one that has died before keeps its first
+// origin, as in Pulsar. A worker names the origin that its failure is about.
 func (m *Message) DeadLetter(origin Origin) Message {
-	properties := map[string]string{RealTopicProperty: origin.Topic, RealSubscriptionProperty: origin.Subscription, OriginProperty: origin.MessageID}
+	properties := map[string]string{}
+	added := map[string]string{RealTopicProperty: origin.Topic, RealSubscriptionProperty: origin.Subscription, OriginProperty: origin.MessageID}
+	first, last := added, m.Properties
 	if origin.Failure == "" {
-		properties[OldOriginProperty] = origin.MessageID
+		added[OldOriginProperty] = origin.MessageID
+	} else {
+		added[DeliveryErrorProperty], first, last = origin.Failure, last, first
 	}
-	if maps.Copy(properties, m.Properties); origin.Failure != "" {
-		properties[DeliveryErrorProperty] = origin.Failure
-	}
+	maps.Copy(properties, first)
+	maps.Copy(properties, last)
 	maps.DeleteFunc(properties, func(name, _ string) bool { _, taken := m.Attributes[name]; return taken })
 	return Message{Payload: m.Payload, Key: m.Key, HasKey: m.HasKey, Properties: properties, Attributes: m.Attributes, EventTime: m.EventTime}
 }

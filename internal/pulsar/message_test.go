@@ -41,3 +41,15 @@ func TestKeysHashAsInJavasClient(t *testing.T) {
 		require.Equal(t, want, [2]int{pulsar.JavaStringHash.Hash(key), pulsar.Murmur3Hash.Hash(key)}, key)
 	}
 }
+
+func TestOnlyAConsumersDeadLetterKeepsAnEarlierOrigin(t *testing.T) {
+	died := pulsar.Message{Properties: map[string]string{pulsar.RealTopicProperty: "first", "a": "b"}}
+	origin := pulsar.Origin{Topic: "second", Subscription: "s", MessageID: "1:2:3"}
+	require.Equal(t, map[string]string{
+		"a": "b", "REAL_TOPIC": "first", "REAL_SUBSCRIPTION": "s", "ORIGIN_MESSAGE_ID": "1:2:3", "ORIGIN_MESSAGE_IDY_TIME": "1:2:3",
+	}, died.DeadLetter(origin).Properties)
+	origin.Failure = "refused"
+	require.Equal(t, map[string]string{
+		"a": "b", "REAL_TOPIC": "second", "REAL_SUBSCRIPTION": "s", "ORIGIN_MESSAGE_ID": "1:2:3", "DELIVERY_ERROR": "refused",
+	}, died.DeadLetter(origin).Properties)
+}

@@ -26,3 +26,15 @@ var (
 func ExpiryNotIssued(by string, topic Topic, subscription string) error {
 	return Refuse(Conflict, "Expire message by %s not issued on topic %s for subscription %s because it has no backlog", by, topic, subscription)
 }
+
+// Pulsar's refusals of the commands that measure a backlog.
+var (
+	ErrBacklogSizeOnParent = Refuse(NotAllowed, "calculate backlog size is not allowed for partitioned-topic")
+	ErrAnalyzeOnParent     = Refuse(NotAllowed, "Analyze backlog on a partitioned topic is not allowed, please try do it on specific topic partition")
+)
+
+// ReadDirectly refuses what only a managed subscription can do.
+func ReadDirectly(subscription string) error {
+	return Refuse(Precondition, "Subscription %s is direct: Google's own clients read it, so pulsub does not know which messages it has "+
+		"acknowledged, and cannot receive, peek, skip or expire. Reset it or clear its backlog, or use a managed subscription", subscription)
+}

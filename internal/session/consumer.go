@@ -70,10 +70,10 @@ func (s *Service) OpenConsumer(ctx context.Context, topic pulsar.Topic, spec Con
 	return s.openConsumer(ctx, Topics{List: []pulsar.Topic{topic}}, spec, func() (source, error) { return s.openLocal(ctx, topic, spec) })
 }
 
-// OpenSeveral is OpenConsumer for many topics. This replica serves it, whoever owns them.
-func (s *Service) OpenSeveral(ctx context.Context, topics Topics, spec ConsumerSpec) (*Consumer, error) {
+// OpenMultiTopic is OpenConsumer for many topics. This replica serves it, whoever owns them.
+func (s *Service) OpenMultiTopic(ctx context.Context, topics Topics, spec ConsumerSpec) (*Consumer, error) {
 	spec.ByPattern = topics.Pattern != nil
-	return s.openConsumer(ctx, topics, spec, func() (source, error) { return s.openSeveral(ctx, topics, spec) })
+	return s.openConsumer(ctx, topics, spec, func() (source, error) { return s.openMultiTopic(ctx, topics, spec) })
 }
 
 func (s *Service) openConsumer(ctx context.Context, topics Topics, spec ConsumerSpec, connect func() (source, error)) (_ *Consumer, err error) {

@@ -3,8 +3,10 @@ package session
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/broker/ledger"
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/auth"
 	"github.com/pulsub/pulsub/internal/control/catalog"
@@ -44,14 +46,24 @@ type Producer struct {
 	spec     ProducerSpec
 	attached *owner.Producer
 	sequence int64
+	chain    atomic.Pointer[chain]
 	bytes    *semaphore.Weighted
 	// unsettled has the sends that hold bytes.
 	unsettled chan *Send
 	tasks     sync.WaitGroup
 }
 
+// chain is the sends from one Resume to the next.
+type chain struct {
+	ledger.Chain
+	// broken is set when a send has failed before it had a partition. Only Send's goroutine uses it.
+	broken bool
+}
+
 // Send is one message on its way.
 type Send struct {
+	// chain is nil for a message that was refused for good, which no client sends again.
+	chain *chain
 	// expired is closed at the timeout, from when a message that is still queued will not be stored.
 	expired <-chan struct{}
 	// settled is closed once result is set.
@@ -67,6 +79,7 @@ func (s *Service) OpenProducer(ctx context.Context, spec ProducerSpec) (_ *Produ
 		service: s, spec: spec, sequence: spec.FirstSequenceID,
 		bytes: semaphore.NewWeighted(maxProducerBytes), unsettled: make(chan *Send, spec.MaxPending),
 	}
+	p.chain.Store(&chain{})
 	allowed := func(caller auth.Caller) error { return s.mayUse(caller, spec.Route.Topic, "PRODUCE", auth.Produce) }
 	if p.life, err = s.open(ctx, allowed, func() error { return p.connect(ctx) }); err != nil {
 		return nil, err
@@ -114,13 +127,31 @@ func (s *Service) connectProducer(ctx context.Context, name pulsar.Topic, who pu
 }
 
 // Send numbers a message and queues it. size is the memory that it came in. It blocks while the producer is at its
-// bounds, which slows the client down. An error means that the message was not queued, and leaves the chain whole.
-func (p *Producer) Send(ctx context.Context, message *pulsar.Message, size int) (*Send, error) {
+// bounds, which slows the client down.
+func (p *Producer) Send(ctx context.Context, message *pulsar.Message, size int) *Send {
+	send := &Send{chain: p.chain.Load(), settled: make(chan struct{})}
+	err := ledger.ErrAfterFailure
+	if !send.chain.broken {
+		err = p.queue(ctx, send, message, size)
+	}
+	if err == nil {
+		return send
+	}
+	if send.result.Err = err; pulsar.Retryable(err) {
+		send.chain.broken = true
+	} else {
+		send.chain = nil
+	}
+	close(send.settled)
+	return send
+}
+
+func (p *Producer) queue(ctx context.Context, send *Send, message *pulsar.Message, size int) error {
 	charged := min(int64(size)+sendOverhead, p.service.config.MaxPendingBytes)
 	sending, stop := p.sendContext(ctx)
 	if err := p.reserve(ctx, sending, charged); err != nil {
 		stop()
-		return nil, err
+		return err
 	}
 	release := func() {
 		p.service.pending.Release(charged)
@@ -129,13 +160,13 @@ func (p *Producer) Send(ctx context.Context, message *pulsar.Message, size int) 
 	}
 	publication := p.spec.Route
 	publication.Messages, message.SequenceID = []*pulsar.Message{message}, new(p.sequence)
-	wait, err := p.attached.Send(sending, &publication)
+	wait, err := p.attached.Send(sending, &publication, &send.chain.Chain)
 	if err != nil {
 		release()
-		return nil, err
+		return err
 	}
 	p.sequence++
-	send := &Send{expired: sending.Done(), settled: make(chan struct{})}
+	send.expired = sending.Done()
 	send.settle = func() {
 		if send.result = wait()[0]; send.result.Err != nil && sending.Err() != nil {
 			send.result.Err = errSendTimeout
@@ -146,7 +177,7 @@ func (p *Producer) Send(ctx context.Context, message *pulsar.Message, size int) 
 	if put(ctx, p.unsettled, send) != nil {
 		send.settle()
 	}
-	return send, nil
+	return nil
 }
 
 // sendContext ends at the send timeout, and outlives the connection.
@@ -189,8 +220,8 @@ func (s *Send) Wait(ctx context.Context) (pulsar.SendResult, error) {
 	}
 }
 
-// Resume starts a new chain, for a protocol whose producer goes on after it has been told of a failure. It is for any goroutine.
-func (p *Producer) Resume() { p.attached.Resume() }
+// Resume starts a new chain after a failed send, for a protocol whose producer goes on once it has been told. It is for any goroutine.
+func (p *Producer) Resume(failed *Send) { p.chain.CompareAndSwap(failed.chain, &chain{}) }
 
 // Close frees the producer's name at once, and waits until what it has sent is stored or has failed.
 func (p *Producer) Close() {

@@ -116,7 +116,7 @@ func (s *Supervisor) running(ctx context.Context, name Name) (*run, error) {
 	if row := s.liveRow(name); row != nil && row.Failed {
 		return nil, checkRuns(row)
 	}
-	if elsewhere := s.whereabouts.Recall(name); elsewhere != nil {
+	if elsewhere := s.owners.Recall(name); elsewhere != nil {
 		return nil, elsewhere
 	}
 	unlock, err := s.changing.Lock(ctx, name)

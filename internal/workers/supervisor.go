@@ -60,8 +60,8 @@ type Config struct {
 type Supervisor struct {
 	config Config
 	// changing is held while a worker's lease is taken, used for a command, or released.
-	changing    keylock.Locks[Name]
-	whereabouts *replica.Whereabouts[Name]
+	changing keylock.Locks[Name]
+	owners   *replica.OwnerCache[Name]
 	// life ends the loops and the runs. writes outlasts it, so that they can release their leases.
 	life, writes       context.Context
 	endLife, endWrites context.CancelFunc
@@ -73,7 +73,7 @@ type Supervisor struct {
 
 // Start begins to run the workers that no other replica has.
 func Start(config Config) *Supervisor {
-	s := &Supervisor{config: config, runs: map[Name]*run{}, whereabouts: replica.NewWhereabouts[Name](config.Replica)}
+	s := &Supervisor{config: config, runs: map[Name]*run{}, owners: replica.NewOwnerCache[Name](config.Replica)}
 	s.writes, s.endWrites = context.WithCancel(context.Background())
 	s.life, s.endLife = context.WithCancel(s.writes)
 	s.every(sweepEvery, s.sweep)
@@ -137,7 +137,7 @@ func (s *Supervisor) find(ctx context.Context, name Name) (row *store.Worker, re
 	case row == nil:
 		return nil, 0, errNotFound
 	case row.Holder != "":
-		return nil, 0, s.whereabouts.Remember(name, row.Holder)
+		return nil, 0, s.owners.Remember(name, row.Holder)
 	}
 	return row, replica, nil
 }

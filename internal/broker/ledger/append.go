@@ -224,7 +224,7 @@ func (l *Log) takeGroup(hold bool, closedGate error) (g *group, held bool) {
 	l.dropQueued(cmp.Or(closedGate, l.limits.errFull), func(a *Append) bool {
 		return (closedGate != nil && !hold) || a.ctx.Err() != nil || (now.Sub(a.queuedAt) > queueTime && (a.sent == 0 || hold))
 	})
-	l.dropQueued(errAfterFailure, (*Append).followsFailure)
+	l.dropQueued(ErrAfterFailure, (*Append).followsFailure)
 	if len(w.queue) == 0 {
 		return nil, false
 	}

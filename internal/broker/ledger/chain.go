@@ -7,7 +7,8 @@ import (
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
-var errAfterFailure = pulsar.Refuse(pulsar.Unavailable, "An earlier message of this producer has failed, so this one was not stored: send both again")
+// ErrAfterFailure fails the appends behind a failed one of their chain.
+var ErrAfterFailure = pulsar.Refuse(pulsar.Unavailable, "An earlier message of this producer has failed, so this one was not stored: send both again")
 
 // Chain links one producer's appends: after one has failed, no later one is stored in that partition. Otherwise a resend
 // would come out of order, and under deduplication look like a repeat. The zero Chain is ready, and nil links nothing.

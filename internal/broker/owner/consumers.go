@@ -33,7 +33,7 @@ func (t *Topic) Subscribe(s *dispatch.Subscription, partition int, options dispa
 // Receive hands messages to a consumer that is not connected.
 func (t *Topic) Receive(ctx context.Context, s *dispatch.Subscription, request pulsar.ReceiveRequest) (pulsar.Received, error) {
 	until := time.Now().Add(request.Wait)
-	if t.door.leaving.Load() {
+	if t.handover.leaving.Load() {
 		return pulsar.Received{}, dispatch.ErrGone
 	}
 	if err := t.checkRoomForConsumer(request.Partition, s, request.Client); err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/googleapis/gax-go/v2"
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/broker/direct"
 	"github.com/pulsub/pulsub/internal/broker/ledger"
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -212,4 +213,11 @@ func (u onPubSub) observeDirect(ctx context.Context, topics []*Topic) error {
 		}
 	}
 	return err
+}
+
+// allWithin calls the backend for each item, width at a time, with one deadline for all. A failure stops no other call.
+func allWithin[T any](ctx context.Context, wait time.Duration, width int, items []T, call func(context.Context, T) error) error {
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	return parallel.All(width, items, func(item T) error { return call(ctx, item) })
 }

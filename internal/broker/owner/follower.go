@@ -79,7 +79,7 @@ func (f *Follower) Err() error { return f.topic.clients.checkOpen() }
 func (f *Follower) Await(ctx context.Context, atEnd ...*ledger.Log) error {
 	for {
 		select {
-		case <-f.topic.pollOutside(atEnd):
+		case <-f.topic.pollOutsidePublishes(atEnd):
 		case <-f.news:
 			return f.Err()
 		case <-f.topic.clients.gone:

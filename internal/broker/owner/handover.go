@@ -2,11 +2,15 @@ package owner
 
 import (
 	"context"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/googleapis/gax-go/v2"
 	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/broker/ledger"
+	"github.com/pulsub/pulsub/internal/broker/routing"
+	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
 const (
@@ -28,11 +32,11 @@ func (o *Owner) reload(ctx context.Context, t *Topic, settled, closed func(conte
 		return err
 	}
 	defer unlock()
-	defer t.door.shut()()
+	defer t.handover.holdPublishes()()
 	if err := until(ctx, t.isStored); err != nil {
 		return err
 	}
-	if t.door.gone.Load() {
+	if t.handover.gone.Load() {
 		return ledger.ErrClosed
 	}
 	if settled != nil {
@@ -47,8 +51,8 @@ func (o *Owner) reload(ctx context.Context, t *Topic, settled, closed func(conte
 func (o *Owner) letGo(ctx context.Context, t *Topic, closed func(context.Context) error) error {
 	unlock, _ := o.loading.Lock(context.WithoutCancel(ctx), t.Lease.TopicID) // Only the context could fail it.
 	defer unlock()
-	t.door.leaving.Store(true)
-	t.door.keepsLease.Store(true)
+	t.handover.leaving.Store(true)
+	t.handover.keepsLease.Store(true)
 	for _, s := range t.view.Load().subscriptions {
 		s.Stop()
 	}
@@ -77,7 +81,7 @@ func (t *Topic) isStored() bool {
 
 // recall ends delivery, and gives the consumers a moment to commit what they hold, which would otherwise come again.
 func (t *Topic) recall(ctx context.Context) {
-	t.door.leaving.Store(true)
+	t.handover.leaving.Store(true)
 	t.drain()
 	ctx, cancel := context.WithTimeout(ctx, receiptPatience)
 	defer cancel()
@@ -131,4 +135,61 @@ func (o *Owner) giveUpAll(ctx context.Context) int {
 	// Only the end of ctx stops it.
 	_ = parallel.StopOnError(ctx, handoverWidth, topics, func(ctx context.Context, t *Topic) error { o.giveUp(ctx, t); return nil })
 	return len(topics)
+}
+
+// handover holds a topic's publishes back while it changes hands. They then go to the next owner, and none fails.
+type handover struct {
+	// mu is held for reading while a publish is being queued.
+	mu sync.RWMutex
+	// reopened is not nil while publishes are held.
+	reopened chan struct{}
+	// leaving is set once the topic is certain to be unloaded, and gone when it has been.
+	leaving, gone atomic.Bool
+	// keepsLease leaves the release to whoever unloads the topic.
+	keepsLease atomic.Bool
+}
+
+// holdPublishes returns once no publish is being queued.
+func (h *handover) holdPublishes() (reopen func()) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.reopened = make(chan struct{})
+	return func() {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		close(h.reopened)
+		h.reopened = nil
+	}
+}
+
+// queue checks a publication, and sends it once no handover holds it. With ledger.ErrClosed nothing was queued.
+func (t *Topic) queue(ctx context.Context, route routing.Route, chain *ledger.Chain) (wait func() []pulsar.SendResult, err error) {
+	if err := t.check(route.Publication); err != nil {
+		return nil, err
+	}
+	h := &t.handover
+	for h.mu.RLock(); h.reopened != nil; h.mu.RLock() {
+		reopened := h.reopened
+		h.mu.RUnlock()
+		select {
+		case <-reopened:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	defer h.mu.RUnlock()
+	if h.gone.Load() {
+		return nil, ledger.ErrClosed
+	}
+	return t.send(ctx, route, chain), nil
+}
+
+// awaitLeaving waits out a handover in progress, so that the caller's next lookup finds the next owner.
+func (t *Topic) awaitLeaving(ctx context.Context) {
+	if t != nil && t.handover.leaving.Load() {
+		select {
+		case <-t.unloaded:
+		case <-ctx.Done():
+		}
+	}
 }

@@ -116,7 +116,7 @@ func (o *Owner) tendIndexes(ctx context.Context) {
 	}
 }
 
-func (u *onLite) LookOutside() {
+func (u *onLite) RefreshOutsidePublishes() {
 	for _, log := range u.topic.LogsOf(pulsar.NoPartition) {
 		log.Lite().RefreshHead(watchHeadAge)
 	}
@@ -132,8 +132,8 @@ func refreshForReader(logs []*ledger.Log) {
 	}
 }
 
-// pollOutside asks, since no stream tells a follower of outside publishers.
-func (u *onLite) pollOutside(logs []*ledger.Log) (again <-chan time.Time) {
+// pollOutsidePublishes asks, since no stream tells a follower of outside publishers.
+func (u *onLite) pollOutsidePublishes(logs []*ledger.Log) (again <-chan time.Time) {
 	if len(logs) == 0 {
 		return nil
 	}
@@ -141,7 +141,7 @@ func (u *onLite) pollOutside(logs []*ledger.Log) (again <-chan time.Time) {
 	return time.After(readerPoll)
 }
 
-func (u *onLite) FindOutside(ctx context.Context, logs []*ledger.Log) error {
+func (u *onLite) AwaitOutsidePublishes(ctx context.Context, logs []*ledger.Log) error {
 	refreshForReader(logs)
 	for _, log := range logs {
 		if _, err := log.Lite().AwaitHead(ctx); err != nil {

@@ -54,16 +54,16 @@ type Config struct {
 
 // Owner is this replica's share of the topics.
 type Owner struct {
-	config    Config
-	replica   *replica.Replica
-	placement replica.Placement
-	journal   *journal.Journal
-	ranges    *rangeread.Pool
+	config  Config
+	replica *replica.Replica
+	placer  replica.Placer
+	journal *journal.Journal
+	ranges  *rangeread.Pool
 	// statsQuota and cursorQuota pace the calls to Lite that nobody waits for.
 	statsQuota, cursorQuota *rate.Limiter
 
 	loading keylock.Locks[int64]
-	// reloading lets one thing at a time shut a topic's door.
+	// reloading lets one thing at a time hold a topic's publishes.
 	reloading keylock.Locks[*Topic]
 	// commanding lets one thing at a time move a topic's cursors from outside, or trim its ledgers.
 	commanding keylock.Locks[*Topic]
@@ -79,7 +79,7 @@ type Owner struct {
 
 // Start registers the replica, which Close ends.
 func Start(ctx context.Context, config Config) (*Owner, error) {
-	o := &Owner{config: config, replica: config.Replica, placement: replica.NewPlacement(config.Replica), journal: journal.New(config.Store), topics: map[int64]*Topic{}}
+	o := &Owner{config: config, replica: config.Replica, placer: replica.NewPlacer(config.Replica), journal: journal.New(config.Store), topics: map[int64]*Topic{}}
 	if err := o.replica.Register(ctx, o); err != nil {
 		return nil, err
 	}
@@ -136,7 +136,7 @@ func (o *Owner) Load(ctx context.Context, meta *store.Topic) (*Topic, error) {
 		return nil, err
 	}
 	if topic := o.loadedTopic(meta.ID); topic == nil {
-		if elsewhere := o.placement.Recall(meta.ID); elsewhere != nil {
+		if elsewhere := o.placer.Recall(meta.ID); elsewhere != nil {
 			return nil, elsewhere
 		}
 	} else if topic.serves(self, meta) {
@@ -161,7 +161,7 @@ func (o *Owner) take(ctx context.Context, meta *store.Topic, self int64, spread 
 	}
 	if topic == nil {
 		// Asking first spares the owner's commits the lock that a refused attempt would take.
-		if err := o.placement.Place(ctx, meta, self, spread); errors.Is(err, replica.ErrContended) {
+		if err := o.placer.Place(ctx, meta, self, spread); errors.Is(err, replica.ErrContended) {
 			return nil, ledger.ErrClosed
 		} else if err != nil {
 			return nil, err
@@ -223,7 +223,7 @@ func (o *Owner) unload(topic *Topic) bool {
 		return false
 	}
 	delete(o.topics, topic.Lease.TopicID)
-	topic.door.gone.Store(true)
+	topic.handover.gone.Store(true)
 	o.closing.Go(topic.close)
 	return true
 }

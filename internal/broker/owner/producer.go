@@ -5,7 +5,6 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/broker/ledger"
@@ -23,14 +22,12 @@ type Producer struct {
 	home uint64
 	// attends is set for one that only stands for a client which publishes by other calls.
 	attends bool
-	chain   atomic.Pointer[ledger.Chain]
 }
 
 // ConnectProducer refuses the name of a connected producer, if the client gave it. With attends, the producer only stands for
 // a client that publishes by single calls.
 func (t *Topic) ConnectProducer(index int, client pulsar.Client, attends bool) (*Producer, error) {
 	p := &Producer{topic: t, index: index, client: client, attends: attends, since: time.Now(), home: rand.Uint64()} //nolint:gosec // It only spreads load.
-	p.Resume()
 	defer t.reports.outdate()
 	t.admitting.Lock()
 	defer t.admitting.Unlock()
@@ -74,20 +71,16 @@ func (p *Producer) LastSequenceID(ctx context.Context) (int64, error) {
 }
 
 // Send queues messages behind those of the calls before it, and blocks only during a handover. It ignores the publication's
-// Topic and Client. If ctx ends while they are still queued, they fail and are not stored. After a message has failed,
-// its partition stores no later one until Resume. A publication that Send itself refuses does not count as that.
-func (p *Producer) Send(ctx context.Context, publication *pulsar.Publication) (wait func() []pulsar.SendResult, err error) {
+// Topic and Client. If ctx ends while they are still queued, they fail and are not stored.
+func (p *Producer) Send(ctx context.Context, publication *pulsar.Publication, chain *ledger.Chain) (wait func() []pulsar.SendResult, err error) {
 	own := *publication
 	own.Client = p.client
 	turn := p.topic.roundRobin.Take
 	if own.SinglePartition {
 		turn = func() uint64 { return p.home }
 	}
-	return p.topic.queue(ctx, routing.Route{Publication: &own, Index: p.index, Turn: turn}, p.chain.Load())
+	return p.topic.queue(ctx, routing.Route{Publication: &own, Index: p.index, Turn: turn}, chain)
 }
-
-// Resume has the sends that follow stored whatever becomes of the earlier ones.
-func (p *Producer) Resume() { p.chain.Store(&ledger.Chain{}) }
 
 // Done is closed when the topic has been deleted or unloaded, or the server is stopping.
 func (p *Producer) Done() <-chan struct{} { return p.topic.clients.gone }

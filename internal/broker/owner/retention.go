@@ -256,3 +256,14 @@ func (u onPubSub) ReleaseAcknowledged(ctx context.Context, subscription string, 
 		t.env.Logger.Warn("releasing what a query has read failed; Google keeps it until the next time", "subscription", subscription, "error", err)
 	}
 }
+
+// forgetAfter is past the life of any message at Pub/Sub.
+const forgetAfter = policy.MaxRetention + day
+
+// sweep deletes the rows that go by their age, whether or not their topic has an owner.
+func (o *Owner) sweep(ctx context.Context, now time.Time) error {
+	return errors.Join(
+		o.config.Store.SequencesForget(ctx, now.Add(-ledger.SequenceLife)),
+		o.config.Store.MovesForget(ctx, now.Add(-forgetAfter)),
+		o.config.Store.Sweep(ctx, now.Add(-2*store.ClaimGrace), now.Add(-forgetAfter)))
+}

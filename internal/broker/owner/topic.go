@@ -51,11 +51,11 @@ type Topic struct {
 	reports    reports
 	clients    clients
 
-	// watched is the catalog that Owner.watch last had it follow, and lull what Owner.enforcePolicies knows. Each is that loop's alone.
-	watched store.Version
-	lull    lull
+	// watched is the catalog that Owner.watch last had it follow, and policyRest what Owner.enforcePolicies knows. Each is that loop's alone.
+	watched    store.Version
+	policyRest policyRest
 
-	door door
+	handover handover
 }
 
 // view is a topic's parts at one revision. It is replaced, never changed.
@@ -197,7 +197,7 @@ func (t *Topic) followParts(ctx context.Context, meta *store.Topic) error {
 	t.followDirect(old, next, cursors)
 	t.view.Store(next)
 	if meta.Placement.Adopted && len(partitions) > 0 {
-		t.LookOutside() // The new logs may be far behind.
+		t.RefreshOutsidePublishes() // The new logs may be far behind.
 	}
 	t.followIngest(meta.Backing)
 	t.reports.outdate()
@@ -317,7 +317,7 @@ func (t *Topic) close() {
 		t.closeLog(p.log)
 	}
 	subscriptions.Wait()
-	if !t.door.keepsLease.Load() {
+	if !t.handover.keepsLease.Load() {
 		t.release()
 	}
 }

@@ -15,11 +15,11 @@ type upkeep interface {
 	// RefreshEnds brings the partitions' figures up to date, as far as that takes only a moment. It tells when the
 	// oldest of their ends was seen, which is zero if one never was.
 	RefreshEnds(ctx context.Context, index int) (time.Time, error)
-	// FindOutside waits a moment for what others than pulsub have published. LookOutside does not wait.
-	FindOutside(ctx context.Context, logs []*ledger.Log) error
-	LookOutside()
-	// pollOutside is for a follower that waits. It says when to ask again, or gives nil if the logs' watchers see all.
-	pollOutside(logs []*ledger.Log) (again <-chan time.Time)
+	// AwaitOutsidePublishes waits a moment for what others than pulsub have published. RefreshOutsidePublishes does not wait.
+	AwaitOutsidePublishes(ctx context.Context, logs []*ledger.Log) error
+	RefreshOutsidePublishes()
+	// pollOutsidePublishes is for a follower that waits. It says when to ask again, or gives nil if the logs' watchers see all.
+	pollOutsidePublishes(logs []*ledger.Log) (again <-chan time.Time)
 
 	// coverPolicies runs every second, and applyRetention at each round of housekeeping.
 	coverPolicies(ctx context.Context, now time.Time) error
@@ -35,9 +35,9 @@ type upkeep interface {
 // onPubSub has nothing to look for, since no message there has a position that pulsub did not give it.
 type onPubSub struct{ topic *Topic }
 
-func (onPubSub) CatchUp(context.Context, ...*ledger.Log) error       { return nil }
-func (onPubSub) CheckOldest(context.Context, []*ledger.Log)          {}
-func (onPubSub) RefreshEnds(context.Context, int) (time.Time, error) { return time.Now(), nil }
-func (onPubSub) FindOutside(context.Context, []*ledger.Log) error    { return nil }
-func (onPubSub) LookOutside()                                        {}
-func (onPubSub) pollOutside([]*ledger.Log) <-chan time.Time          { return nil }
+func (onPubSub) CatchUp(context.Context, ...*ledger.Log) error              { return nil }
+func (onPubSub) CheckOldest(context.Context, []*ledger.Log)                 {}
+func (onPubSub) RefreshEnds(context.Context, int) (time.Time, error)        { return time.Now(), nil }
+func (onPubSub) AwaitOutsidePublishes(context.Context, []*ledger.Log) error { return nil }
+func (onPubSub) RefreshOutsidePublishes()                                   {}
+func (onPubSub) pollOutsidePublishes([]*ledger.Log) <-chan time.Time        { return nil }

@@ -11,20 +11,20 @@ import (
 // ErrContended says that another replica has taken the topic just now, so the lookup should be repeated.
 var ErrContended = errors.New("another replica has taken the topic just now")
 
-// Placement finds the owners of topics, and chooses one for a topic that is free.
-type Placement struct {
-	*Whereabouts[int64]
+// Placer finds the owners of topics, and chooses one for a topic that is free.
+type Placer struct {
+	*OwnerCache[int64]
 	replica *Replica
 }
 
-// NewPlacement makes one that remembers nothing yet.
-func NewPlacement(r *Replica) Placement {
-	return Placement{Whereabouts: NewWhereabouts[int64](r), replica: r}
+// NewPlacer makes one that remembers nothing yet.
+func NewPlacer(r *Replica) Placer {
+	return Placer{OwnerCache: NewOwnerCache[int64](r), replica: r}
 }
 
 // Place is nil if this replica, under the id self, should take a topic that it has not loaded. Otherwise it names the owner
 // in an ElsewhereError. With spread, and while this replica is leaving, it gives a free topic to the least loaded replica.
-func (p Placement) Place(ctx context.Context, topic *store.Topic, self int64, spread bool) error {
+func (p Placer) Place(ctx context.Context, topic *store.Topic, self int64, spread bool) error {
 	r, db := p.replica, p.replica.config.Store
 	url, own, err := db.LeaseHolder(ctx, topic.ID, self)
 	leaving := r.IsLeaving()

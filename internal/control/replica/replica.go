@@ -48,8 +48,8 @@ type Config struct {
 	Logger       *slog.Logger
 }
 
-// Holder is what holds leases of topics under the replica's id.
-type Holder interface {
+// Topics are those whose leases are held under the replica's id.
+type Topics interface {
 	// Weight counts the partitions in use.
 	Weight() int
 	// UnloadAll is called when the id has ended, and with it the leases.
@@ -58,17 +58,17 @@ type Holder interface {
 
 // Replica is safe for concurrent use.
 type Replica struct {
-	config  Config
-	peers   *peers
-	life    atomic.Pointer[life]
-	leaving atomic.Bool
-	holder  Holder
-	stop    context.CancelFunc
-	beating sync.WaitGroup
+	config   Config
+	peers    *peers
+	identity atomic.Pointer[identity]
+	leaving  atomic.Bool
+	topics   Topics
+	stop     context.CancelFunc
+	beating  sync.WaitGroup
 }
 
-// life is one registration of this replica.
-type life struct {
+// identity is one registration of this replica.
+type identity struct {
 	id int64
 	// validUntil is counted from before the last heartbeat was sent, so it never outlasts the database's view.
 	validUntil time.Time
@@ -78,8 +78,8 @@ type life struct {
 func New(config Config) *Replica { return &Replica{config: config, peers: newPeers(config.Timing)} }
 
 // Register makes the replica known in Postgres, and keeps it so until Close. ctx bounds only the first attempt.
-func (r *Replica) Register(ctx context.Context, holder Holder) error {
-	r.holder = holder
+func (r *Replica) Register(ctx context.Context, topics Topics) error {
+	r.topics = topics
 	registration, err := r.register(ctx)
 	if err != nil {
 		return err
@@ -103,7 +103,7 @@ func (r *Replica) Timing() Timing { return r.config.Timing }
 
 // ID names this replica in leases and intents. It fails while the replica is not registered, and is another one afterwards.
 func (r *Replica) ID() (int64, error) {
-	current := r.life.Load()
+	current := r.identity.Load()
 	if current == nil || time.Now().After(current.validUntil) {
 		return 0, errNotRegistered
 	}
@@ -159,24 +159,24 @@ func (r *Replica) stayRegistered(ctx context.Context, registration *store.Regist
 				err = r.heartbeat(ctx, registration)
 			}
 		}
-		r.life.Store(nil)
-		r.holder.UnloadAll()
+		r.identity.Store(nil)
+		r.topics.UnloadAll()
 		unregister(ctx, registration)
 		if ctx.Err() != nil {
 			return
 		}
-		r.config.Logger.Warn("lost the database session; topics are unloaded until it is back", "error", err)
+		r.config.Logger.Warn("the heartbeat has failed; topics are unloaded until the database is back", "error", err)
 		for registration, err = r.register(ctx); err != nil; registration, err = r.register(ctx) {
 			if gax.Sleep(ctx, reconnectWait) != nil {
 				return
 			}
 		}
-		r.config.Logger.Info("the database session is back")
+		r.config.Logger.Info("the database is back")
 	}
 }
 
 func (r *Replica) heartbeat(ctx context.Context, registration *store.Registration) error {
-	load := r.holder.Weight()
+	load := r.topics.Weight()
 	shown := &load
 	if r.IsLeaving() {
 		shown = nil
@@ -187,7 +187,7 @@ func (r *Replica) heartbeat(ctx context.Context, registration *store.Registratio
 	alive, err := registration.Heartbeat(ctx, shown)
 	if err == nil {
 		r.peers.update(sent, load, alive)
-		r.life.Store(&life{id: registration.ID, validUntil: sent.Add(lease)})
+		r.identity.Store(&identity{id: registration.ID, validUntil: sent.Add(lease)})
 	}
 	return err
 }

@@ -68,15 +68,15 @@ func Accept(timeouts Timeouts, large LargeFrames, upgrade Upgrade) (*Conn, error
 
 func (c *Conn) touch() { c.idle.Reset(c.timeouts.Idle) }
 
-// party is the server's side of a socket. The first error of either method ends the socket.
-type party interface {
+// conversation is the frames that the server hears and speaks. The first error of either method ends the socket.
+type conversation interface {
 	// hear is called for each of the client's frames, in order.
 	hear(ctx context.Context, conn *Conn, frame []byte) error
 	// speak runs beside that, until ctx ends.
 	speak(ctx context.Context, conn *Conn) error
 }
 
-func (c *Conn) converse(ctx context.Context, p party) {
+func (c *Conn) converse(ctx context.Context, p conversation) {
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	var listening, speaking sync.WaitGroup
@@ -95,7 +95,7 @@ func (c *Conn) converse(ctx context.Context, p party) {
 	listening.Wait()
 }
 
-func (c *Conn) listen(ctx context.Context, p party) error {
+func (c *Conn) listen(ctx context.Context, p conversation) error {
 	for {
 		if err := c.hearNext(ctx, p); err != nil {
 			return err

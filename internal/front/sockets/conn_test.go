@@ -16,14 +16,14 @@ import (
 	"github.com/pulsub/pulsub/internal/testkit/sockettest"
 )
 
-// speaker is a party that ignores what it hears.
+// speaker is a conversation that ignores what it hears.
 type speaker func(context.Context, *Conn) error
 
 func (speaker) hear(context.Context, *Conn, []byte) error     { return nil }
 func (s speaker) speak(ctx context.Context, conn *Conn) error { return s(ctx, conn) }
 
-// serve runs a party on one socket. ended is closed when that has ended.
-func serve(t *testing.T, timeouts Timeouts, p party) (url string, ended <-chan struct{}) {
+// serve runs a conversation on one socket. ended is closed when that has ended.
+func serve(t *testing.T, timeouts Timeouts, p conversation) (url string, ended <-chan struct{}) {
 	done := make(chan struct{})
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		defer close(done)
@@ -71,7 +71,7 @@ func TestAClientThatStopsReadingIsCutOff(t *testing.T) {
 	}
 }
 
-// listener is a party that passes on the size of what it hears.
+// listener is a conversation that passes on the size of what it hears.
 type listener chan int
 
 func (l listener) hear(_ context.Context, _ *Conn, frame []byte) error { l <- len(frame); return nil }

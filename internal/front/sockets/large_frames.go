@@ -45,7 +45,7 @@ func (l LargeFrames) keep(frame []byte) (release func()) {
 func (l LargeFrames) leave() { <-l.places }
 
 // hearNext reads a frame and passes it on.
-func (c *Conn) hearNext(ctx context.Context, p party) error {
+func (c *Conn) hearNext(ctx context.Context, p conversation) error {
 	// A read that is cancelled drops the connection, with no close frame.
 	_, reader, err := c.socket.Reader(context.WithoutCancel(ctx))
 	if err != nil {

@@ -60,8 +60,8 @@ func (p *producer) start(ctx context.Context, a *answer, frame []byte) (refusal 
 	if len(given.ReplicationClusters) > 1 {
 		return resultNotStored, errReplication
 	}
-	a.send, err = p.Send(ctx, message, len(frame))
-	return resultNotStored, err
+	a.send = p.Send(ctx, message, len(frame))
+	return "", nil
 }
 
 // speak writes the results in order. When the server stops it goes on for a moment, since a client
@@ -104,7 +104,7 @@ func (p *producer) await(ctx context.Context, a *answer) error {
 		a.Result, a.MessageID = resultOK, translate.EncodeID(result.ID)
 	} else {
 		a.Result, a.ErrorMsg = resultNotStored, result.Err.Error()
-		p.Resume() // As in Pulsar, the socket stays usable.
+		p.Resume(a.send) // As in Pulsar, the socket stays usable.
 	}
 	return err
 }

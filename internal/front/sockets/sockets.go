@@ -18,7 +18,7 @@ const MaxQueue = 1000
 
 // Party is the server's side of a socket: a producer, a consumer or a reader.
 type Party interface {
-	party
+	conversation
 	// Context is the session's. The cause of its end is what the client is told.
 	Context() context.Context
 	// Close ends the session. It must be called, also if Serve never was.

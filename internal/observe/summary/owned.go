@@ -40,7 +40,7 @@ func (o *owned) figures(ctx context.Context, replica *owner.Owner) (map[store.Le
 	topics, now := replica.Owned(), time.Now()
 	kept, figures := make(map[*owner.Topic]*reported, len(topics)), make(map[store.Lease]*Figures, len(topics))
 	for _, topic := range topics {
-		topic.LookOutside()
+		topic.RefreshOutsidePublishes()
 		last, changes := o.topics[topic], topic.Changes()
 		if last == nil || last.changes != changes || (!last.figures.isStill() && now.Sub(last.at) > movingLife) {
 			reports, err := topic.PartitionReports(ctx, time.Now())

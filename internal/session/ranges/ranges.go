@@ -170,7 +170,7 @@ func (r *Ranges) Plan(ctx context.Context, source Source, step Step) (plan Plan,
 		for _, h := range atEnd {
 			logs = append(logs, h.log)
 		}
-		if err := at.topic.FindOutside(ctx, logs); err != nil {
+		if err := at.topic.AwaitOutsidePublishes(ctx, logs); err != nil {
 			return err
 		}
 		return plan.fill(ctx, step, atEnd)

@@ -83,7 +83,7 @@ func (k *custody) held() []*hold {
 	return slices.Collect(maps.Keys(k.holds))
 }
 
-// giveUp ends the custody of holds, which the caller then has to itself.
+// giveUp ends the custody of messages, which the caller then has to itself.
 func (k *custody) giveUp(holds []*hold) []*hold {
 	k.renewing.Lock()
 	defer k.renewing.Unlock()
@@ -95,7 +95,7 @@ func (k *custody) giveUp(holds []*hold) []*hold {
 	return holds
 }
 
-// ack acknowledges holds. If it cannot, their messages come again.
+// ack acknowledges messages. If it cannot, their messages come again.
 func (k *custody) ack(holds []*hold) error {
 	err := k.persist(k.ctx, k.giveUp(holds), k.source.ack)
 	if err != nil {
@@ -127,7 +127,7 @@ func (c *Consumer) extend(ctx context.Context, holds []*hold, period time.Durati
 	return nil
 }
 
-// letGo releases holds, or failing that leaves them to expire.
+// letGo releases messages, or failing that leaves them to expire.
 func (c *Consumer) letGo(ctx context.Context, holds []*hold) {
 	if err := c.persist(ctx, holds, c.source.release); err != nil {
 		c.note("Messages could not be released, and come again at their deadline", err)

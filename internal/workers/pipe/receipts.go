@@ -29,7 +29,7 @@ func (c *Consumer) Commit(ctx context.Context, selection Selection) error {
 	if c.spec.Acknowledge == spec.Never && selection.Receipt != NoReceipt {
 		return errNever
 	}
-	return c.withClaim(ctx, selection, acknowledged, c.source.ack)
+	return c.withSelection(ctx, selection, acknowledged, c.source.ack)
 }
 
 // Rollback hands messages of a receive back, to come again at once. Under immediate it is a Conflict.
@@ -37,7 +37,7 @@ func (c *Consumer) Rollback(ctx context.Context, selection Selection) error {
 	if c.spec.Acknowledge == spec.Immediate {
 		return errImmediate
 	}
-	return c.withClaim(ctx, selection, released, c.source.release)
+	return c.withSelection(ctx, selection, released, c.source.release)
 }
 
 // Extend moves the deadline of messages of a receive to period from now, at most 600 s. Zero stands for
@@ -49,13 +49,13 @@ func (c *Consumer) Extend(ctx context.Context, selection Selection, period time.
 	case period < 0 || period > native.MaxDeadline:
 		return pulsar.Refuse(pulsar.Invalid, "The deadline must be between 0 and %v, not %v", native.MaxDeadline, period)
 	}
-	return c.withClaim(ctx, selection, nil, func(ctx context.Context, holds []*hold) error {
+	return c.withSelection(ctx, selection, nil, func(ctx context.Context, holds []*hold) error {
 		return c.extend(ctx, holds, cmp.Or(period, c.source.deadline()))
 	})
 }
 
-// withClaim acts on the messages that a selection names. If that works and how is set, they have ended so.
-func (c *Consumer) withClaim(ctx context.Context, selection Selection, how ending, act func(context.Context, []*hold) error) error {
+// withSelection acts on the messages that a selection names. If that works and how is set, they have ended so.
+func (c *Consumer) withSelection(ctx context.Context, selection Selection, how ending, act func(context.Context, []*hold) error) error {
 	if selection.Receipt == NoReceipt && len(selection.IDs) == 0 {
 		return nil
 	}

@@ -28,8 +28,8 @@ const (
 
 var errTooManyTopics = pulsar.Refuse(pulsar.Precondition, "One consumer can have at most %d topics: use several", MaxTopics)
 
-// several is a source on many topics, whichever replicas own them.
-type several struct {
+// multiTopic is a source on many topics, whichever replicas own them.
+type multiTopic struct {
 	*merger
 	service *Service
 	topics  Topics
@@ -47,8 +47,8 @@ type several struct {
 	joined   map[pulsar.Topic]source
 }
 
-func (s *Service) openSeveral(ctx context.Context, topics Topics, spec ConsumerSpec) (source, error) {
-	from := &several{merger: newMerger(spec), service: s, topics: topics, joined: map[pulsar.Topic]source{}}
+func (s *Service) openMultiTopic(ctx context.Context, topics Topics, spec ConsumerSpec) (source, error) {
+	from := &multiTopic{merger: newMerger(spec), service: s, topics: topics, joined: map[pulsar.Topic]source{}}
 	from.life, from.stop = context.WithCancel(context.WithoutCancel(ctx))
 	scanning, stopScanning := context.WithCancel(from.life)
 	from.stopScanning = stopScanning
@@ -63,7 +63,7 @@ func (s *Service) openSeveral(ctx context.Context, topics Topics, spec ConsumerS
 }
 
 // keepScanning reads a topic that appears later from its start, so nothing is lost to the time until it is noticed.
-func (s *several) keepScanning(ctx context.Context) {
+func (s *multiTopic) keepScanning(ctx context.Context) {
 	for gax.Sleep(ctx, rescanEvery) == nil {
 		// A topic may be deleted while it is being joined, and an outage passes.
 		if err := s.scan(ctx, true); err != nil && !pulsar.Retryable(err) && pulsar.KindOf(err) != pulsar.NotFound {
@@ -74,7 +74,7 @@ func (s *several) keepScanning(ctx context.Context) {
 }
 
 // scan joins the selected topics that are not joined yet.
-func (s *several) scan(ctx context.Context, earliest bool) error {
+func (s *multiTopic) scan(ctx context.Context, earliest bool) error {
 	selected, err := s.selected(ctx)
 	if err != nil {
 		return err
@@ -93,7 +93,7 @@ func (s *several) scan(ctx context.Context, earliest bool) error {
 	return joins.Wait()
 }
 
-func (s *several) selected(ctx context.Context) ([]pulsar.Topic, error) {
+func (s *multiTopic) selected(ctx context.Context) ([]pulsar.Topic, error) {
 	if s.topics.Pattern == nil {
 		return s.topics.List, nil
 	}
@@ -116,7 +116,7 @@ func (s *several) selected(ctx context.Context) ([]pulsar.Topic, error) {
 }
 
 // match goes by a partitioned topic's own name. It leaves the consumer's dead letters out, which would come round for ever.
-func (s *several) match(names []string) (matches []pulsar.Topic) {
+func (s *multiTopic) match(names []string) (matches []pulsar.Topic) {
 	for _, name := range names {
 		listed, err := pulsar.ParseTopic(name)
 		if topic, _ := listed.Split(); err == nil && topic != s.spec.DeadLetters && s.topics.Pattern.MatchString(topic.Local) {
@@ -126,7 +126,7 @@ func (s *several) match(names []string) (matches []pulsar.Topic) {
 	return slices.Compact(matches)
 }
 
-func (s *several) join(ctx context.Context, topic pulsar.Topic, earliest bool) error {
+func (s *multiTopic) join(ctx context.Context, topic pulsar.Topic, earliest bool) error {
 	spec := s.spec
 	spec.Earliest, spec.Window, spec.AckTimeout, spec.NackDelay = earliest, 0, 0, 0
 	var from source
@@ -148,7 +148,7 @@ func (s *several) join(ctx context.Context, topic pulsar.Topic, earliest bool) e
 }
 
 // follow ends the consumer when a topic ends, as it would that topic's own. A pattern only loses a deleted topic.
-func (s *several) follow(topic pulsar.Topic, from source) {
+func (s *multiTopic) follow(topic pulsar.Topic, from source) {
 	err := s.drain(s.life, from)
 	from.Close()
 	s.joinedMu.Lock()
@@ -159,24 +159,24 @@ func (s *several) follow(topic pulsar.Topic, from source) {
 	}
 }
 
-func (s *several) sources() map[pulsar.Topic]source {
+func (s *multiTopic) sources() map[pulsar.Topic]source {
 	s.joinedMu.Lock()
 	defer s.joinedMu.Unlock()
 	return maps.Clone(s.joined)
 }
 
-func (s *several) unsubscribe(ctx context.Context) error {
+func (s *multiTopic) unsubscribe(ctx context.Context) error {
 	s.stopScanning()
 	s.scanning.Wait()
 	return parallel.All(joinsAtOnce, slices.Collect(maps.Values(s.sources())), func(from source) error { return from.unsubscribe(ctx) })
 }
 
-func (s *several) AtEnd() bool {
+func (s *multiTopic) AtEnd() bool {
 	sources := slices.Collect(maps.Values(s.sources()))
 	return len(sources) > 0 && !slices.ContainsFunc(sources, func(from source) bool { return !from.AtEnd() }) && s.isEmpty()
 }
 
-func (s *several) Close() {
+func (s *multiTopic) Close() {
 	s.stop()
 	s.scanning.Wait()
 	s.members.Wait()

@@ -26,9 +26,9 @@ func IsElsewhere(err error) bool {
 	return elsewhere
 }
 
-// Whereabouts remembers which replica has a topic or a worker, so that a request that is passed on costs no query.
+// OwnerCache remembers which replica has a topic or a worker, so that a request that is passed on costs no query.
 // A wrong answer costs only a hop: no replica serves what it has no lease of.
-type Whereabouts[K comparable] struct {
+type OwnerCache[K comparable] struct {
 	peers *peers
 
 	mu      sync.Mutex
@@ -41,13 +41,13 @@ type location struct {
 	at  time.Time
 }
 
-// NewWhereabouts makes an empty memory.
-func NewWhereabouts[K comparable](r *Replica) *Whereabouts[K] {
-	return &Whereabouts[K]{peers: r.peers, known: map[K]location{}}
+// NewOwnerCache makes an empty memory.
+func NewOwnerCache[K comparable](r *Replica) *OwnerCache[K] {
+	return &OwnerCache[K]{peers: r.peers, known: map[K]location{}}
 }
 
 // Recall gives an ElsewhereError, or nil. It names no replica that is late or stopping.
-func (w *Whereabouts[K]) Recall(key K) error {
+func (w *OwnerCache[K]) Recall(key K) error {
 	w.mu.Lock()
 	seen, known := w.known[key]
 	w.mu.Unlock()
@@ -58,7 +58,7 @@ func (w *Whereabouts[K]) Recall(key K) error {
 }
 
 // Remember notes what Postgres has just said, and gives it as an ElsewhereError.
-func (w *Whereabouts[K]) Remember(key K, url string) error {
+func (w *OwnerCache[K]) Remember(key K, url string) error {
 	now := time.Now()
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -74,7 +74,7 @@ func (w *Whereabouts[K]) Remember(key K, url string) error {
 	return &ElsewhereError{URL: url, forget: func() { w.forget(key) }}
 }
 
-func (w *Whereabouts[K]) forget(key K) {
+func (w *OwnerCache[K]) forget(key K) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	delete(w.known, key)
