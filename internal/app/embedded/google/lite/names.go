@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -17,10 +18,12 @@ const (
 	topicsCollection        = "topics"
 	subscriptionsCollection = "subscriptions"
 	operationsCollection    = "operations"
+
+	maxProjectLength = 255
 )
 
 var (
-	locationPattern = regexp.MustCompile(`^projects/([^/\pC]{1,255})/locations/([a-z0-9]{1,40}-[a-z0-9]{1,40})(-[a-z0-9]{1,40})?$`)
+	locationPattern = regexp.MustCompile(`^projects/([^/\pC]+)/locations/([a-z0-9]{1,40}-[a-z0-9]{1,40})(-[a-z0-9]{1,40})?$`)
 	idPattern       = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9._~+%-]{2,254}$`)
 )
 
@@ -39,7 +42,8 @@ func (l location) isZone() bool { return l.zoneSuffix != "" }
 
 func parseLocation(written string) (location, error) {
 	parts := locationPattern.FindStringSubmatch(written)
-	if parts == nil {
+	// As a repeat in the pattern, this limit would cost every start of pulsub 10 MB to compile.
+	if parts == nil || utf8.RuneCountInString(parts[1]) > maxProjectLength {
 		return location{}, invalid("invalid location %.400q: write projects/{project}/locations/{location}, "+
 			"with a region such as us-central1 or a zone such as us-central1-a", written)
 	}
