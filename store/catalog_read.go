@@ -61,8 +61,8 @@ func (d *Delta) readChangeLog(ctx context.Context, tx pgx.Tx, since Version) err
 	return tx.QueryRow(ctx, `
 		WITH later AS (SELECT * FROM catalog_changes WHERE version > $1)
 		SELECT version, stamp, NOT EXISTS (SELECT FROM catalog_changes WHERE version = $1 AND stamp = $2),
-			ARRAY(SELECT DISTINCT unnest(clusters) FROM later), ARRAY(SELECT DISTINCT unnest(tenants) FROM later),
-			ARRAY(SELECT DISTINCT unnest(namespaces) FROM later), ARRAY(SELECT DISTINCT unnest(topics) FROM later)
+			ARRAY(SELECT DISTINCT key FROM later, unnest(clusters) AS key), ARRAY(SELECT DISTINCT key FROM later, unnest(tenants) AS key),
+			ARRAY(SELECT DISTINCT key FROM later, unnest(namespaces) AS key), ARRAY(SELECT DISTINCT key FROM later, unnest(topics) AS key)
 		FROM catalog_version`, since.Number, since.Stamp).
 		Scan(&d.Version.Number, &d.Version.Stamp, &d.Whole, &d.Touched.Clusters, &d.Touched.Tenants, &d.Touched.Namespaces, &d.Touched.Topics)
 }
