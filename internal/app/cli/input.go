@@ -93,8 +93,14 @@ func (f Format) reader(input io.Reader) func() ([]pipe.Input, error) {
 
 // lineSplitter ends lines at a line feed. Only in an input that has none do they end at a carriage return.
 func lineSplitter() bufio.SplitFunc {
-	hasFeeds, isFirst := true, true
+	hasFeeds, isFirst, searched := true, true, 0
 	return func(data []byte, atEOF bool) (advance int, line []byte, err error) {
+		// A long line comes in many short reads, and must not be searched from its start after each.
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
 		if isFirst && atEOF {
 			hasFeeds = bytes.Contains(data, []byte("\n"))
 		}
