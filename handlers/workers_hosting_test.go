@@ -250,7 +250,11 @@ func TestAWorkerStopsWithItsReplicasSession(t *testing.T) {
 	link.Cut()
 	require.Equal(t, http.StatusServiceUnavailable, waiting().Status)
 	// Until its own next heartbeat, the other replica may still pass requests on to this one.
-	pulsubtest.Eventually(t, "the loss is seen", func() bool { return len(w.Self.Peers()) == 0 })
+	pulsubtest.Eventually(t, "the loss is seen", func() bool {
+		live, err := w.Self.LiveURLs(t.Context())
+		require.NoError(t, err)
+		return len(live) == 1 && !w.Self.HasSuccessor()
+	})
 	batch := w.receive("max=1")
 	require.Equal(t, "a", joined(batch))
 	w.settle("commit", batch.Receipt)
