@@ -107,18 +107,15 @@ func (t *Topic) MissingResources() (missing []Resource) {
 
 // TopicSetIngest gives a topic its ingest, or with the zero value takes it away.
 func (tx *Tx) TopicSetIngest(topicID int64, ingest Ingest) {
-	tx.touched.Topics = append(tx.touched.Topics, topicID)
-	tx.batch.Queue(`UPDATE topics SET backing = jsonb_set(backing, '{ingest}', $2) WHERE id = $1`, topicID, asJSON(ingest))
+	tx.queueFor(topicID, `UPDATE topics SET backing = jsonb_set(backing, '{ingest}', $2) WHERE id = $1`, topicID, asJSON(ingest))
 }
 
 // TopicSetMissing replaces the record of what is missing.
 func (tx *Tx) TopicSetMissing(topicID int64, missing map[string]time.Time) {
-	tx.touched.Topics = append(tx.touched.Topics, topicID)
-	tx.batch.Queue(`UPDATE topics SET backing = jsonb_set(backing, '{missing}', $2) WHERE id = $1`, topicID, asJSON(missing))
+	tx.queueFor(topicID, `UPDATE topics SET backing = jsonb_set(backing, '{missing}', $2) WHERE id = $1`, topicID, asJSON(missing))
 }
 
 // TopicSetCapacity records the capacity that a topic has on Lite.
 func (tx *Tx) TopicSetCapacity(topicID int64, capacity backend.Capacity) {
-	tx.touched.Topics = append(tx.touched.Topics, topicID)
-	tx.batch.Queue(`UPDATE topics SET backing = jsonb_set(backing, '{capacity}', $2) WHERE id = $1`, topicID, asJSON(capacity))
+	tx.queueFor(topicID, `UPDATE topics SET backing = jsonb_set(backing, '{capacity}', $2) WHERE id = $1`, topicID, asJSON(capacity))
 }

@@ -57,6 +57,12 @@ func (tx *Tx) finish(ctx context.Context) error {
 	return tx.flush(ctx)
 }
 
+// queueFor queues a statement that touches a topic.
+func (tx *Tx) queueFor(topicID int64, sql string, args ...any) {
+	tx.touched.Topics = append(tx.touched.Topics, topicID)
+	tx.batch.Queue(sql, args...)
+}
+
 func (tx *Tx) flush(ctx context.Context) error {
 	err := tx.tx.SendBatch(ctx, &tx.batch).Close()
 	tx.batch = pgx.Batch{}
@@ -122,8 +128,7 @@ func (tx *Tx) TopicInsert(ctx context.Context, topic *Topic) (id int64, err erro
 
 // TopicSetCount raises the partition count. The database refuses to lower it.
 func (tx *Tx) TopicSetCount(topicID int64, count int) {
-	tx.touched.Topics = append(tx.touched.Topics, topicID)
-	tx.batch.Queue(`UPDATE topics SET partition_count = $2 WHERE id = $1`, topicID, count)
+	tx.queueFor(topicID, `UPDATE topics SET partition_count = $2 WHERE id = $1`, topicID, count)
 }
 
 // TopicDelete removes a topic with its partitions, subscriptions and lease.
@@ -155,8 +160,7 @@ func (tx *Tx) TopicCheckMessages(ctx context.Context, topicID, expected int64) e
 // holdOffOwner makes the owner's commits wait at their fence. Otherwise one of them and a delete
 // could lock the same cursors in opposite orders.
 func (tx *Tx) holdOffOwner(topicID int64) {
-	tx.touched.Topics = append(tx.touched.Topics, topicID)
-	tx.batch.Queue(`SELECT FROM leases WHERE topic_id = $1 FOR UPDATE`, topicID)
+	tx.queueFor(topicID, `SELECT FROM leases WHERE topic_id = $1 FOR UPDATE`, topicID)
 }
 
 // NewPartition is a partition to add, with the id of its first ledger.
@@ -170,8 +174,7 @@ type NewPartition struct {
 
 // PartitionsInsert adds empty partitions to a topic.
 func (tx *Tx) PartitionsInsert(topicID int64, retention time.Duration, partitions []NewPartition) {
-	tx.touched.Topics = append(tx.touched.Topics, topicID)
-	tx.batch.Queue(`
+	tx.queueFor(topicID, `
 		WITH given AS (SELECT * FROM unnest($3::int[], $4::text[], $5::bigint[], $6::bigint[]) AS given (index, resource, ledger_id, start_offset)),
 		added AS (
 			INSERT INTO partitions (topic_id, retention_seconds, index, resource, start_offset)
@@ -202,8 +205,7 @@ type NewSubscription struct {
 
 // SubscriptionsInsert adds subscriptions to a topic's partitions.
 func (tx *Tx) SubscriptionsInsert(topicID int64, subscriptions []NewSubscription) {
-	tx.touched.Topics = append(tx.touched.Topics, topicID)
-	tx.batch.Queue(`
+	tx.queueFor(topicID, `
 		INSERT INTO subscriptions (partition_id, name, resource, properties, mark_offset, mark_bytes, durable)
 		SELECT (SELECT id FROM partitions WHERE topic_id = $1 AND index = given.index), name, resource, properties::json, mark_offset, mark_bytes, durable
 		FROM unnest($2::int[], $3::text[], $4::text[], $5::text[], $6::bigint[], $7::bigint[], $8::boolean[])
@@ -238,8 +240,7 @@ func asJSON(value any) string {
 
 // TopicSetSettings replaces a topic's properties and policies.
 func (tx *Tx) TopicSetSettings(topic *Topic) {
-	tx.touched.Topics = append(tx.touched.Topics, topic.ID)
-	tx.batch.Queue(`UPDATE topics SET properties = $2, policies = $3 WHERE id = $1`, topic.ID, asJSON(topic.Properties), asJSON(topic.Policies))
+	tx.queueFor(topic.ID, `UPDATE topics SET properties = $2, policies = $3 WHERE id = $1`, topic.ID, asJSON(topic.Properties), asJSON(topic.Policies))
 }
 
 // SubscriptionSetProperties replaces the properties of a subscription's part in one partition.

@@ -27,7 +27,7 @@ type Claim struct {
 // ClaimPut takes or renews a claim, unless another stands. It gives the holder, who may be unknown if that
 // is not the claimant.
 func (s *Store) ClaimPut(ctx context.Context, c Claim) (Claimant, error) {
-	holders, err := list(ctx, s, "claim a subscription", pgx.RowToStructByPos[Claimant], `
+	return one(ctx, s, "claim a subscription", pgx.RowToStructByPos[Claimant], `
 		WITH taken AS (
 			INSERT INTO claims SELECT id, sha256($2), $3, $4, now() + $6 FROM topics WHERE id = $1
 			ON CONFLICT (topic_id, subscription_hash) DO UPDATE SET query = $3, run = $4, expires_at = excluded.expires_at
@@ -36,16 +36,11 @@ func (s *Store) ClaimPut(ctx context.Context, c Claim) (Claimant, error) {
 		SELECT query, run FROM taken UNION ALL
 		SELECT query, run FROM claims WHERE topic_id = $1 AND subscription_hash = sha256($2) AND NOT EXISTS (SELECT FROM taken)`,
 		c.TopicID, []byte(c.Subscription), c.Query, c.Run, c.TakeOver, c.Life, c.Grace)
-	if len(holders) == 0 {
-		return Claimant{}, err
-	}
-	return holders[0], err
 }
 
 // ClaimDelete gives a claim up, if the claimant still has it.
 func (s *Store) ClaimDelete(ctx context.Context, topicID int64, subscription string, by Claimant) error {
-	_, err := s.exec(ctx, "release a subscription",
+	return s.write(ctx, "release a subscription",
 		`DELETE FROM claims WHERE topic_id = $1 AND subscription_hash = sha256($2) AND query = $3 AND run = $4`,
 		topicID, []byte(subscription), by.Query, by.Run)
-	return err
 }

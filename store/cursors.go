@@ -70,7 +70,7 @@ func (s *Store) CursorStates(ctx context.Context, ids []int64) (map[int64]*Curso
 	}, `SELECT subscription_id, message_offset, size, redeliveries, key_hash, deliver_at, CASE WHEN message_offset < start_offset THEN header END
 		FROM parked_messages JOIN subscriptions s ON s.id = subscription_id JOIN partitions p ON p.id = s.partition_id
 		WHERE subscription_id = ANY($1)`, ids)
-	if err := call(ctx, "load the cursors", func(ctx context.Context) error { return s.pool.SendBatch(ctx, batch).Close() }); err != nil {
+	if err := s.send(ctx, "load the cursors", batch); err != nil {
 		return nil, err
 	}
 	states := make(map[int64]*CursorState, len(cursors))

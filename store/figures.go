@@ -38,11 +38,10 @@ func (s *Store) ReplicasWithFigures(ctx context.Context) ([]ReplicaFigures, erro
 
 // ReplicaFiguresPut also drops those of the replicas that are gone.
 func (s *Store) ReplicaFiguresPut(ctx context.Context, replica int64, figures json.RawMessage) error {
-	_, err := s.exec(ctx, "store the replica's figures", `
+	return s.write(ctx, "store the replica's figures", `
 		WITH gone AS (DELETE FROM replica_figures WHERE replica_id IN (
 			SELECT replica_id FROM replica_figures WHERE replica_id <> $1 AND replica_id NOT IN (SELECT id FROM replicas) FOR UPDATE SKIP LOCKED))
 		INSERT INTO replica_figures VALUES ($1, $2) ON CONFLICT (replica_id) DO UPDATE SET figures = $2`, replica, figures)
-	return err
 }
 
 // Tenures covers the topics that have been loaded since Postgres started. The replicas are those alive just after.
@@ -53,7 +52,7 @@ func (s *Store) Tenures(ctx context.Context) (tenures []Tenure, replicas []Repli
 		return t, err
 	}, `SELECT topic_id, coalesce(replica_id, 0), coalesce(f.token, 0), coalesce(edition, 0) FROM topic_figures f FULL JOIN leases USING (topic_id)`)
 	queue(batch, &replicas, pgx.RowToStructByPos[ReplicaFigures], selectReplicaFigures)
-	err = call(ctx, "list the topics' owners", func(ctx context.Context) error { return s.pool.SendBatch(ctx, batch).Close() })
+	err = s.send(ctx, "list the topics' owners", batch)
 	return tenures, replicas, err
 }
 
@@ -67,7 +66,7 @@ func (s *Store) TopicFiguresGet(ctx context.Context, ids []int64) ([]TopicFigure
 
 // TopicFiguresPut writes those whose lease is still the latest. It waits for no delete or takeover, so it cannot deadlock with one.
 func (s *Store) TopicFiguresPut(ctx context.Context, all []TopicFigures) error {
-	_, err := s.exec(ctx, "store the topics' figures", `
+	return s.write(ctx, "store the topics' figures", `
 		UPDATE topic_figures f SET figures = held.figures::json, edition = edition + 1 FROM (
 			SELECT topic_id, given.figures FROM topic_figures
 			JOIN unnest($1::bigint[], $2::bigint[], $3::text[]) AS given (topic_id, token, figures) USING (topic_id, token)
@@ -76,7 +75,6 @@ func (s *Store) TopicFiguresPut(ctx context.Context, all []TopicFigures) error {
 		column(all, func(f TopicFigures) int64 { return f.TopicID }),
 		column(all, func(f TopicFigures) int64 { return f.Token }),
 		column(all, func(f TopicFigures) string { return string(f.Figures) }))
-	return err
 }
 
 // Standing is a partition's ends and one of its cursors, as of one moment.

@@ -25,7 +25,7 @@ const sampleColumns = `topic_id, begins, span, backlog, storage, rate_in, rate_o
 
 // HistoryAdd adds samples to the finest tier. One that another replica has added stays as it is.
 func (s *Store) HistoryAdd(ctx context.Context, samples []Sample) error {
-	_, err := s.exec(ctx, "record the history", `
+	return s.write(ctx, "record the history", `
 		INSERT INTO history (`+sampleColumns+`, tier)
 		SELECT *, 0 FROM unnest($1::bigint[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::real[], $7::real[], $8::real[], $9::real[], $10::boolean[])
 		ON CONFLICT DO NOTHING`,
@@ -39,7 +39,6 @@ func (s *Store) HistoryAdd(ctx context.Context, samples []Sample) error {
 		column(samples, func(s Sample) float32 { return s.ThroughputIn }),
 		column(samples, func(s Sample) float32 { return s.ThroughputOut }),
 		column(samples, func(s Sample) bool { return s.Settled }))
-	return err
 }
 
 // HistoryLatest gives the last sample of each topic that has one, and that of the installation.

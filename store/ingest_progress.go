@@ -17,17 +17,13 @@ type IngestProgress struct {
 
 // IngestProgressGet gives the zero value for a subscription of which nothing is recorded.
 func (s *Store) IngestProgressGet(ctx context.Context, topicID int64, subscription string) (IngestProgress, error) {
-	found, err := list(ctx, s, "read an ingest's progress", func(row pgx.CollectableRow) (p IngestProgress, err error) {
+	return one(ctx, s, "read an ingest's progress", func(row pgx.CollectableRow) (p IngestProgress, err error) {
 		var until *time.Time
 		if err = row.Scan(&until, &p.Retention); until != nil {
 			p.StoredUntil = *until
 		}
 		return p, err
 	}, `SELECT stored_until, retention_seconds * interval '1 second' FROM ingest_progress WHERE topic_id = $1 AND subscription = $2`, topicID, subscription)
-	if len(found) == 0 {
-		return IngestProgress{}, err
-	}
-	return found[0], nil
 }
 
 // IngestProgressPut needs no fence: a deposed owner can only write an earlier time, which repeats messages and loses none.
@@ -36,11 +32,10 @@ func (s *Store) IngestProgressPut(ctx context.Context, topicID int64, subscripti
 	if !p.StoredUntil.IsZero() {
 		until = &p.StoredUntil
 	}
-	_, err := s.exec(ctx, "record an ingest's progress", `
+	return s.write(ctx, "record an ingest's progress", `
 		INSERT INTO ingest_progress VALUES ($1, $2, $3, $4)
 		ON CONFLICT (topic_id, subscription) DO UPDATE SET stored_until = $3, retention_seconds = $4`,
 		topicID, subscription, until, int64(p.Retention/time.Second))
-	return err
 }
 
 // IngestStanding is what an operator must know of a topic's ingest.
@@ -68,8 +63,7 @@ func (s *Store) IngestStandings(ctx context.Context) (map[int64]IngestStanding, 
 
 // TopicSetDraining replaces the ingests that are read until they are empty.
 func (tx *Tx) TopicSetDraining(topicID int64, draining []Ingest) {
-	tx.touched.Topics = append(tx.touched.Topics, topicID)
-	tx.batch.Queue(`UPDATE topics SET backing = jsonb_set(backing, '{draining}', $2) WHERE id = $1`, topicID, asJSON(draining))
+	tx.queueFor(topicID, `UPDATE topics SET backing = jsonb_set(backing, '{draining}', $2) WHERE id = $1`, topicID, asJSON(draining))
 }
 
 // IngestProgressDelete forgets a subscription that is being removed.

@@ -31,7 +31,7 @@ const countRejects = `
 
 // RejectsInsert keeps and counts rejects, but for those that it has already.
 func (s *Store) RejectsInsert(ctx context.Context, topicID int64, rejects []Reject) error {
-	_, err := s.exec(ctx, "keep rejected messages", `
+	return s.write(ctx, "keep rejected messages", `
 		WITH added AS (
 			INSERT INTO ingest_rejects (topic_id, google_id, taken_at, reason, size, header, payload)
 			SELECT $1, google_id, taken_at, reason, size, header::json, coalesce(payload, '')
@@ -45,15 +45,13 @@ func (s *Store) RejectsInsert(ctx context.Context, topicID int64, rejects []Reje
 		column(rejects, func(r Reject) int { return r.Size() }),
 		column(rejects, func(r Reject) string { return asJSON(headerOf(r.Entry)) }),
 		column(rejects, func(r Reject) []byte { return r.Payload }))
-	return err
 }
 
 // RejectsDelete removes a topic's rejects up to an id, that one included.
 func (s *Store) RejectsDelete(ctx context.Context, topicID, upTo int64) error {
-	_, err := s.exec(ctx, "delete rejected messages", `
+	return s.write(ctx, "delete rejected messages", `
 		WITH gone AS (DELETE FROM ingest_rejects WHERE topic_id = $1 AND id <= $2 RETURNING size),
 		changed AS (SELECT 0 AS total, -count(*) AS kept, -coalesce(sum(size), 0) AS bytes FROM gone)`+countRejects, topicID, upTo)
-	return err
 }
 
 // Rejects gives up to most of a topic's rejects after an id. It ends with the one that reaches mostBytes.
@@ -71,10 +69,6 @@ func (s *Store) Rejects(ctx context.Context, topicID, after int64, most, mostByt
 
 // RejectCountsOf counts one topic's.
 func (s *Store) RejectCountsOf(ctx context.Context, topicID int64) (RejectCounts, error) {
-	found, err := list(ctx, s, "count rejected messages", pgx.RowToStructByPos[RejectCounts],
+	return one(ctx, s, "count rejected messages", pgx.RowToStructByPos[RejectCounts],
 		`SELECT total, kept, kept_bytes FROM ingest_reject_counts WHERE topic_id = $1`, topicID)
-	if len(found) == 0 {
-		return RejectCounts{}, err
-	}
-	return found[0], nil
 }

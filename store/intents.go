@@ -84,9 +84,8 @@ func lockIntent(ctx context.Context, tx pgx.Tx, topic pulsar.Topic, revision, re
 
 // IntentFail leaves an intent for a retry to take over, or for the reconciler to undo.
 func (s *Store) IntentFail(ctx context.Context, intent *Intent) error {
-	_, err := s.exec(ctx, "release the intent",
+	return s.write(ctx, "release the intent",
 		`UPDATE intents SET replica_id = NULL, updated_at = now() WHERE topic_hash = $1 AND token = $2`, topicHash(intent.Topic), intent.Token)
-	return err
 }
 
 // IntentFinish ends an intent together with the change that it was for.
@@ -122,8 +121,7 @@ const intentIsIdle = `updated_at <= now() - $2::interval AND (replica_id IS NULL
 
 // IntentAbandon turns an intent that IntentsIdle would list into a tombstone.
 func (s *Store) IntentAbandon(ctx context.Context, replica int64, age time.Duration, topic pulsar.Topic) error {
-	_, err := s.exec(ctx, "abandon the intent", `
+	return s.write(ctx, "abandon the intent", `
 		WITH gone AS (DELETE FROM intents WHERE topic_hash = $3 AND `+intentIsIdle+` RETURNING resources)
 		INSERT INTO tombstones (resources, passes, due_at) SELECT resources, $4, now() FROM gone`, replica, age, topicHash(topic), leftoverPasses)
-	return err
 }

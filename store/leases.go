@@ -97,15 +97,13 @@ func (s *Store) LeaseAcquire(ctx context.Context, topicID, replica int64) (lease
 
 // LeaseRelease lets any replica take the topic.
 func (s *Store) LeaseRelease(ctx context.Context, lease Lease) error {
-	_, err := s.exec(ctx, "release the lease", `DELETE FROM leases WHERE topic_id = $1 AND token = $2`, lease.TopicID, lease.Token)
-	return err
+	return s.write(ctx, "release the lease", `DELETE FROM leases WHERE topic_id = $1 AND token = $2`, lease.TopicID, lease.Token)
 }
 
 // LeaseIsHeld tells whether a lease has been neither replaced nor released.
 func (s *Store) LeaseIsHeld(ctx context.Context, lease Lease) (bool, error) {
-	found, err := list(ctx, s, "check the lease", pgx.RowTo[bool],
+	return one(ctx, s, "check the lease", pgx.RowTo[bool],
 		`SELECT true FROM leases WHERE topic_id = $1 AND token = $2`, lease.TopicID, lease.Token)
-	return len(found) > 0, err
 }
 
 // Fence fails unless the lease is still held, and keeps it so until tx ends.

@@ -92,7 +92,7 @@ func (s *Store) PartitionStates(ctx context.Context, ids []int64) (map[int64]*Pa
 	queue(batch, &partitions, scanPartitionState, `
 		SELECT id, start_offset, start_bytes, retention_seconds, retained_since, terminated, retired_messages, retired_bytes
 		FROM partitions WHERE id = ANY($1)`, ids)
-	if err := call(ctx, "load the ledgers", func(ctx context.Context) error { return s.pool.SendBatch(ctx, batch).Close() }); err != nil {
+	if err := s.send(ctx, "load the ledgers", batch); err != nil {
 		return nil, err
 	}
 	states := make(map[int64]*PartitionState, len(partitions))

@@ -19,18 +19,16 @@ func lossColumns(losses []Loss) []any {
 
 // LossesSet replaces the resources that were not taken back. One that was accepted stays so. Unless the list is whole, it only adds.
 func (s *Store) LossesSet(ctx context.Context, resources []Loss, isWhole bool) error {
-	_, err := s.exec(ctx, "record what was not taken back", `
+	return s.write(ctx, "record what was not taken back", `
 		WITH gone AS (DELETE FROM losses WHERE $3 AND is_resource AND subject <> ALL(coalesce($1::text[], '{}')))
 		INSERT INTO losses SELECT *, true FROM unnest($1::text[], $2::text[])
 		ON CONFLICT (subject) DO UPDATE SET reason = excluded.reason WHERE losses.reason <> excluded.reason`, append(lossColumns(resources), isWhole)...)
-	return err
 }
 
 // LossesAdd records messages that are gone.
 func (s *Store) LossesAdd(ctx context.Context, messages []Loss) error {
-	_, err := s.exec(ctx, "record lost messages",
+	return s.write(ctx, "record lost messages",
 		`INSERT INTO losses SELECT *, false FROM unnest($1::text[], $2::text[]) ON CONFLICT DO NOTHING`, lossColumns(messages)...)
-	return err
 }
 
 // Losses gives the lost messages that have not been accepted, and the subjects of the resources that have.
@@ -38,14 +36,13 @@ func (s *Store) Losses(ctx context.Context) (messages []Loss, accepted []string,
 	batch := &pgx.Batch{}
 	queue(batch, &messages, pgx.RowToStructByPos[Loss], `SELECT subject, reason FROM losses WHERE NOT is_resource ORDER BY subject`)
 	queue(batch, &accepted, pgx.RowTo[string], `SELECT subject FROM losses WHERE accepted`)
-	err = call(ctx, "read what was not taken back", func(ctx context.Context) error { return s.pool.SendBatch(ctx, batch).Close() })
+	err = s.send(ctx, "read what was not taken back", batch)
 	return messages, accepted, err
 }
 
 // LossesAccept gives up on some. A resource's row stays, so that no later recovery counts it or takes it back.
 func (s *Store) LossesAccept(ctx context.Context, subjects []string) error {
-	_, err := s.exec(ctx, "accept the losses", `
+	return s.write(ctx, "accept the losses", `
 		WITH gone AS (DELETE FROM losses WHERE subject = ANY($1) AND NOT is_resource)
 		UPDATE losses SET accepted = true WHERE subject = ANY($1) AND is_resource`, subjects)
-	return err
 }

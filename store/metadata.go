@@ -150,3 +150,8 @@ func (t *Topic) Readers(topic Resource) []Resource {
 		return r.Subscription == "" || (r.Partition != topic.Partition && r.Partition != ReaderPartition)
 	})
 }
+
+// PartitionIDs are in order of index.
+func (t *Topic) PartitionIDs() []int64 {
+	return column(t.Partitions, func(p *Partition) int64 { return p.ID })
+}

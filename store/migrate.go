@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 
 	"github.com/golang-migrate/migrate/v4"
 	"github.com/golang-migrate/migrate/v4/database"
@@ -30,7 +31,7 @@ func migrateUp(ctx context.Context, config *pgx.ConnConfig) error {
 	if err := prepareDatabase(ctx, conn); err != nil {
 		return err
 	}
-	return withMigrator(config, func(migrator *migrate.Migrate, files source.Driver) error {
+	return WithMigrator(config, schema, migrations.Files, ".", func(migrator *migrate.Migrate, files source.Driver) error {
 		if err := checkVersion(migrator, files); err != nil {
 			return err
 		}
@@ -58,7 +59,8 @@ func prepareDatabase(ctx context.Context, conn *pgx.Conn) error {
 	return wrap("create the schema "+schema, err)
 }
 
-func withMigrator(config *pgx.ConnConfig, fn func(*migrate.Migrate, source.Driver) error) error {
+// WithMigrator lends a migrator for one schema, whose migrations are in a folder of scripts.
+func WithMigrator(config *pgx.ConnConfig, schema string, scripts fs.FS, folder string, fn func(*migrate.Migrate, source.Driver) error) error {
 	db := stdlib.OpenDB(*config)
 	defer func() { _ = db.Close() }()
 	driver, err := pgxmigrate.WithInstance(db, &pgxmigrate.Config{SchemaName: schema})
@@ -66,7 +68,7 @@ func withMigrator(config *pgx.ConnConfig, fn func(*migrate.Migrate, source.Drive
 		return fmt.Errorf("prepare the migrations: %w", err)
 	}
 	defer func() { _ = driver.Close() }()
-	files, err := iofs.New(migrations.Files, ".")
+	files, err := iofs.New(scripts, folder)
 	if err != nil {
 		return fmt.Errorf("read the migrations: %w", err)
 	}

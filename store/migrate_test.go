@@ -7,16 +7,16 @@ import (
 
 	"github.com/golang-migrate/migrate/v4"
 	"github.com/golang-migrate/migrate/v4/source"
+	"github.com/pulsub/pulsub/migrations"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/pulsub/pulsub/internal/testkit/pgtest"
-	"github.com/pulsub/pulsub/migrations"
 )
 
 func migrateWith(t *testing.T, s *Store, act func(*migrate.Migrate) error) {
 	t.Helper()
-	require.NoError(t, withMigrator(s.pool.Config().ConnConfig, func(m *migrate.Migrate, _ source.Driver) error { return act(m) }))
+	require.NoError(t, WithMigrator(s.pool.Config().ConnConfig, schema, migrations.Files, ".", func(m *migrate.Migrate, _ source.Driver) error { return act(m) }))
 }
 
 // schemaObjects lists the tables, indexes, sequences and functions that migrations made.

@@ -38,12 +38,8 @@ func (s *Store) CopiedRanges(ctx context.Context, topicID int64) ([]CopiedRange,
 
 // CopiedAt is a time before the copy of the message at an offset. It is zero for one that was not copied.
 func (s *Store) CopiedAt(ctx context.Context, partitionID, offset int64) (time.Time, error) {
-	times, err := list(ctx, s, "find when a message was copied", pgx.RowTo[time.Time],
+	return one(ctx, s, "find when a message was copied", pgx.RowTo[time.Time],
 		`SELECT copied_at FROM copy_marks WHERE partition_id = $1 AND end_offset > $2 ORDER BY end_offset LIMIT 1`, partitionID, offset)
-	if err != nil || len(times) == 0 {
-		return time.Time{}, err
-	}
-	return times[0], nil
 }
 
 // FirstCopiedSince is an offset at or before the first message that was copied after a time, if any was.

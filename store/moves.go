@@ -61,36 +61,25 @@ type MoveProgress struct {
 
 const moveColumns = `id, coalesce(topic_id, 0), topic, state, incarnation, target, source, progress, reason, started_at, ended_at`
 
-func (s *Store) moves(ctx context.Context, what, sql string, args ...any) ([]*Move, error) {
-	return list(ctx, s, what, pgx.RowToAddrOfStructByPos[Move], sql, args...)
-}
+var scanMove = pgx.RowToAddrOfStructByPos[Move]
 
 // MoveInsert gives the stored move, or nil if its topic has left the source or is being moved already.
 func (s *Store) MoveInsert(ctx context.Context, m *Move) (*Move, error) {
-	inserted, err := s.moves(ctx, "record the move", `
+	return one(ctx, s, "record the move", scanMove, `
 		INSERT INTO moves (topic_id, topic, state, incarnation, target, source, progress)
 		SELECT id, name, $3, $4, $5, $6, $7 FROM topics WHERE id = $1 AND placement->>'kind' = $2 FOR KEY SHARE
 		ON CONFLICT DO NOTHING RETURNING `+moveColumns,
 		m.TopicID, m.Source.Placement.Kind, m.State, m.Incarnation, asJSON(m.Target), asJSON(m.Source), asJSON(m.Progress))
-	return first(inserted), err
-}
-
-func first[T any](rows []*T) *T {
-	if len(rows) == 0 {
-		return nil
-	}
-	return rows[0]
 }
 
 // MoveByID is nil if there is none.
 func (s *Store) MoveByID(ctx context.Context, id int64) (*Move, error) {
-	found, err := s.moves(ctx, "read the move", `SELECT `+moveColumns+` FROM moves WHERE id = $1`, id)
-	return first(found), err
+	return one(ctx, s, "read the move", scanMove, `SELECT `+moveColumns+` FROM moves WHERE id = $1`, id)
 }
 
 // Moves lists the latest moves below an id, of one topic name or for "" of all. It leaves out their lists of resources.
 func (s *Store) Moves(ctx context.Context, topic string, below int64, limit int) ([]*Move, error) {
-	return s.moves(ctx, "list the moves", `
+	return list(ctx, s, "list the moves", scanMove, `
 		SELECT id, coalesce(topic_id, 0), topic, state, incarnation, target::jsonb - 'list', source::jsonb - 'owned' - 'heads', progress, reason, started_at, ended_at
 		FROM moves WHERE $1 IN ('', topic) AND id < $2 ORDER BY id DESC LIMIT $3`, topic, below, limit)
 }
@@ -134,7 +123,7 @@ func (s *Store) MoveAbandon(ctx context.Context, id int64, state MoveState, reas
 		WITH ended AS (UPDATE moves SET state = $2, reason = $3, ended_at = now() WHERE id = $1 AND ended_at IS NULL RETURNING topic_id, target),
 		forgotten AS (DELETE FROM copy_marks USING partitions p, ended WHERE partition_id = p.id AND p.topic_id = ended.topic_id)
 		INSERT INTO tombstones (resources, passes, due_at) SELECT target, $4, now() FROM ended`, id, state, reason, leftoverPasses)
-	return call(ctx, "end the move", func(ctx context.Context) error { return s.pool.SendBatch(ctx, batch).Close() })
+	return s.send(ctx, "end the move", batch)
 }
 
 // MoveDropSource leaves the source of a finished move to the reconciler.
@@ -144,13 +133,12 @@ func (s *Store) MoveDropSource(ctx context.Context, m *Move) (*Tombstone, error)
 	tombstone := queueTombstone(batch, &Tombstone{
 		Resources: Resources{Placement: m.Source.Placement, List: m.Source.Owned}, Passes: passesAfter(*m.EndedAt),
 	})
-	return tombstone, call(ctx, "give up the move's source", func(ctx context.Context) error { return s.pool.SendBatch(ctx, batch).Close() })
+	return tombstone, s.send(ctx, "give up the move's source", batch)
 }
 
 // MovesForget deletes the moves that ended before a time and have left nothing behind, and the ranges that were copied before it.
 func (s *Store) MovesForget(ctx context.Context, before time.Time) error {
-	_, err := s.exec(ctx, "forget old moves", `
+	return s.write(ctx, "forget old moves", `
 		WITH forgotten AS (DELETE FROM copy_marks WHERE copied_at < $1)
 		DELETE FROM moves WHERE ended_at < $1 AND (state <> 'done' OR source->>'deleted' = 'true')`, before)
-	return err
 }

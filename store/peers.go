@@ -75,10 +75,7 @@ func (s *Store) WorkerHandOver(ctx context.Context, lease WorkerLease, w *Worker
 func (s *Store) ReplicaSecret(ctx context.Context) (secret []byte, err error) {
 	fresh := make([]byte, 32)
 	_, _ = rand.Read(fresh) // It never fails.
-	err = call(ctx, "read the replicas' secret", func(ctx context.Context) error {
-		return s.pool.QueryRow(ctx, `
+	return one(ctx, s, "read the replicas' secret", pgx.RowTo[[]byte], `
 			INSERT INTO replica_secret (secret) VALUES ($1)
-			ON CONFLICT (only_row) DO UPDATE SET secret = replica_secret.secret RETURNING secret`, fresh).Scan(&secret)
-	})
-	return secret, err
+			ON CONFLICT (only_row) DO UPDATE SET secret = replica_secret.secret RETURNING secret`, fresh)
 }

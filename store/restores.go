@@ -84,7 +84,7 @@ func (s *Store) BreakNote(ctx context.Context, now time.Time, suspectAfter time.
 		FROM partitions p, LATERAL (SELECT * FROM ledgers WHERE partition_id = p.id ORDER BY id DESC, first_entry DESC LIMIT 1) AS run
 		WHERE `+isRestored+` OR (SELECT suspected AND resumed_at = $1 FROM continuity) ON CONFLICT DO NOTHING`, now.UnixMicro())
 	batch.Queue(`UPDATE continuity SET identity = database_identity() WHERE ` + isRestored)
-	return call(ctx, "look for a restore", func(ctx context.Context) error { return s.pool.SendBatch(ctx, batch).Close() })
+	return s.send(ctx, "look for a restore", batch)
 }
 
 // BreakJudge ends the suspicion of a break, unless there has been another since.
@@ -95,22 +95,17 @@ func (s *Store) BreakJudge(ctx context.Context, of Break, wasRestore bool) error
 		statement = `WITH judged AS (UPDATE continuity SET restored = true, surveyed_for = 0, ` + noneRecovered + `, ` + judged + `)
 			DELETE FROM intents USING judged WHERE updated_at < to_timestamp(resumed_at / 1e6)`
 	}
-	_, err := s.exec(ctx, "record whether there was a restore", statement, of.ResumedAt)
-	return err
+	return s.write(ctx, "record whether there was a restore", statement, of.ResumedAt)
 }
 
 // LatestBreak gives what BreakNote has recorded, and how far the recovery is.
 func (s *Store) LatestBreak(ctx context.Context) (Break, error) {
-	found, err := list(ctx, s, "read the latest break in service", pgx.RowToStructByPos[Break], `
+	return one(ctx, s, "read the latest break in service", pgx.RowToStructByPos[Break], `
 		SELECT restored, suspected, surveyed_for = resumed_at, last_ledger, resumed_at, coalesce(extract(epoch FROM silent_since) * 1e6, 0)::bigint,
 			(SELECT count(*) FROM (`+toRecover+`) AS pending),
 			(SELECT count(*) FROM losses WHERE is_resource AND NOT accepted), (SELECT count(*) FROM losses WHERE NOT is_resource),
 			topics, partitions, subscriptions, messages, namespaces, spared
 		FROM continuity`)
-	if err != nil {
-		return Break{}, err
-	}
-	return found[0], nil
 }
 
 // RecoveryLead tells whether a replica leads the recovery. It does from now on, if no other that is alive does.
@@ -123,11 +118,10 @@ func (s *Store) RecoveryLead(ctx context.Context, replica int64) (bool, error) {
 // messages of partitions, by id.
 func (s *Store) SurveyFinish(ctx context.Context, of Break, retentions map[int64]time.Duration) error {
 	ids := slices.Collect(maps.Keys(retentions))
-	_, err := s.exec(ctx, "record the survey", `
+	return s.write(ctx, "record the survey", `
 		WITH noted AS (
 			UPDATE unrecovered SET retention_seconds = seconds FROM unnest($2::bigint[], $3::bigint[]) AS given (id, seconds) WHERE partition_id = id)
 		UPDATE continuity SET surveyed_for = $1`, of.ResumedAt, ids, column(ids, func(id int64) int64 { return int64(retentions[id] / time.Second) }))
-	return err
 }
 
 // TopicsToRecover lists the names of those that have a partition still to be recovered.
@@ -191,24 +185,21 @@ func (tx *Tx) RecoveredAdd(added Recovered) {
 
 // AwaitsRecovery tells whether any of the partitions may have messages that its ledger lacks.
 func (s *Store) AwaitsRecovery(ctx context.Context, partitionIDs ...int64) (bool, error) {
-	found, err := list(ctx, s, "read what is to be recovered", pgx.RowTo[bool], `
+	return one(ctx, s, "read what is to be recovered", pgx.RowTo[bool], `
 		SELECT identity <> database_identity() OR EXISTS (SELECT FROM unrecovered WHERE partition_id = ANY($1)) FROM continuity`, partitionIDs)
-	return err == nil && found[0], err
 }
 
 // RecoveryFinish records that partitions have been recovered.
 func (s *Store) RecoveryFinish(ctx context.Context, partitionIDs []int64) error {
-	_, err := s.exec(ctx, "record the recovery", `
+	return s.write(ctx, "record the recovery", `
 		WITH recovered AS (DELETE FROM unrecovered WHERE partition_id = ANY($1) RETURNING partition_id)
 		UPDATE continuity SET recovered_at = now() WHERE EXISTS (SELECT FROM recovered)`, partitionIDs)
-	return err
 }
 
 // RecoveredBy tells whether every partition had been recovered from the last restore, if there was one, by a time.
 func (s *Store) RecoveredBy(ctx context.Context, by time.Time) (bool, error) {
-	found, err := list(ctx, s, "read what is to be recovered", pgx.RowTo[bool], `
+	return one(ctx, s, "read what is to be recovered", pgx.RowTo[bool], `
 		SELECT identity = database_identity() AND recovered_at <= $1 AND NOT EXISTS (SELECT FROM unrecovered) FROM continuity`, by)
-	return err == nil && found[0], err
 }
 
 // IntentsBefore gives the resources of the changes that were in progress, or had failed, before a time.

@@ -19,13 +19,9 @@ type Scratch struct {
 
 // ScratchInsert stores a tombstone that is due after term. It is owed two passes, since the create may land late.
 func (s *Store) ScratchInsert(ctx context.Context, resources Resources, term time.Duration) (Scratch, error) {
-	inserted, err := list(ctx, s, "record a scratch resource", pgx.RowToStructByPos[Scratch], `
+	return one(ctx, s, "record a scratch resource", pgx.RowToStructByPos[Scratch], `
 		INSERT INTO tombstones (resources, passes, due_at) VALUES ($1, $2, now() + $3::interval) RETURNING id, due_at`,
 		asJSON(resources), leftoverPasses, term)
-	if err != nil {
-		return Scratch{}, err
-	}
-	return inserted[0], nil
 }
 
 // ScratchRenew makes the tombstone due after term, unless the reconciler has taken it.
@@ -41,6 +37,5 @@ func (s *Store) ScratchRenew(ctx context.Context, hold Scratch, term time.Durati
 
 // ScratchDelete drops the tombstone of a resource that is gone for certain.
 func (s *Store) ScratchDelete(ctx context.Context, hold Scratch) error {
-	_, err := s.exec(ctx, "forget a scratch resource", `DELETE FROM tombstones WHERE id = $1`, hold.ID)
-	return err
+	return s.write(ctx, "forget a scratch resource", `DELETE FROM tombstones WHERE id = $1`, hold.ID)
 }

@@ -33,23 +33,17 @@ func (s *Store) Sequences(ctx context.Context, partitionID int64, since time.Tim
 
 // SequenceHighest is a producer's highest sequence id in any of some partitions, or -1.
 func (s *Store) SequenceHighest(ctx context.Context, partitionIDs []int64, producer string) (int64, error) {
-	highest, err := list(ctx, s, "read a sequence id", pgx.RowTo[int64], `
+	return one(ctx, s, "read a sequence id", pgx.RowTo[int64], `
 		SELECT coalesce(max(sequence_id), -1) FROM producer_sequences WHERE partition_id = ANY($1) AND producer = $2`, partitionIDs, []byte(pulsar.ShortName(producer)))
-	if err != nil {
-		return 0, err
-	}
-	return highest[0], nil
 }
 
 // SequencesForget deletes those of producers that have been silent since a time, in deleted partitions too.
 func (s *Store) SequencesForget(ctx context.Context, before time.Time) error {
-	_, err := s.exec(ctx, "forget sequence ids", `
+	return s.write(ctx, "forget sequence ids", `
 		DELETE FROM producer_sequences WHERE ctid = ANY(ARRAY(SELECT ctid FROM producer_sequences WHERE updated_at < $1 FOR UPDATE SKIP LOCKED))`, before)
-	return err
 }
 
 // SequencesDrop deletes a partition's, up to a time. That bound keeps a deposed owner from deleting its successor's.
 func (s *Store) SequencesDrop(ctx context.Context, partitionID int64, until time.Time) error {
-	_, err := s.exec(ctx, "drop sequence ids", `DELETE FROM producer_sequences WHERE partition_id = $1 AND updated_at <= $2`, partitionID, until)
-	return err
+	return s.write(ctx, "drop sequence ids", `DELETE FROM producer_sequences WHERE partition_id = $1 AND updated_at <= $2`, partitionID, until)
 }

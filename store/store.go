@@ -161,3 +161,22 @@ func newToken() int64 {
 	_, _ = rand.Read(bytes[:]) // It never fails.
 	return int64(binary.BigEndian.Uint64(bytes[:]) >> 1)
 }
+
+// one is list for a query that gives at most one row. Without a row it gives the zero value.
+func one[T any](ctx context.Context, s *Store, what string, scan pgx.RowToFunc[T], sql string, args ...any) (row T, err error) {
+	rows, err := list(ctx, s, what, scan, sql, args...)
+	if err != nil || len(rows) == 0 {
+		return row, err
+	}
+	return rows[0], nil
+}
+
+// write is exec for a caller that needs no count.
+func (s *Store) write(ctx context.Context, what, sql string, args ...any) error {
+	_, err := s.exec(ctx, what, sql, args...)
+	return err
+}
+
+func (s *Store) send(ctx context.Context, what string, batch *pgx.Batch) error {
+	return call(ctx, what, func(ctx context.Context) error { return s.pool.SendBatch(ctx, batch).Close() })
+}

@@ -47,6 +47,5 @@ func (s *Store) purgeStrays(ctx context.Context) error {
 			return err
 		}
 	}
-	_, err = s.exec(ctx, "purge ledgers", `DELETE FROM ledgers WHERE partition_id = ANY($1)`, ids)
-	return err
+	return s.write(ctx, "purge ledgers", `DELETE FROM ledgers WHERE partition_id = ANY($1)`, ids)
 }

@@ -61,26 +61,20 @@ func queueTombstone(batch *pgx.Batch, tombstone *Tombstone) *Tombstone {
 
 // TombstoneTakeDue takes the tombstone that has been due for longest, or nil, and makes it due again after retry.
 func (s *Store) TombstoneTakeDue(ctx context.Context, retry time.Duration) (*Tombstone, error) {
-	taken, err := list(ctx, s, "take a tombstone", pgx.RowToAddrOfStructByPos[Tombstone], `
+	return one(ctx, s, "take a tombstone", pgx.RowToAddrOfStructByPos[Tombstone], `
 		UPDATE tombstones SET due_at = now() + $1::interval
 		WHERE id = (SELECT id FROM tombstones WHERE due_at <= now() ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED)
 		RETURNING id, resources, partitions, passes`, retry)
-	if err != nil || len(taken) == 0 {
-		return nil, err
-	}
-	return taken[0], nil
 }
 
 // TombstonePassed records that the resources were removed. If another pass is owed, it is due after LateCreates.
 func (s *Store) TombstonePassed(ctx context.Context, tombstone *Tombstone) error {
 	const purged = `WITH purged AS (DELETE FROM ledgers WHERE partition_id = ANY($2)) `
 	if tombstone.Passes > 1 {
-		_, err := s.exec(ctx, "postpone the tombstone", purged+`UPDATE tombstones SET passes = $3, due_at = now() + $4::interval WHERE id = $1`,
+		return s.write(ctx, "postpone the tombstone", purged+`UPDATE tombstones SET passes = $3, due_at = now() + $4::interval WHERE id = $1`,
 			tombstone.ID, tombstone.Partitions, tombstone.Passes-1, LateCreates)
-		return err
 	}
-	_, err := s.exec(ctx, "delete the tombstone", purged+`DELETE FROM tombstones WHERE id = $1`, tombstone.ID, tombstone.Partitions)
-	return err
+	return s.write(ctx, "delete the tombstone", purged+`DELETE FROM tombstones WHERE id = $1`, tombstone.ID, tombstone.Partitions)
 }
 
 // SegmentsPurge deletes one page of the segments of deleted partitions, and tells whether that was all.

@@ -49,11 +49,7 @@ func scanWorker(row pgx.CollectableRow) (*Worker, error) {
 
 // WorkerGet reads a worker on behalf of a replica. It gives nil if there is none.
 func (s *Store) WorkerGet(ctx context.Context, name WorkerName, replica int64) (*Worker, error) {
-	found, err := list(ctx, s, "read the worker", scanWorker, selectWorkers+`WHERE tenant = $2 AND name = $3`, replica, name.Tenant, name.Name)
-	if err != nil || len(found) == 0 {
-		return nil, err
-	}
-	return found[0], nil
+	return one(ctx, s, "read the worker", scanWorker, selectWorkers+`WHERE tenant = $2 AND name = $3`, replica, name.Tenant, name.Name)
 }
 
 // WorkerList reads a tenant's workers in order of name.
@@ -79,17 +75,14 @@ func (s *Store) WorkersAvailable(ctx context.Context, replica int64) ([]WorkerNa
 // or it has been deleted.
 func (s *Store) WorkerAcquire(ctx context.Context, name WorkerName, replica int64) (*Worker, WorkerLease, error) {
 	lease := WorkerLease{Token: newToken()}
-	found, err := list(ctx, s, "acquire the worker", func(row pgx.CollectableRow) (*Worker, error) {
+	acquired, err := one(ctx, s, "acquire the worker", func(row pgx.CollectableRow) (*Worker, error) {
 		w := &Worker{WorkerName: name}
 		return w, row.Scan(&lease.WorkerID, &w.Spec, &w.Author, &w.Wanted, &w.Failed, &w.Report)
 	}, `
 		UPDATE workers SET replica_id = $3, token = $4
 		WHERE tenant = $1 AND name = $2 AND (replica_id IS NULL OR replica_id = $3 OR NOT replica_is_live(replica_id))
 		RETURNING id, spec, author, wanted, failed, report`, name.Tenant, name.Name, replica, lease.Token)
-	if err != nil || len(found) == 0 {
-		return nil, lease, err
-	}
-	return found[0], lease, nil
+	return acquired, lease, err
 }
 
 // WorkerUpdate writes a worker and keeps it, under a new token: a report still on its way can then undo nothing.

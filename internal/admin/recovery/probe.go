@@ -181,7 +181,7 @@ func (s *Service) probesOfSilence(ctx context.Context, latest store.Break) (prob
 		if err != nil {
 			return nil, err
 		}
-		lacks, err := s.config.Store.Lacks(ctx, partitionIDs(topic))
+		lacks, err := s.config.Store.Lacks(ctx, topic.PartitionIDs())
 		if err != nil {
 			return nil, err
 		}

@@ -26,14 +26,6 @@ var (
 	errNoSlot = errors.New("the topic needs a slot")
 )
 
-func partitionIDs(topic *store.Topic) []int64 {
-	ids := make([]int64, len(topic.Partitions))
-	for i, p := range topic.Partitions {
-		ids[i] = p.ID
-	}
-	return ids
-}
-
 func (j *job) run(ctx context.Context, name pulsar.Topic) error {
 	unlock, err := j.recovering.Lock(ctx, name)
 	if err != nil {
@@ -94,7 +86,7 @@ func (j *job) attempt(ctx context.Context, name pulsar.Topic) error {
 	}
 	defer topic.Pin()() // Another owner would have to read it all again.
 	meta := topic.Meta()
-	ids := partitionIDs(meta)
+	ids := meta.PartitionIDs()
 	if meta.Placement.IsLite() {
 		err = j.catchUp(ctx, topic, meta)
 	} else {

@@ -181,11 +181,7 @@ func (s *Service) recordFound(ctx context.Context, found *Found) error {
 
 // StoredLogs reads the ledgers of a topic on Pub/Sub as Postgres has them, by index, without owning it.
 func (s *Service) StoredLogs(ctx context.Context, topic *store.Topic) (map[int]*ledger.Log, error) {
-	ids := make([]int64, len(topic.Partitions))
-	for i, p := range topic.Partitions {
-		ids[i] = p.ID
-	}
-	states, err := s.config.Store.PartitionStates(ctx, ids)
+	states, err := s.config.Store.PartitionStates(ctx, topic.PartitionIDs())
 	if err != nil {
 		return nil, err
 	}

@@ -9,10 +9,9 @@ import (
 
 	"github.com/golang-migrate/migrate/v4"
 	"github.com/golang-migrate/migrate/v4/database"
-	migratepgx "github.com/golang-migrate/migrate/v4/database/pgx/v5"
-	"github.com/golang-migrate/migrate/v4/source/iofs"
+	"github.com/golang-migrate/migrate/v4/source"
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/stdlib"
+	"github.com/pulsub/pulsub/store"
 )
 
 const schema = "pulsub_local"
@@ -40,7 +39,7 @@ func migrateUp(ctx context.Context, conn *pgx.Conn) error {
 	if _, err := conn.Exec(ctx, "CREATE SCHEMA IF NOT EXISTS "+schema); err != nil {
 		return err
 	}
-	return withMigrator(conn.Config(), func(m *migrate.Migrate) error {
+	return store.WithMigrator(conn.Config(), schema, migrations, "migrations", func(m *migrate.Migrate, _ source.Driver) error {
 		if dirty {
 			// A process was killed while it migrated. Step back, to run that migration again.
 			if version--; version < 1 {
@@ -65,22 +64,4 @@ func schemaVersion(ctx context.Context, conn *pgx.Conn) (version int, dirty bool
 		return 0, false, nil
 	}
 	return version, dirty, err
-}
-
-func withMigrator(config *pgx.ConnConfig, use func(*migrate.Migrate) error) (err error) {
-	source, err := iofs.New(migrations, "migrations")
-	if err != nil {
-		return err
-	}
-	db := stdlib.OpenDB(*config)
-	driver, err := migratepgx.WithInstance(db, &migratepgx.Config{SchemaName: schema})
-	if err != nil {
-		return errors.Join(err, db.Close())
-	}
-	defer func() { err = errors.Join(err, driver.Close()) }()
-	m, err := migrate.NewWithInstance("iofs", source, "pgx5", driver)
-	if err != nil {
-		return err
-	}
-	return use(m)
 }
