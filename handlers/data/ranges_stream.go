@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/handlers/rest"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/front/framing"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/session/ranges"
@@ -54,9 +55,12 @@ func (a *routes) stream(r *rest.Request, source ranges.Source) error {
 	}
 	defer stream.Close()
 	out := beginFrames(r)
-	stopHeartbeats := out.beat(r.Ctx)
+	// Heartbeats let a reader tell a slow read from a dead connection.
+	heartbeats := parallel.NewTasks(r.Ctx)
+	defer heartbeats.Close()
+	heartbeats.Every(heartbeatEvery, func(context.Context) { out.write(framing.AppendEmpty(nil, framing.Heartbeat)) })
 	closing, err := out.copy(r.Ctx, stream)
-	stopHeartbeats()
+	heartbeats.Close()
 	if err != nil {
 		out.write(framing.AppendFailure(nil, pulsar.StatusOf(err), err.Error()))
 	} else {
@@ -95,26 +99,6 @@ func (w *frameWriter) write(frames []byte) (ok bool) {
 		_ = w.connection.SetWriteDeadline(time.Time{})
 	}
 	return !w.left
-}
-
-// beat lets a reader tell a slow read from a dead connection.
-func (w *frameWriter) beat(ctx context.Context) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var beating sync.WaitGroup
-	beating.Go(func() {
-		for ticks := time.Tick(heartbeatEvery); ; {
-			select {
-			case <-ticks:
-				w.write(framing.AppendEmpty(nil, framing.Heartbeat))
-			case <-ctx.Done():
-				return
-			}
-		}
-	})
-	return func() {
-		cancel()
-		beating.Wait()
-	}
 }
 
 // frameBuffers spare each short stream a megabyte of garbage, and let one that waits hold none.

@@ -66,7 +66,7 @@ func (s *Service) Begin(ctx context.Context, name pulsar.Topic, cluster string) 
 	if m, err = s.config.Store.MoveInsert(ctx, m); m == nil {
 		return nil, cmp.Or(err, pulsar.Refuse(pulsar.Conflict, "The topic has just been deleted, or another move of it has begun"))
 	}
-	s.lookNow()
+	s.wake.Raise()
 	status := statusOf(m)
 	status.Warnings = plan.Warnings
 	return status, nil

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/pulsub/pulsub/internal/admin/topics"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/internal/control/clusters"
@@ -48,9 +49,8 @@ type Config struct {
 type Service struct {
 	config  Config
 	copying *semaphore.Weighted
-	wake    chan struct{}
-	stop    context.CancelFunc
-	tasks   sync.WaitGroup
+	wake    parallel.Signal
+	tasks   *parallel.Tasks
 
 	mu      sync.Mutex
 	running map[int64]context.CancelFunc
@@ -60,41 +60,26 @@ type Service struct {
 func Start(config Config) *Service {
 	s := &Service{
 		config: config, copying: semaphore.NewWeighted(maxCopying),
-		wake: make(chan struct{}, 1), running: map[int64]context.CancelFunc{},
+		wake: parallel.NewSignal(), tasks: parallel.NewTasks(context.Background()), running: map[int64]context.CancelFunc{},
 	}
-	var ctx context.Context
-	ctx, s.stop = context.WithCancel(context.Background())
-	s.tasks.Go(func() { s.supervise(ctx) })
+	s.tasks.Go(s.supervise)
 	return s
 }
 
 // Close leaves the moves to their topics' next owners.
-func (s *Service) Close() {
-	s.stop()
-	s.tasks.Wait()
-}
-
-func (s *Service) lookNow() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
-}
+func (s *Service) Close() { s.tasks.Close() }
 
 func (s *Service) supervise(ctx context.Context) {
 	look := time.NewTicker(lookEvery)
 	defer look.Stop()
 	for {
-		var err error
 		select {
 		case <-ctx.Done():
 			return
 		case <-look.C:
-			err = s.startDue(ctx)
 		case <-s.wake:
-			err = s.startDue(ctx)
 		}
-		if err != nil {
+		if err := s.startDue(ctx); err != nil {
 			s.config.Logger.Debug("looking after the moves failed; it is tried again", "error", err)
 		}
 	}
@@ -133,13 +118,13 @@ func (s *Service) launch(ctx context.Context, id int64, topic *owner.Topic) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.running[id] = cancel
-	s.tasks.Go(func() {
+	s.tasks.Go(func(context.Context) {
 		finished := s.run(ctx, id, topic)
 		cancel()
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if delete(s.running, id); finished {
-			s.lookNow()
+			s.wake.Raise()
 		}
 	})
 }

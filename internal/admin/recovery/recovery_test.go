@@ -17,7 +17,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/pulsub/pulsub/internal/admin/recovery"
-	"github.com/pulsub/pulsub/internal/app/embedded/google"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/faults"
 	"github.com/pulsub/pulsub/internal/app/server"
 	"github.com/pulsub/pulsub/internal/testkit/pgtest"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
@@ -144,7 +144,7 @@ func TestOrderPerKeySurvivesAnAwkwardGoogle(t *testing.T) {
 	srv.Consume(topic+"/subscription/s", 550)
 	srv.Restore(backup)
 	srv.PublishMessages(topic, sent[550:]...)
-	switches, err := google.ParseSwitches("seed=1,shuffle,short-pulls=0.3,duplicates=0.02")
+	switches, err := faults.ParseSwitches("seed=1,shuffle,short-pulls=0.3,duplicates=0.02")
 	require.NoError(t, err)
 	srv.PubSub.Faults().Set(switches)
 

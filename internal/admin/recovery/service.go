@@ -17,6 +17,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/base/keylock"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/broker/readback"
 	"github.com/pulsub/pulsub/internal/control/catalog"
@@ -82,9 +83,7 @@ type Service struct {
 	probed       sync.Map
 	slots, scans *semaphore.Weighted
 	recovering   keylock.Locks[pulsar.Topic]
-	ctx          context.Context
-	stop         context.CancelFunc
-	tasks        sync.WaitGroup
+	tasks        *parallel.Tasks
 
 	mu   sync.Mutex
 	jobs map[Request]*job
@@ -110,19 +109,15 @@ type job struct {
 // Start recovers whenever a restore is noticed. If it is manual, which is for tests, it does so only when it is asked.
 func Start(config Config) *Service {
 	s := &Service{
-		config: config,
-		slots:  semaphore.NewWeighted(maxSlots), scans: semaphore.NewWeighted(MaxScans), jobs: map[Request]*job{},
+		config: config, tasks: parallel.NewTasks(context.Background()),
+		slots: semaphore.NewWeighted(maxSlots), scans: semaphore.NewWeighted(MaxScans), jobs: map[Request]*job{},
 	}
-	s.ctx, s.stop = context.WithCancel(context.Background())
-	s.tasks.Go(func() { s.lead(s.ctx) })
+	s.tasks.Go(s.lead)
 	return s
 }
 
 // Close interrupts the recoveries in progress.
-func (s *Service) Close() {
-	s.stop()
-	s.tasks.Wait()
-}
+func (s *Service) Close() { s.tasks.Close() }
 
 // readBack runs a reader once there is room for it.
 func (s *Service) readBack(ctx context.Context, reader *readback.Reader) error {
@@ -164,8 +159,8 @@ func (s *Service) join(request Request, name pulsar.Topic) *job {
 	}
 	j := &job{Service: s, Request: request, done: make(chan struct{}), result: Result{Topic: request.Topic}}
 	s.jobs[request] = j
-	s.tasks.Go(func() {
-		if j.err = j.run(s.ctx, name); j.err != nil && s.ctx.Err() != nil {
+	s.tasks.Go(func(ctx context.Context) {
+		if j.err = j.run(ctx, name); j.err != nil && ctx.Err() != nil {
 			j.err = pulsar.Refuse(pulsar.Unavailable, "The server is shutting down: retry")
 		}
 		j.result.Done, j.result.Read = true, j.read.Load()

@@ -126,7 +126,7 @@ func (s *Service) attempt(ctx context.Context, name pulsar.Topic, plan planner) 
 	if err != nil {
 		return Outcome{}, err
 	}
-	ctx, cancel := context.WithTimeout(s.ctx, changeTimeout)
+	ctx, cancel := context.WithTimeout(s.tasks.Context(), changeTimeout)
 	defer cancel()
 	apply := s.remove
 	if c.adds() {

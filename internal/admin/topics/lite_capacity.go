@@ -138,10 +138,10 @@ func (s *Service) applyCapacity(ctx context.Context, topic *store.Topic, wanted 
 		return err
 	}
 	// The record follows Lite also if the caller gives up.
-	if err := reached.Offsets().SetCapacity(s.ctx, topic.Placement.Whole, wanted); err != nil { //nolint:contextcheck // See above.
+	if err := reached.Offsets().SetCapacity(s.tasks.Context(), topic.Placement.Whole, wanted); err != nil { //nolint:contextcheck // See above.
 		return err
 	}
-	_, err = s.recordCapacity(s.ctx, topic) //nolint:contextcheck // See above.
+	_, err = s.recordCapacity(s.tasks.Context(), topic) //nolint:contextcheck // See above.
 	return err
 }
 

@@ -22,17 +22,17 @@ const (
 
 // followLite takes up the partitions and the capacity that topics were given at Lite, behind pulsub's back or by
 // a grow whose reply was lost. Lite's own publishers use a new partition whether pulsub knows of it or not.
-func (s *Service) followLite() {
-	for gax.Sleep(s.ctx, followRounds*s.config.ReconcileEvery) == nil {
+func (s *Service) followLite(ctx context.Context) {
+	for gax.Sleep(ctx, followRounds*s.config.ReconcileEvery) == nil {
 		for _, topic := range s.config.Catalog.Topics() {
-			if !s.follows(topic) {
+			if !s.follows(ctx, topic) {
 				continue
 			}
-			err := s.follow(s.ctx, topic)
-			if err != nil && !replica.IsElsewhere(err) && s.ctx.Err() == nil {
+			err := s.follow(ctx, topic)
+			if err != nil && !replica.IsElsewhere(err) && ctx.Err() == nil {
 				s.config.Logger.Warn("following a topic's changes at Lite failed; it is tried again", "topic", topic.Name.String(), "error", err)
 			}
-			if gax.Sleep(s.ctx, followPause) != nil {
+			if gax.Sleep(ctx, followPause) != nil {
 				return
 			}
 		}
@@ -40,14 +40,14 @@ func (s *Service) followLite() {
 }
 
 // follows picks the topics that this replica owns, and the adopted ones that none does.
-func (s *Service) follows(topic *store.Topic) bool {
+func (s *Service) follows(ctx context.Context, topic *store.Topic) bool {
 	if !topic.Placement.IsLite() || len(topic.MissingResources()) > 0 {
 		return false
 	}
 	if held := s.config.Owner.Holds(topic.ID); held || !topic.Placement.Adopted {
 		return held
 	}
-	_, err := s.config.Owner.IfLoaded(s.ctx, topic)
+	_, err := s.config.Owner.IfLoaded(ctx, topic)
 	return err == nil
 }
 

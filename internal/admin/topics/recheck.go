@@ -24,9 +24,9 @@ const (
 )
 
 // recheckMissing takes resources off the list of missing ones when they are back, or were never gone.
-func (s *Service) recheckMissing() {
+func (s *Service) recheckMissing(ctx context.Context) {
 	tick := min(s.config.ReconcileEvery, soonestRecheck)
-	for due := map[int64]time.Time{}; gax.Sleep(s.ctx, tick) == nil; {
+	for due := map[int64]time.Time{}; gax.Sleep(ctx, tick) == nil; {
 		next := map[int64]time.Time{}
 		for _, topic := range s.config.Catalog.Topics() {
 			missing := topic.MissingResources()
@@ -36,8 +36,8 @@ func (s *Service) recheckMissing() {
 			if next[topic.ID] = due[topic.ID]; time.Now().Before(due[topic.ID]) {
 				continue
 			}
-			r, err := s.recheck(topic)
-			if err != nil && !replica.IsElsewhere(err) && s.ctx.Err() == nil {
+			r, err := s.recheck(ctx, topic)
+			if err != nil && !replica.IsElsewhere(err) && ctx.Err() == nil {
 				s.config.Logger.Warn("looking again for missing resources failed; it is tried again", "topic", topic.Name.String(), "error", err)
 			}
 			wait := min(max(time.Since(topic.Backing.Missing[missing[0].ID])/10, tick), latestRecheck)
@@ -45,7 +45,7 @@ func (s *Service) recheckMissing() {
 				wait = replacedRecheck
 			}
 			next[topic.ID] = time.Now().Add(wait)
-			if !topic.Placement.StandIn && gax.Sleep(s.ctx, layoutOf(topic).recheckPause(topic)) != nil {
+			if !topic.Placement.StandIn && gax.Sleep(ctx, layoutOf(topic).recheckPause(topic)) != nil {
 				return
 			}
 		}
@@ -69,13 +69,13 @@ func suspectsOf(topic *store.Topic) []store.Resource {
 }
 
 // recheck makes and deletes none of the topic's resources.
-func (s *Service) recheck(topic *store.Topic) (r *repair, err error) {
+func (s *Service) recheck(ctx context.Context, topic *store.Topic) (r *repair, err error) {
 	unlock, free := s.changing.TryLock(topic.Name)
 	if !free {
 		return nil, nil //nolint:nilnil // A change is under way.
 	}
 	defer unlock()
-	ctx, cancel := context.WithTimeout(s.ctx, recheckTimeout)
+	ctx, cancel := context.WithTimeout(ctx, recheckTimeout)
 	defer cancel()
 	if topic, err = s.reread(ctx, topic); err != nil {
 		return nil, err

@@ -21,17 +21,17 @@ const (
 	cleanUpTimeout = 30 * time.Second
 )
 
-func (s *Service) reconcile() {
+func (s *Service) reconcile(ctx context.Context) {
 	for {
-		err := errors.Join(s.abandonIntents(s.ctx), s.removeNonDurable(s.ctx), s.removeDrained(s.ctx), s.RemoveLapsed(s.ctx, time.Now()))
-		more, cleanUpErr := s.cleanUpDue(s.ctx)
-		if err := errors.Join(err, cleanUpErr); err != nil && s.ctx.Err() == nil {
+		err := errors.Join(s.abandonIntents(ctx), s.removeNonDurable(ctx), s.removeDrained(ctx), s.RemoveLapsed(ctx, time.Now()))
+		more, cleanUpErr := s.cleanUpDue(ctx)
+		if err := errors.Join(err, cleanUpErr); err != nil && ctx.Err() == nil {
 			s.config.Logger.Warn("cleaning up after earlier changes failed; it is tried again", "error", err)
 		}
 		if more {
 			continue
 		}
-		if gax.Sleep(s.ctx, s.config.ReconcileEvery) != nil {
+		if gax.Sleep(ctx, s.config.ReconcileEvery) != nil {
 			return
 		}
 	}

@@ -10,10 +10,10 @@ package topics
 import (
 	"context"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/base/keylock"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/internal/control/clusters"
@@ -47,24 +47,18 @@ type Service struct {
 	config Config
 	// changing lets one change per topic run on this replica. The intent does so among replicas.
 	changing keylock.Locks[pulsar.Topic]
-	// ctx ends the changes that outlive their requests, and the reconciler.
-	ctx        context.Context
-	stop       context.CancelFunc
-	reconciler sync.WaitGroup
+	// tasks are the reconciler. Their context also ends the changes that outlive their requests.
+	tasks *parallel.Tasks
 }
 
 // Start begins reconciling.
 func Start(config Config) *Service {
-	s := &Service{config: config}
-	s.ctx, s.stop = context.WithCancel(context.Background())
-	s.reconciler.Go(s.reconcile)
-	s.reconciler.Go(s.followLite)
-	s.reconciler.Go(s.recheckMissing)
+	s := &Service{config: config, tasks: parallel.NewTasks(context.Background())}
+	s.tasks.Go(s.reconcile)
+	s.tasks.Go(s.followLite)
+	s.tasks.Go(s.recheckMissing)
 	return s
 }
 
 // Close interrupts the changes in progress. Their intents are left for a retry or the next reconciler.
-func (s *Service) Close() {
-	s.stop()
-	s.reconciler.Wait()
-}
+func (s *Service) Close() { s.tasks.Close() }

@@ -1,13 +1,14 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
-	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"golang.org/x/term"
 )
 
@@ -37,25 +38,12 @@ func (p *progress) String() string {
 
 // show redraws the line until stop, which leaves the total there.
 func (p *progress) show(terminal io.Writer) (stop func()) {
-	stopped := make(chan struct{})
-	var drawing sync.WaitGroup
-	drawing.Go(func() {
-		ticker := time.NewTicker(redrawEvery)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ticker.C:
-				// The cursor goes back, so that an error message overwrites the line.
-				fmt.Fprint(terminal, clearLine, p, "\r")
-			case <-stopped:
-				fmt.Fprint(terminal, clearLine, p, "\n")
-				return
-			}
-		}
-	})
+	drawing := parallel.NewTasks(context.Background())
+	// The cursor goes back, so that an error message overwrites the line.
+	drawing.Every(redrawEvery, func(context.Context) { fmt.Fprint(terminal, clearLine, p, "\r") })
 	return func() {
-		close(stopped)
-		drawing.Wait()
+		drawing.Close()
+		fmt.Fprint(terminal, clearLine, p, "\n")
 	}
 }
 

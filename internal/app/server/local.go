@@ -8,6 +8,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/app/config"
 	"github.com/pulsub/pulsub/internal/app/embedded/google"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/faults"
 	"github.com/pulsub/pulsub/internal/app/embedded/postgres"
 	"github.com/pulsub/pulsub/store"
 )
@@ -23,7 +24,7 @@ type Local struct {
 
 // CheckFaults refuses a list of switches that the embedded Pub/Sub cannot read.
 func CheckFaults(list string) error {
-	if _, err := google.ParseSwitches(list); err != nil {
+	if _, err := faults.ParseSwitches(list); err != nil {
 		return fmt.Errorf("local-faults: %w", err)
 	}
 	return nil
@@ -31,7 +32,7 @@ func CheckFaults(list string) error {
 
 // StartLocal starts Postgres unless the configuration names one, and if asked the Google services in it.
 func StartLocal(ctx context.Context, c config.Config, withGoogle bool, logger *slog.Logger) (*Local, error) {
-	switches, err := google.ParseSwitches(c.LocalFaults)
+	switches, err := faults.ParseSwitches(c.LocalFaults)
 	if err != nil {
 		return nil, err
 	}

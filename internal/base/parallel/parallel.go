@@ -1,5 +1,5 @@
-// Package parallel calls a function for each item of a slice, a bounded number at a time.
-// Each function returns the first error, once no call is in flight. They differ in what a failure does to the other calls.
+// Package parallel runs goroutines: a service's Tasks, and a call for each item of a slice, a bounded number at a time.
+// Each function for slices returns the first error, once no call is in flight. They differ in what a failure does to the other calls.
 package parallel
 
 import (

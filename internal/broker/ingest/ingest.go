@@ -9,7 +9,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,6 +16,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
@@ -58,29 +58,24 @@ type Pump struct {
 	draining atomic.Bool
 	drain    drain
 	failures rate.Sometimes
-	stop     context.CancelFunc
-	running  sync.WaitGroup
+	tasks    *parallel.Tasks
 }
 
 // Start runs a pump until Close.
 func Start(config Config) *Pump {
-	ctx, stop := context.WithCancel(context.Background())
 	config.Patience = cmp.Or(config.Patience, 2*window.AckDeadline)
-	p := &Pump{Config: config, failures: rate.Sometimes{Interval: time.Minute}, stop: stop}
-	p.running.Go(func() {
+	p := &Pump{Config: config, failures: rate.Sometimes{Interval: time.Minute}, tasks: parallel.NewTasks(context.Background())}
+	p.tasks.Go(func(ctx context.Context) {
 		for pauses := newPauses(); ctx.Err() == nil; {
 			p.rest(ctx, pauses, p.readStream(ctx))
 		}
 	})
-	p.running.Go(func() { p.recordProgress(ctx) })
+	p.tasks.Go(p.recordProgress)
 	return p
 }
 
 // Close waits for the delivery in hand. It may be called again.
-func (p *Pump) Close() {
-	p.stop()
-	p.running.Wait()
-}
+func (p *Pump) Close() { p.tasks.Close() }
 
 func newPauses() *gax.Backoff { return &gax.Backoff{Initial: firstPause, Max: maxPause} }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/broker/ledger"
 	"github.com/pulsub/pulsub/internal/broker/pace"
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -16,7 +17,7 @@ const paceEvery = 50 * time.Millisecond
 // each have one. Wake is for any goroutine, and so is Read without a budget. All else is for one.
 type Follower struct {
 	topic   *Topic
-	news    chan struct{}
+	news    parallel.Signal
 	watched []*ledger.Log
 	// paced wakes the follower when a dispatch rate may have room again.
 	paced *time.Timer
@@ -27,7 +28,7 @@ func (t *Topic) Follow() (*Follower, error) {
 	if t.Meta().Placement.OrderPerKey {
 		return nil, errNoRangeReads
 	}
-	return &Follower{topic: t, news: make(chan struct{}, 1)}, nil
+	return &Follower{topic: t, news: parallel.NewSignal()}, nil
 }
 
 // Watch has each change of a log end an Await.
@@ -39,12 +40,7 @@ func (f *Follower) Watch(logs ...*ledger.Log) {
 }
 
 // Wake ends an Await, or else the next one.
-func (f *Follower) Wake() {
-	select {
-	case f.news <- struct{}{}:
-	default:
-	}
-}
+func (f *Follower) Wake() { f.news.Raise() }
 
 // Read gives the messages from one offset up to another, or fewer if they are large. With a budget, which is the
 // subscription's, it keeps to the dispatch rates. It gives nothing while one is used up, and Await then waits for room.

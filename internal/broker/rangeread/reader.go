@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -30,7 +31,7 @@ type reader struct {
 	pool *Pool
 	stop context.CancelFunc
 	// wake tells the reader's goroutine that what follows has changed.
-	wake chan struct{}
+	wake parallel.Signal
 
 	// The pool's lock guards these.
 	buffer  buffer
@@ -51,7 +52,7 @@ type reader struct {
 // startReader, and the methods of reader in this file but for withdraw, need the pool's lock.
 func (p *Pool) startReader(source Source, from int64) *reader {
 	ctx, stop := context.WithCancel(p.life)
-	r := &reader{Source: source, pool: p, stop: stop, wake: make(chan struct{}, 1)}
+	r := &reader{Source: source, pool: p, stop: stop, wake: parallel.NewSignal()}
 	r.moveTo(from)
 	p.readers = append(p.readers, r)
 	p.tasks.Go(func() { r.run(ctx) })
@@ -71,10 +72,7 @@ func (r *reader) accept(q *request) {
 	}
 	r.waiting, r.usedAt = append(r.waiting, q), time.Now()
 	r.serve()
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
+	r.wake.Raise()
 }
 
 // serve gives the waiting requests what has come. The buffer keeps that until they are complete, for a retry.

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -18,27 +19,23 @@ type Authority struct {
 	// verifier is nil without authentication.
 	verifier *verifier
 	watcher  watcher
+	tasks    *parallel.Tasks
 }
 
 // Start reads the keys that the settings name. With none, everyone may do everything.
 func Start(ctx context.Context, settings Settings, rights Rights, logger *slog.Logger) (a *Authority, err error) {
-	a = &Authority{Rights: rights, settings: settings}
+	a = &Authority{Rights: rights, settings: settings, tasks: parallel.NewTasks(context.Background())}
 	if settings.IsOn() {
-		if a.verifier, err = newVerifier(ctx, settings, logger); err != nil {
+		if a.verifier, err = newVerifier(ctx, a.tasks, settings, logger); err != nil {
 			return nil, err
 		}
 	}
-	a.watcher.start(rights.catalog)
+	a.watcher.start(a.tasks, rights.catalog)
 	return a, nil
 }
 
 // Close ends the background work.
-func (a *Authority) Close() {
-	a.watcher.stop()
-	if a.IsOn() {
-		a.verifier.close()
-	}
-}
+func (a *Authority) Close() { a.tasks.Close() }
 
 // IsOn tells whether callers need a token.
 func (a *Authority) IsOn() bool { return a.verifier != nil }

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/pulsub/pulsub/internal/base/keyfile"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -48,22 +49,19 @@ type jwks struct {
 	latest   atomic.Pointer[keySet]
 	fetching singleflight.Group
 	misses   *rate.Limiter
-	stop     func()
 }
 
 // startJWKS does not fail, so that a provider's outage keeps no replica from starting.
-func startJWKS(ctx context.Context, address string, logger *slog.Logger) *jwks {
+func startJWKS(ctx context.Context, tasks *parallel.Tasks, address string, logger *slog.Logger) *jwks {
 	j := &jwks{url: address, logger: logger, misses: rate.NewLimiter(rate.Every(missEvery), 1), client: &http.Client{
 		Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}, Timeout: fetchTimeout,
 		// One could lead from https to http.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 	j.refresh(ctx)
-	j.stop = every(refreshEvery, j.refresh)
+	tasks.Every(refreshEvery, j.refresh)
 	return j
 }
-
-func (j *jwks) close() { j.stop() }
 
 // current is nil until the keys have been read, and for a nil jwks.
 func (j *jwks) current() *keySet {

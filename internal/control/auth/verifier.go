@@ -12,6 +12,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/pulsub/pulsub/internal/base/keyfile"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
 )
@@ -50,7 +51,7 @@ type verifier struct {
 	verified map[[sha256.Size]byte]bearer
 }
 
-func newVerifier(ctx context.Context, settings Settings, logger *slog.Logger) (v *verifier, err error) {
+func newVerifier(ctx context.Context, tasks *parallel.Tasks, settings Settings, logger *slog.Logger) (v *verifier, err error) {
 	var options []jwt.ParserOption
 	if settings.Audience != "" {
 		options = append(options, jwt.WithAudience(settings.Audience))
@@ -66,7 +67,7 @@ func newVerifier(ctx context.Context, settings Settings, logger *slog.Logger) (v
 		return nil, fmt.Errorf("auth-public-key-file: %w", err)
 	}
 	if settings.JWKSURL != "" {
-		v.published = startJWKS(ctx, settings.JWKSURL, logger)
+		v.published = startJWKS(ctx, tasks, settings.JWKSURL, logger)
 	}
 	return v, nil
 }
@@ -84,12 +85,6 @@ func readKeys[K any](path string, parse func([]byte) ([]K, error)) (keys []jwt.V
 		keys = append(keys, key)
 	}
 	return keys, err
-}
-
-func (v *verifier) close() {
-	if v.published != nil {
-		v.published.close()
-	}
 }
 
 func (v *verifier) verify(ctx context.Context, token string) (b bearer, err error) {

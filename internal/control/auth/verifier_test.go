@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -45,9 +46,8 @@ func verifierOf(t testing.TB, settings Settings) *verifier {
 	if settings.RoleClaim == "" {
 		settings.RoleClaim = DefaultRoleClaim
 	}
-	v, err := newVerifier(t.Context(), settings, slog.New(slog.NewTextHandler(t.Output(), nil)))
+	v, err := newVerifier(t.Context(), newTasks(t), settings, slog.New(slog.NewTextHandler(t.Output(), nil)))
 	require.NoError(t, err)
-	t.Cleanup(v.close)
 	return v
 }
 
@@ -98,7 +98,7 @@ func TestKeysThatWouldBeUnsafeAreRefused(t *testing.T) {
 		"no such file":            {SecretFile: "hunter2"},
 		"a file's name":           {SecretFile: "data:;base64,hunter2"},
 	} {
-		_, err := newVerifier(t.Context(), settings, slog.Default())
+		_, err := newVerifier(t.Context(), newTasks(t), settings, slog.Default())
 		require.ErrorContains(t, err, why)
 		require.NotContains(t, err.Error(), "hunter2")
 	}
@@ -189,4 +189,10 @@ func TestAServerWithNoAudienceRefusesTokensForOtherApplications(t *testing.T) {
 	for _, audience := range []any{"web", []string{"web", "shop"}, []int{1}} {
 		requireRefused(t, v, signed(jwt.SigningMethodHS256, secret, jwt.MapClaims{"sub": "app", "aud": audience}), "set --auth-audience")
 	}
+}
+
+func newTasks(t testing.TB) *parallel.Tasks {
+	tasks := parallel.NewTasks(t.Context())
+	t.Cleanup(tasks.Close)
+	return tasks
 }

@@ -7,8 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/googleapis/gax-go/v2"
-
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/control/catalog"
 )
 
@@ -17,8 +16,6 @@ const watchEvery = 500 * time.Millisecond
 
 // watcher repeats the checks of all that lasts after one shared Sync.
 type watcher struct {
-	stop func()
-
 	mu      sync.Mutex
 	watches map[*watch]struct{}
 }
@@ -56,9 +53,9 @@ func (w *watcher) locked(act func()) {
 	act()
 }
 
-func (w *watcher) start(metadata *catalog.Catalog) {
+func (w *watcher) start(tasks *parallel.Tasks, metadata *catalog.Catalog) {
 	w.watches = map[*watch]struct{}{}
-	w.stop = every(watchEvery, func(ctx context.Context) {
+	tasks.Every(watchEvery, func(ctx context.Context) {
 		var all []*watch
 		w.locked(func() { all = slices.Collect(maps.Keys(w.watches)) })
 		// While Postgres is down no grant changes, and no message moves.
@@ -71,16 +68,4 @@ func (w *watcher) start(metadata *catalog.Catalog) {
 			}
 		}
 	})
-}
-
-// every repeats a job until stop, which waits for it.
-func every(period time.Duration, job func(context.Context)) (stop func()) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var running sync.WaitGroup
-	running.Go(func() {
-		for gax.Sleep(ctx, period) == nil {
-			job(ctx)
-		}
-	})
-	return func() { cancel(); running.Wait() }
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -32,7 +33,7 @@ type peers struct {
 	// watched has a context for each URL that a request has been passed on to.
 	watched map[string]watch
 	// lost gets a signal when a replica has died.
-	lost chan struct{}
+	lost parallel.Signal
 }
 
 type watch struct {
@@ -42,7 +43,7 @@ type watch struct {
 }
 
 func newPeers(timing Timing) *peers {
-	return &peers{timing: timing, watched: map[string]watch{}, lost: make(chan struct{}, 1)}
+	return &peers{timing: timing, watched: map[string]watch{}, lost: parallel.NewSignal()}
 }
 
 // update takes the answer to a query that was sent at asOf.
@@ -66,10 +67,7 @@ func (p *peers) update(asOf time.Time, own int, alive []store.Peer) {
 	}
 	for _, before := range p.alive {
 		if !slices.ContainsFunc(alive, func(peer store.Peer) bool { return peer.ID == before.ID }) {
-			select {
-			case p.lost <- struct{}{}:
-			default:
-			}
+			p.lost.Raise()
 		}
 	}
 	for url, w := range p.watched {

@@ -6,11 +6,11 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/googleapis/gax-go/v2"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -63,8 +63,7 @@ type Replica struct {
 	identity atomic.Pointer[identity]
 	leaving  atomic.Bool
 	topics   Topics
-	stop     context.CancelFunc
-	beating  sync.WaitGroup
+	beating  *parallel.Tasks
 }
 
 // identity is one registration of this replica.
@@ -84,16 +83,13 @@ func (r *Replica) Register(ctx context.Context, topics Topics) error {
 	if err != nil {
 		return err
 	}
-	ctx, r.stop = context.WithCancel(context.WithoutCancel(ctx))
-	r.beating.Go(func() { r.stayRegistered(ctx, registration) })
+	r.beating = parallel.NewTasks(ctx)
+	r.beating.Go(func(ctx context.Context) { r.stayRegistered(ctx, registration) })
 	return nil
 }
 
 // Close frees all of the replica's leases at once.
-func (r *Replica) Close() {
-	r.stop()
-	r.beating.Wait()
-}
+func (r *Replica) Close() { r.beating.Close() }
 
 // URL is where the other replicas reach this one.
 func (r *Replica) URL() string { return r.config.URL }

@@ -8,11 +8,11 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/googleapis/gax-go/v2"
 
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/internal/control/replica"
 	"github.com/pulsub/pulsub/internal/observe/summary"
@@ -45,34 +45,29 @@ type Config struct {
 type Recorder struct {
 	config Config
 	tiers  []tier
-	stop   context.CancelFunc
-	loops  sync.WaitGroup
+	tasks  *parallel.Tasks
 }
 
 // Start begins to sample, whenever this replica leads.
 func Start(config Config) *Recorder {
 	finest := cmp.Or(config.SampleEvery, stats.RateWindow)
 	r := &Recorder{config: config, tiers: []tier{{finest, finePoints * finest}, {5 * time.Minute, 24 * time.Hour}, {time.Hour, Kept}}}
-	ctx, stop := context.WithCancel(context.Background())
-	r.stop = stop
+	r.tasks = parallel.NewTasks(context.Background())
 	var written map[int64]store.Sample
-	r.repeat(ctx, finest, "recording", func(now time.Time) (err error) {
+	r.repeat(finest, "recording", func(ctx context.Context, now time.Time) (err error) {
 		written, err = r.record(ctx, now, written)
 		return err
 	})
-	r.repeat(ctx, r.tiers[1].span, "thinning", func(now time.Time) error { return r.Thin(ctx, now) })
+	r.repeat(r.tiers[1].span, "thinning", r.Thin)
 	return r
 }
 
 // Close waits for a write in progress.
-func (r *Recorder) Close() {
-	r.stop()
-	r.loops.Wait()
-}
+func (r *Recorder) Close() { r.tasks.Close() }
 
 // repeat runs a job at each multiple of a period, which it is given, if this replica leads then.
-func (r *Recorder) repeat(ctx context.Context, period time.Duration, what string, job func(time.Time) error) {
-	r.loops.Go(func() {
+func (r *Recorder) repeat(period time.Duration, what string, job func(context.Context, time.Time) error) {
+	r.tasks.Go(func(ctx context.Context) {
 		for {
 			due := time.Now().Truncate(period).Add(period)
 			if gax.Sleep(ctx, time.Until(due)) != nil {
@@ -82,7 +77,7 @@ func (r *Recorder) repeat(ctx context.Context, period time.Duration, what string
 			if _, err := r.config.Replica.ID(); err != nil {
 				continue
 			}
-			if err := job(due); err != nil && ctx.Err() == nil {
+			if err := job(ctx, due); err != nil && ctx.Err() == nil {
 				r.config.Logger.Warn(what+" the history failed; it is tried again later", "error", err)
 			}
 		}

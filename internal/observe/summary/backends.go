@@ -83,12 +83,12 @@ func (s *Service) startChecksIfDue() <-chan struct{} {
 		c.latest = map[string]Check{}
 	}
 	c.busy, c.round = true, make(chan struct{})
-	s.tasks.Go(func() {
+	s.tasks.Go(func(ctx context.Context) {
 		var pings sync.WaitGroup
 		for _, cluster := range s.clustersInUse() {
 			pings.Go(func() {
 				asked := time.Now()
-				check := checked(asked, s.ping(cluster))
+				check := checked(asked, s.ping(ctx, cluster))
 				c.mu.Lock()
 				defer c.mu.Unlock()
 				c.latest[cluster] = check
@@ -110,12 +110,12 @@ func (s *Service) clustersInUse() []string {
 	})
 }
 
-func (s *Service) ping(cluster string) error {
+func (s *Service) ping(ctx context.Context, cluster string) error {
 	reached, err := s.config.Backends.At(s.config.Backends.Place(cluster))
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(s.life, checkTimeout)
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	if err = reached.Ping(ctx); err != nil && ctx.Err() != nil {
 		return fmt.Errorf("no answer within %s", checkTimeout)

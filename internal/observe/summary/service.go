@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"sync"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/base/batch"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/base/version"
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/catalog"
@@ -43,17 +43,14 @@ type Service struct {
 	surveyor  surveyor
 	surveys   *batch.Runner[[]**Survey]
 	backends  backendChecks
-	life      context.Context
-	stop      context.CancelFunc
-	tasks     sync.WaitGroup
+	tasks     *parallel.Tasks
 }
 
 // Start begins to share this replica's figures with the others.
 func Start(config Config) *Service {
-	s := &Service{config: config, startedAt: time.Now()}
-	s.life, s.stop = context.WithCancel(context.Background())
+	s := &Service{config: config, startedAt: time.Now(), tasks: parallel.NewTasks(context.Background())}
 	s.surveys = batch.NewRunner(func(waiting *[]**Survey) error {
-		ctx, cancel := context.WithTimeout(s.life, surveyTimeout)
+		ctx, cancel := context.WithTimeout(s.tasks.Context(), surveyTimeout)
 		defer cancel()
 		survey, err := s.survey(ctx)
 		for _, into := range *waiting {
@@ -61,15 +58,19 @@ func Start(config Config) *Service {
 		}
 		return err
 	})
-	s.tasks.Go(s.keepSharing)
+	var told sharer
+	s.tasks.Every(cmp.Or(config.ShareEvery, defaultShareEvery), func(ctx context.Context) {
+		if err := s.share(ctx, &told); err != nil {
+			config.Logger.Debug("sharing the figures failed; it is tried again", "error", err)
+		}
+	})
 	return s
 }
 
 // Close comes after the last request.
 func (s *Service) Close() {
-	s.stop()
+	s.tasks.Close()
 	s.surveys.Drain()
-	s.tasks.Wait()
 }
 
 // Survey shares its work with those who ask at the same time. It begins after the call, so it has every topic
@@ -80,22 +81,6 @@ func (s *Service) Survey(ctx context.Context) (*Survey, error) {
 		return nil, err
 	}
 	return *into, nil
-}
-
-func (s *Service) keepSharing() {
-	ticker := time.NewTicker(cmp.Or(s.config.ShareEvery, defaultShareEvery))
-	defer ticker.Stop()
-	var told sharer
-	for {
-		select {
-		case <-s.life.Done():
-			return
-		case <-ticker.C:
-		}
-		if err := s.share(s.life, &told); err != nil {
-			s.config.Logger.Debug("sharing the figures failed; it is tried again", "error", err)
-		}
-	}
 }
 
 func (s *Service) report() Report {

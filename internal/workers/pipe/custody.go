@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/backend/native"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
@@ -24,10 +25,8 @@ const (
 // or handed to a receipt. Closing it releases the rest, so a deferred close leaves none behind.
 type custody struct {
 	*Consumer
-	// ctx lasts until close, whatever happens to the run's.
-	ctx    context.Context
-	end    context.CancelFunc
-	keeper sync.WaitGroup
+	// keeper lasts until close, whatever happens to the run's context.
+	keeper *parallel.Tasks
 
 	// renewing is held across a renewal, which must not cross the settling of the same message.
 	renewing sync.Mutex
@@ -36,15 +35,10 @@ type custody struct {
 }
 
 func (c *Consumer) newCustody(ctx context.Context) *custody {
-	k := &custody{Consumer: c, holds: map[*hold]struct{}{}}
-	k.ctx, k.end = context.WithCancel(context.WithoutCancel(ctx))
-	k.keeper.Go(func() {
-		// A new hold at Google has the subscription's period, which may be the shorter one.
-		shortest := min(c.source.deadline(), native.MinDeadline)
-		for pause(k.ctx, shortest/renewals) {
-			k.renew(shortest / 2)
-		}
-	})
+	k := &custody{Consumer: c, holds: map[*hold]struct{}{}, keeper: parallel.NewTasks(ctx)}
+	// A new hold at Google has the subscription's period, which may be the shorter one.
+	shortest := min(c.source.deadline(), native.MinDeadline)
+	k.keeper.Every(shortest/renewals, func(ctx context.Context) { k.renew(ctx, shortest/2) })
 	return k
 }
 
@@ -65,14 +59,14 @@ func (k *custody) add(messages []Message) {
 }
 
 // renew extends the holds that have less than margin left.
-func (k *custody) renew(margin time.Duration) {
+func (k *custody) renew(life context.Context, margin time.Duration) {
 	k.renewing.Lock()
 	defer k.renewing.Unlock()
 	soon := time.Now().Add(margin)
 	due := slices.DeleteFunc(k.held(), func(l *hold) bool { return l.expires.After(soon) })
-	ctx, cancel := context.WithTimeout(k.ctx, settleTimeout)
+	ctx, cancel := context.WithTimeout(life, settleTimeout)
 	defer cancel()
-	if err := k.extend(ctx, due, k.source.deadline()); err != nil && k.ctx.Err() == nil {
+	if err := k.extend(ctx, due, k.source.deadline()); err != nil && life.Err() == nil {
 		k.note("Deadlines could not be extended, so their messages may come again", err)
 	}
 }
@@ -97,9 +91,9 @@ func (k *custody) giveUp(holds []*hold) []*hold {
 
 // ack acknowledges messages. If it cannot, their messages come again.
 func (k *custody) ack(holds []*hold) error {
-	err := k.persist(k.ctx, k.giveUp(holds), k.source.ack)
+	err := k.persist(k.keeper.Context(), k.giveUp(holds), k.source.ack)
 	if err != nil {
-		k.letGo(k.ctx, holds)
+		k.letGo(k.keeper.Context(), holds)
 		return err
 	}
 	k.settled(len(holds), acknowledged)
@@ -107,9 +101,8 @@ func (k *custody) ack(holds []*hold) error {
 }
 
 func (k *custody) close() {
-	k.end()
-	k.keeper.Wait()
-	k.letGo(k.ctx, k.giveUp(k.held()))
+	k.keeper.Close()
+	k.letGo(k.keeper.Context(), k.giveUp(k.held()))
 }
 
 // extend moves the end of holds that the caller has to itself.

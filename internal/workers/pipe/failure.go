@@ -59,10 +59,7 @@ func (p *Publisher) finish(items []*item) {
 	if p.outstanding == 0 {
 		p.idle.Broadcast()
 	}
-	select {
-	case p.room <- struct{}{}:
-	default:
-	}
+	p.room.Raise()
 }
 
 // turnAway fails items that were never taken in. Only their caller hears of them.

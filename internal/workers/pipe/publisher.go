@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/workers/spec"
 )
@@ -43,7 +44,7 @@ type Publisher struct {
 	// shut is closed when no more messages are taken in, and failed when that is because of err.
 	shut, failed chan struct{}
 	// room is signalled when messages finish, for the caller that is being admitted.
-	room chan struct{}
+	room parallel.Signal
 
 	mu                            sync.Mutex
 	idle                          sync.Cond
@@ -69,7 +70,7 @@ func OpenPublisher(ctx context.Context, env Env, s *spec.Spec, options ...Publis
 	}
 	p := &Publisher{
 		worker: newWorker(env, s), lanes: map[laneKey]*lane{},
-		admitting: make(chan struct{}, 1), requests: make(chan struct{}, maxRequests), room: make(chan struct{}, 1),
+		admitting: make(chan struct{}, 1), requests: make(chan struct{}, maxRequests), room: parallel.NewSignal(),
 		shut: make(chan struct{}), failed: make(chan struct{}),
 	}
 	p.idle.L = &p.mu

@@ -239,9 +239,9 @@ func (r *run) handOut(messages []Message) error {
 	off := slices.DeleteFunc(slices.Clone(holds), func(l *hold) bool {
 		return (time.Until(l.expires)-deadline).Abs() <= deadlineSlack && (!isGoogle || source.isDescribed())
 	})
-	err := r.persist(r.ctx, off, func(ctx context.Context, off []*hold) error { return r.extend(ctx, off, deadline) })
+	err := r.persist(r.keeper.Context(), off, func(ctx context.Context, off []*hold) error { return r.extend(ctx, off, deadline) })
 	if err != nil {
-		r.letGo(r.ctx, holds)
+		r.letGo(r.keeper.Context(), holds)
 	}
 	return err
 }

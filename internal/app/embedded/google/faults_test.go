@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/pulsub/pulsub/internal/app/embedded/google"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/faults"
 )
 
 func TestOneShotFaults(t *testing.T) {
@@ -116,13 +117,13 @@ func TestCallSwitches(t *testing.T) {
 }
 
 func TestParseSwitches(t *testing.T) {
-	got, err := google.ParseSwitches("duplicates=0.1, latency=50ms,seed=7,shuffle,project-quotas=false")
+	got, err := faults.ParseSwitches("duplicates=0.1, latency=50ms,seed=7,shuffle,project-quotas=false")
 	require.NoError(t, err)
 	require.Equal(t, google.Switches{Duplicates: 0.1, Latency: 50 * time.Millisecond, Seed: 7, Shuffle: true}, got)
 	for list, hint := range map[string]string{
 		"dupes=1": "use one of duplicates", "duplicates=2": "probability", "duplicates=NaN": "probability",
 		"latency=-1s": "duration", "latency": "duration", "seed=-1": "whole number", "shuffle=maybe": "true or false",
 	} {
-		require.ErrorContains(t, errOf(google.ParseSwitches(list)), hint, list)
+		require.ErrorContains(t, errOf(faults.ParseSwitches(list)), hint, list)
 	}
 }

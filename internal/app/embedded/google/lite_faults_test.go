@@ -8,12 +8,11 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/grpc/codes"
 
-	"github.com/pulsub/pulsub/internal/app/embedded/google"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/faults"
 )
 
 func (l *lite) switchOn(list string) {
-	switches, err := google.ParseSwitches(list)
+	switches, err := faults.ParseSwitches(list)
 	require.NoError(l.t, err)
 	l.Faults().Set(switches)
 }

@@ -16,10 +16,12 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/pulsub/pulsub/internal/app/embedded/google/faults"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/lite"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/monitoring"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/pubsub"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 )
 
 const (
@@ -41,9 +43,6 @@ type (
 	// Switches turn on awkward but legal behaviours.
 	Switches = faults.Switches
 )
-
-// ParseSwitches reads a list such as "duplicates=0.1,latency=50ms,seed=7".
-func ParseSwitches(list string) (Switches, error) { return faults.ParseSwitches(list) }
 
 // Config says where a Server keeps its data and where it listens.
 type Config struct {
@@ -68,9 +67,10 @@ type Server struct {
 	grpc     *grpc.Server
 
 	// conn belongs to keepConnected while that runs. It is nil during an outage.
-	conn        *storage.Conn
-	stopKeeping context.CancelFunc
-	running     sync.WaitGroup
+	conn     *storage.Conn
+	tasks    *parallel.Tasks
+	stopping chan struct{}
+	streams  sync.WaitGroup
 
 	stopOnce sync.Once
 	stopped  chan struct{}
@@ -89,15 +89,16 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 		database: database,
 		faults:   faults.New(),
 		stopped:  make(chan struct{}),
+		stopping: make(chan struct{}),
 	}
-	s.pubsub = pubsub.New(pubsub.Config{Faults: s.faults, Logger: s.log, Unthrottled: config.Unthrottled})
-	s.lite = lite.New(lite.Config{Faults: s.faults, Logger: s.log, Unthrottled: config.Unthrottled})
+	shared := host.Config{Faults: s.faults, Logger: s.log, Unthrottled: config.Unthrottled, Stopping: s.stopping, Streams: &s.streams}
+	s.pubsub, s.lite = pubsub.New(shared), lite.New(shared)
 	if err := s.attach(ctx); err != nil {
 		return nil, fmt.Errorf("start the embedded Google services: %w", err)
 	}
 	s.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(config.Listen, "127.0.0.1:0"))
 	if err != nil {
-		s.detach()
+		s.conn.Close()
 		return nil, fmt.Errorf("start the embedded Google services: %w", err)
 	}
 	s.grpc = newGRPCServer(s.faults)
@@ -106,10 +107,10 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	metrics := monitoring.New(s.faults, s.pubsub.Backlogs)
 	metrics.Register(s.grpc)
 
-	ctx, s.stopKeeping = context.WithCancel(context.WithoutCancel(ctx))
-	s.running.Go(func() { s.keepConnected(ctx) })
-	s.running.Go(func() { metrics.Run(ctx) })
-	s.running.Go(s.serve)
+	s.tasks = parallel.NewTasks(ctx)
+	s.tasks.Go(s.keepConnected)
+	s.tasks.Go(metrics.Run)
+	s.tasks.Go(s.serve)
 	return s, nil
 }
 
@@ -129,7 +130,7 @@ func newGRPCServer(f *Faults) *grpc.Server {
 	)
 }
 
-func (s *Server) serve() {
+func (s *Server) serve(context.Context) {
 	if err := s.grpc.Serve(s.listener); err != nil && !errors.Is(err, grpc.ErrServerStopped) {
 		s.log.Error("the embedded Google services stopped listening", "error", err)
 	}
@@ -167,22 +168,19 @@ func (s *Server) Stop(ctx context.Context) error {
 
 func (s *Server) shutDown() {
 	defer close(s.stopped)
-	s.pubsub.EndPulls()
-	s.lite.EndStreams()
+	close(s.stopping)
 	force := time.AfterFunc(stopGrace, s.grpc.Stop)
 	s.grpc.GracefulStop()
 	force.Stop()
-	s.pubsub.Wait()
-	s.lite.Wait()
-	s.stopKeeping()
-	s.running.Wait()
+	s.streams.Wait()
+	s.tasks.Close()
 	if s.conn == nil {
 		return
 	}
 	if err := s.pubsub.Flush(context.Background()); err != nil {
 		s.stopErr = fmt.Errorf("store the last acknowledgements, whose messages will come again: %w", err)
 	}
-	s.detach()
+	s.conn.Close()
 }
 
 // keepConnected replaces the database connection whenever it ends.
@@ -194,7 +192,8 @@ func (s *Server) keepConnected(ctx context.Context) {
 		case <-s.conn.Done():
 		}
 		s.log.Warn("the embedded Google services lost Postgres, and are reconnecting", "error", s.conn.Err())
-		s.detach()
+		s.conn.Close()
+		s.conn = nil
 		s.reattach(ctx)
 	}
 }
@@ -222,22 +221,13 @@ func (s *Server) attach(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := s.pubsub.Attach(conn); err != nil {
-		conn.Close()
-		return err
+	if err = s.pubsub.Attach(conn); err == nil {
+		err = s.lite.Attach(conn)
 	}
-	if err := s.lite.Attach(conn); err != nil {
+	if err != nil {
 		conn.Close()
-		s.pubsub.Detach()
 		return err
 	}
 	s.conn = conn
 	return nil
-}
-
-func (s *Server) detach() {
-	s.conn.Close()
-	s.pubsub.Detach()
-	s.lite.Detach()
-	s.conn = nil
 }

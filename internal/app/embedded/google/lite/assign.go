@@ -9,6 +9,7 @@ import (
 	"time"
 
 	pb "cloud.google.com/go/pubsublite/apiv1/pubsublitepb"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
@@ -90,14 +91,10 @@ func (a *assigner) assign(m *member, partitions int64) (changed bool, err error)
 
 // AssignPartitions sends a client its partitions whenever they change, one unacknowledged assignment at a time.
 func (s *Service) AssignPartitions(stream pb.PartitionAssignmentService_AssignPartitionsServer) error {
-	return s.serveStream(stream, func(ctx context.Context, b *broker) error {
-		first, err := stream.Recv()
-		if err != nil {
-			return err
-		}
+	return serveStream(s, stream, func(ctx context.Context, b *broker, first *pb.PartitionAssignmentRequest) error {
 		initial := first.GetInitial()
 		if len(initial.GetClientId()) != clientIDBytes {
-			return invalid("the first request must be an initial request with a client_id of %d bytes", clientIDBytes)
+			return host.Invalid("the first request must be an initial request with a client_id of %d bytes", clientIDBytes)
 		}
 		sub, err := b.subscriptions.get(initial.Subscription)
 		if err != nil {
@@ -135,7 +132,7 @@ func keepAssigned(
 				return in.err
 			}
 			if req.GetAck() == nil || overdue == nil {
-				return invalid("each request after the first must be the ack of one assignment")
+				return host.Invalid("each request after the first must be the ack of one assignment")
 			}
 			overdue = nil
 			sub.clients.release(m)

@@ -2,7 +2,6 @@ package lite
 
 import (
 	"context"
-	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -10,12 +9,13 @@ import (
 	pb "cloud.google.com/go/pubsublite/apiv1/pubsublitepb"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
 )
 
 // broker is the service's memory during one database connection.
 type broker struct {
-	Config
+	host.Config
 	db            *storage.Conn
 	now           func() time.Time
 	reservations  *catalog[*pb.Reservation]
@@ -25,13 +25,12 @@ type broker struct {
 	// logs has every partition with a row, by id, those of deleted topics too.
 	logs sync.Map
 	tail tailCache
-	jobs sync.WaitGroup
 
 	// admin is held from the checks of a change to a resource until that is committed.
 	admin sync.Mutex
 }
 
-func newBroker(db *storage.Conn, config Config, now func() time.Time) *broker {
+func newBroker(db *storage.Conn, config host.Config, now func() time.Time) *broker {
 	return &broker{
 		Config: config, db: db, now: now,
 		reservations:  newCatalog[*pb.Reservation](db, reservationsCollection),
@@ -53,7 +52,7 @@ func (b *broker) commit(stage func(*storage.Group)) error {
 func (b *broker) save(config resource, id, ownerID int64, show func(), also func(*storage.Group)) error {
 	encoded, err := proto.Marshal(config)
 	if err != nil {
-		return invalid("the resource cannot be encoded: %v", err)
+		return host.Invalid("the resource cannot be encoded: %v", err)
 	}
 	return b.commit(func(g *storage.Group) {
 		g.Exec(`INSERT INTO pulsub_local.lite_resources VALUES ($1, $2, $3, $4)
@@ -72,11 +71,6 @@ type resource interface {
 
 func stageRemoval(g *storage.Group, name string) {
 	g.Exec(`DELETE FROM pulsub_local.lite_resources WHERE name = $1`, name)
-}
-
-// newID is random, so that no id returns after a delete or a restored backup.
-func newID() int64 {
-	return rand.Int64N(1 << 62) //nolint:gosec // Ids need to be distinct, not secret.
 }
 
 // event tells any number of goroutines that something has changed. Call next before looking at it.

@@ -11,12 +11,8 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
-)
-
-const (
-	defaultPageSize = 100
-	maxPageSize     = 1000
 )
 
 // catalog finds the committed resources of one collection by path.
@@ -42,7 +38,7 @@ func (c *catalog[T]) get(name string) (found T, err error) {
 	defer c.mu.RUnlock()
 	found, ok := c.byName[parsed.String()]
 	if !ok {
-		return found, notFound(name)
+		return found, host.NotFound(name)
 	}
 	return found, nil
 }
@@ -95,7 +91,7 @@ func (c *catalog[T]) matching(keep func(name string, resource T) bool) map[strin
 }
 
 // list returns a page of a location's resources, and the next page's token.
-func (c *catalog[T]) list(parent string, req paged) (page []T, token string, err error) {
+func (c *catalog[T]) list(parent string, req host.Paged) (page []T, token string, err error) {
 	at, err := parseLocation(parent)
 	if err = cmp.Or(err, c.db.Err()); err != nil {
 		return nil, "", err
@@ -109,22 +105,17 @@ func (c *catalog[T]) list(parent string, req paged) (page []T, token string, err
 	return page, token, err
 }
 
-type paged interface {
-	GetPageSize() int32
-	GetPageToken() string
-}
-
 // pageOf returns a page of the keys, in order. A token holds the last key of the page before.
-func pageOf[T any](all map[string]T, req paged) (keys []string, token string, err error) {
-	if req.GetPageSize() < 0 {
-		return nil, "", invalid("page_size is %d: it must not be negative", req.GetPageSize())
+func pageOf[T any](all map[string]T, req host.Paged) (keys []string, token string, err error) {
+	size, err := host.PageSize(req)
+	if err != nil {
+		return nil, "", err
 	}
 	after, err := base64.RawURLEncoding.DecodeString(req.GetPageToken())
 	if err != nil {
-		return nil, "", invalid("invalid page_token: pass the next_page_token of the page before")
+		return nil, "", host.ErrPageToken
 	}
 	keys = slices.DeleteFunc(slices.Sorted(maps.Keys(all)), func(key string) bool { return key <= string(after) })
-	size := min(cmp.Or(int(req.GetPageSize()), defaultPageSize), maxPageSize)
 	if len(keys) <= size {
 		return keys, "", nil
 	}

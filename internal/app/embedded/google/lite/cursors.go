@@ -9,6 +9,7 @@ import (
 	pb "cloud.google.com/go/pubsublite/apiv1/pubsublitepb"
 
 	"github.com/pulsub/pulsub/internal/app/embedded/google/faults"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
 )
 
@@ -70,14 +71,10 @@ func (s *Service) ListPartitionCursors(_ context.Context, req *pb.ListPartitionC
 
 // StreamingCommitCursor stores the last of the commits that have come, and answers them all at once.
 func (s *Service) StreamingCommitCursor(stream pb.CursorService_StreamingCommitCursorServer) error {
-	return s.serveStream(stream, func(ctx context.Context, b *broker) error {
-		first, err := stream.Recv()
-		if err != nil {
-			return err
-		}
+	return serveStream(s, stream, func(ctx context.Context, b *broker, first *pb.StreamingCommitCursorRequest) error {
 		initial := first.GetInitial()
 		if initial == nil {
-			return invalid("the first request must be an initial request")
+			return host.Invalid("the first request must be an initial request")
 		}
 		sub, err := b.findSubscription(initial.Subscription, initial.Partition)
 		if err != nil {
@@ -116,7 +113,7 @@ func (b *broker) nextCommit(ctx context.Context, stream pb.CursorService_Streami
 		return commit{}, err
 	}
 	if req.GetCommit() == nil {
-		return commit{}, invalid("each request after the first must be a commit")
+		return commit{}, host.Invalid("each request after the first must be a commit")
 	}
 	cursor := req.GetCommit().Cursor
 	loseReply, err := b.Faults.Request(ctx, faults.LiteCommit, req.GetCommit())

@@ -9,8 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 )
 
 const (
@@ -44,7 +43,7 @@ func parseLocation(written string) (location, error) {
 	parts := locationPattern.FindStringSubmatch(written)
 	// As a repeat in the pattern, this limit would cost every start of pulsub 10 MB to compile.
 	if parts == nil || utf8.RuneCountInString(parts[1]) > maxProjectLength {
-		return location{}, invalid("invalid location %.400q: write projects/{project}/locations/{location}, "+
+		return location{}, host.Invalid("invalid location %.400q: write projects/{project}/locations/{location}, "+
 			"with a region such as us-central1 or a zone such as us-central1-a", written)
 	}
 	return location{projectNumber(parts[1]), parts[2], parts[3]}, nil
@@ -72,7 +71,7 @@ func parseName(written, collection string) (name, error) {
 	folder, id := path.Split(written)
 	parent, ok := strings.CutSuffix(folder, "/"+collection+"/")
 	if !ok {
-		return name{}, invalid("invalid resource name %.700q: write projects/{project}/locations/{location}/%s/{id}", written, collection)
+		return name{}, host.Invalid("invalid resource name %.700q: write projects/{project}/locations/{location}/%s/{id}", written, collection)
 	}
 	at, err := parseLocation(parent)
 	return name{at, collection, id}, cmp.Or(err, checkID(id))
@@ -80,16 +79,8 @@ func parseName(written, collection string) (name, error) {
 
 func checkID(id string) error {
 	if !idPattern.MatchString(id) || strings.HasPrefix(strings.ToLower(id), "goog") {
-		return invalid("invalid resource id %.300q: use 3 to 255 letters, digits and -_.~+%%, "+
+		return host.Invalid("invalid resource id %.300q: use 3 to 255 letters, digits and -_.~+%%, "+
 			`starting with a letter and not with "goog"`, id)
 	}
 	return nil
-}
-
-func invalid(format string, args ...any) error {
-	return status.Errorf(codes.InvalidArgument, format, args...)
-}
-
-func notFound(name string) error {
-	return status.Errorf(codes.NotFound, "resource not found: %s", name)
 }

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/pulsub/pulsub/internal/app/embedded/google/faults"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
 )
 
@@ -20,17 +21,13 @@ type publication struct {
 
 // Publish answers each batch, in order, once it is durable.
 func (s *Service) Publish(stream pb.PublisherService_PublishServer) error {
-	return s.serveStream(stream, func(ctx context.Context, b *broker) error {
-		first, err := stream.Recv()
-		if err != nil {
-			return err
-		}
+	return serveStream(s, stream, func(ctx context.Context, b *broker, first *pb.PublishRequest) error {
 		initial := first.GetInitialRequest()
 		if initial == nil {
-			return invalid("the first request must be an initial_request")
+			return host.Invalid("the first request must be an initial_request")
 		}
 		if n := len(initial.ClientId); n != 0 && n != clientIDBytes {
-			return invalid("client_id has %d bytes: it must have %d, or none", n, clientIDBytes)
+			return host.Invalid("client_id has %d bytes: it must have %d, or none", n, clientIDBytes)
 		}
 		p, err := b.findPartition(initial.Topic, initial.Partition)
 		if err != nil {
@@ -72,7 +69,7 @@ func (s *publishStream) admit(ctx context.Context) (*publication, error) {
 	}
 	next := &publication{MessagePublishRequest: req.GetMessagePublishRequest()}
 	if next.MessagePublishRequest == nil {
-		return nil, invalid("each request after the first must be a message_publish_request")
+		return nil, host.Invalid("each request after the first must be a message_publish_request")
 	}
 	if err := checkBatch(next.MessagePublishRequest); err != nil {
 		return nil, err

@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
 )
 
@@ -23,7 +24,7 @@ func (s *Service) CreateReservation(_ context.Context, req *pb.CreateReservation
 		return nil, err
 	}
 	if created.isZone() {
-		return nil, invalid("a reservation lives in a region: write %s in place of the zone", created.region)
+		return nil, host.Invalid("a reservation lives in a region: write %s in place of the zone", created.region)
 	}
 	config := &pb.Reservation{Name: created.String(), ThroughputCapacity: req.Reservation.GetThroughputCapacity()}
 	return config, b.saveReservation(config)
@@ -47,7 +48,7 @@ func (s *Service) UpdateReservation(_ context.Context, req *pb.UpdateReservation
 
 func (b *broker) saveReservation(config *pb.Reservation) error {
 	if config.ThroughputCapacity < 1 {
-		return invalid("throughput_capacity is %d: it must be at least 1", config.ThroughputCapacity)
+		return host.Invalid("throughput_capacity is %d: it must be at least 1", config.ThroughputCapacity)
 	}
 	if err := b.checkUnits(config, nil); err != nil {
 		return err
@@ -113,7 +114,7 @@ func (b *broker) checkThroughputSource(config *pb.Topic) error {
 	}
 	written := config.ReservationConfig.GetThroughputReservation()
 	if written == "" && !at.isZone() {
-		return invalid("a regional topic needs a reservation: name one, or use a zone such as %s-a", at.region)
+		return host.Invalid("a regional topic needs a reservation: name one, or use a zone such as %s-a", at.region)
 	}
 	if written == "" {
 		return b.checkZoneQuota(at.location, config)
@@ -123,7 +124,7 @@ func (b *broker) checkThroughputSource(config *pb.Topic) error {
 		return err
 	}
 	if region := (location{project: at.project, region: at.region}); !strings.HasPrefix(reservation.Name, region.String()+"/") {
-		return invalid("the reservation %s is not in the topic's project and region", written)
+		return host.Invalid("the reservation %s is not in the topic's project and region", written)
 	}
 	config.ReservationConfig.ThroughputReservation = reservation.Name
 	return b.checkUnits(reservation, config)

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	pb "cloud.google.com/go/pubsublite/apiv1/pubsublitepb"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
@@ -33,7 +34,7 @@ const maxPartitions = 10_000
 
 func checkRange(field string, value, least, most int64) error {
 	if value < least || value > most {
-		return invalid("%s is %d: it must be from %d to %d", field, value, least, most)
+		return host.Invalid("%s is %d: it must be from %d to %d", field, value, least, most)
 	}
 	return nil
 }
@@ -41,10 +42,10 @@ func checkRange(field string, value, least, most int64) error {
 func checkTopic(config *pb.Topic) error {
 	capacity, retention := config.GetPartitionConfig().GetCapacity(), config.GetRetentionConfig()
 	if size := retention.GetPerPartitionBytes(); size < minStorage {
-		return invalid("retention_config.per_partition_bytes is %d: it must be at least %d (30 GiB)", size, int64(minStorage))
+		return host.Invalid("retention_config.per_partition_bytes is %d: it must be at least %d (30 GiB)", size, int64(minStorage))
 	}
 	if period := retention.GetPeriod(); period != nil && (!period.IsValid() || period.AsDuration() <= 0) {
-		return invalid("retention_config.period is %v: it must be positive, or unset for no limit", period.AsDuration())
+		return host.Invalid("retention_config.period is %v: it must be positive, or unset for no limit", period.AsDuration())
 	}
 	return cmp.Or(
 		checkRange("partition_config.count", config.GetPartitionConfig().GetCount(), 1, maxPartitions),
@@ -59,7 +60,7 @@ func checkBatch(req *pb.MessagePublishRequest) error {
 	size := 0
 	for _, m := range req.Messages {
 		if m.EventTime != nil && !m.EventTime.IsValid() {
-			return invalid("event_time must be in the years 1 to 9999")
+			return host.Invalid("event_time must be in the years 1 to 9999")
 		}
 		size += proto.Size(m)
 	}
@@ -72,7 +73,7 @@ func checkBatch(req *pb.MessagePublishRequest) error {
 
 func checkCursor(cursor *pb.Cursor) error {
 	if cursor.GetOffset() < 0 {
-		return invalid("the offset is %d: it must not be negative", cursor.GetOffset())
+		return host.Invalid("the offset is %d: it must not be negative", cursor.GetOffset())
 	}
 	return nil
 }
@@ -95,7 +96,7 @@ func messageSize(m *pb.PubSubMessage) int64 {
 // applyMask copies the fields that the mask names, which must be among the changeable ones or hold some.
 func applyMask(to, from proto.Message, mask *fieldmaskpb.FieldMask, changeable ...string) error {
 	if len(mask.GetPaths()) == 0 {
-		return invalid("update_mask is empty: name some of %s", strings.Join(changeable, ", "))
+		return host.Invalid("update_mask is empty: name some of %s", strings.Join(changeable, ", "))
 	}
 	for _, masked := range mask.GetPaths() {
 		known := false
@@ -106,7 +107,7 @@ func applyMask(to, from proto.Message, mask *fieldmaskpb.FieldMask, changeable .
 			}
 		}
 		if !known {
-			return invalid("update_mask names %.100q: only %s can change", masked, strings.Join(changeable, ", "))
+			return host.Invalid("update_mask names %.100q: only %s can change", masked, strings.Join(changeable, ", "))
 		}
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
 )
 
@@ -42,7 +43,7 @@ func (s *Service) SeekSubscription(_ context.Context, req *pb.SeekSubscriptionRe
 		return nil, err
 	}
 	operation := &longrunningpb.Operation{
-		Name:     fmt.Sprintf("%s/%s/seek-%016x", path.Dir(path.Dir(sought)), operationsCollection, newID()),
+		Name:     fmt.Sprintf("%s/%s/seek-%016x", path.Dir(path.Dir(sought)), operationsCollection, host.NewID()),
 		Metadata: metadata,
 	}
 	return operation, b.save(operation, 0, sub.id, func() {

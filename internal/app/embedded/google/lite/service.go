@@ -10,8 +10,6 @@ package lite
 
 import (
 	"fmt"
-	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,17 +17,9 @@ import (
 	pb "cloud.google.com/go/pubsublite/apiv1/pubsublitepb"
 	"google.golang.org/grpc"
 
-	"github.com/pulsub/pulsub/internal/app/embedded/google/faults"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
 )
-
-// Config is what a Service needs from its host.
-type Config struct {
-	Faults *faults.Faults
-	Logger *slog.Logger
-	// Unthrottled lifts the publish and subscribe capacity of partitions.
-	Unthrottled bool
-}
 
 // Service implements the services of google.cloud.pubsublite.v1, and the operations that seeks start.
 type Service struct {
@@ -41,19 +31,15 @@ type Service struct {
 	pb.UnimplementedTopicStatsServiceServer
 	longrunningpb.UnimplementedOperationsServer
 
-	config Config
+	config host.Config
 	// now dates messages and judges retention. Throttles use the real clock.
 	now func() time.Time
 	// broker stays in place after its connection has ended, and then answers UNAVAILABLE.
-	broker   atomic.Pointer[broker]
-	stopping chan struct{}
-	helpers  sync.WaitGroup // the goroutines of streams
+	broker atomic.Pointer[broker]
 }
 
 // New returns a Service. Attach it before it serves.
-func New(config Config) *Service {
-	return &Service{config: config, now: time.Now, stopping: make(chan struct{})}
-}
+func New(config host.Config) *Service { return &Service{config: config, now: time.Now} }
 
 // Register adds the service's calls to a gRPC server.
 func (s *Service) Register(server *grpc.Server) {
@@ -72,19 +58,10 @@ func (s *Service) Attach(conn *storage.Conn) error {
 	if err := b.load(); err != nil {
 		return fmt.Errorf("load Lite's topics and subscriptions: %w", err)
 	}
-	b.jobs.Go(b.sweepLoop)
+	conn.Go(b.sweepLoop)
 	s.broker.Store(b)
 	return nil
 }
-
-// Detach waits for the background work of the attached connection, which must have ended.
-func (s *Service) Detach() { s.broker.Load().jobs.Wait() }
-
-// EndStreams ends all streams, present and future, with UNAVAILABLE. Call it once.
-func (s *Service) EndStreams() { close(s.stopping) }
-
-// Wait waits for the goroutines of ended streams. Call it after the gRPC server has stopped.
-func (s *Service) Wait() { s.helpers.Wait() }
 
 // TopicNames returns the paths of all topics, sorted.
 func (s *Service) TopicNames() []string { return s.broker.Load().topics.names() }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	pb "cloud.google.com/go/pubsublite/apiv1/pubsublitepb"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"google.golang.org/protobuf/types/known/timestamppb"
 )
 
@@ -108,7 +109,7 @@ func (s *Service) ComputeTimeCursor(_ context.Context, req *pb.ComputeTimeCursor
 
 func checkTimeTarget(target *pb.TimeTarget) error {
 	if !cmp.Or(target.GetPublishTime(), target.GetEventTime()).IsValid() {
-		return invalid("the target must have a publish_time or an event_time in the years 1 to 9999")
+		return host.Invalid("the target must have a publish_time or an event_time in the years 1 to 9999")
 	}
 	return nil
 }

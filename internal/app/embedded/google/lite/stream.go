@@ -6,8 +6,7 @@ import (
 	"errors"
 	"io"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/codes"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"google.golang.org/grpc/status"
 )
 
@@ -17,27 +16,33 @@ const (
 	inboxBytes    = 8 * mib
 )
 
-var errStopping = status.Error(codes.Unavailable, "the local service is stopping")
+type requests[Request any] interface {
+	Context() context.Context
+	Recv() (Request, error)
+}
 
-// serveStream runs a stream's handler with a context that also ends with the connection and the service.
-func (s *Service) serveStream(stream grpc.ServerStream, handle func(context.Context, *broker) error) error {
+// serveStream runs a stream's handler on its first request, with a context that also ends with the connection and the service.
+func serveStream[Request any](s *Service, stream requests[Request], handle func(ctx context.Context, b *broker, first Request) error) error {
 	b := s.broker.Load()
 	ctx, cancel := context.WithCancel(stream.Context())
 	defer cancel()
-	s.helpers.Go(func() {
+	s.config.Streams.Go(func() {
 		select {
 		case <-ctx.Done():
 		case <-b.db.Done():
-		case <-s.stopping:
+		case <-s.config.Stopping:
 		}
 		cancel()
 	})
-	err := handle(ctx, b)
+	first, err := stream.Recv()
+	if err == nil {
+		err = handle(ctx, b, first)
+	}
 	switch {
 	case errors.Is(err, io.EOF):
 		return nil
 	case ctx.Err() != nil && stream.Context().Err() == nil:
-		return cmp.Or(b.db.Err(), errStopping)
+		return cmp.Or(b.db.Err(), host.ErrStopping)
 	}
 	return err
 }
@@ -55,7 +60,7 @@ type inbox[T any] struct {
 // receive fills an inbox until next fails or ctx ends.
 func receive[T any](ctx context.Context, s *Service, next func() (T, error)) *inbox[T] {
 	in := &inbox[T]{items: make(chan T, inboxRequests)}
-	s.helpers.Go(func() {
+	s.config.Streams.Go(func() {
 		defer close(in.items)
 		for {
 			var item T

@@ -9,6 +9,7 @@ import (
 	"sort"
 
 	pb "cloud.google.com/go/pubsublite/apiv1/pubsublitepb"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -19,14 +20,10 @@ const responseBytes = mib
 
 // Subscribe delivers one partition from the location asked for, as far as the client's tokens reach.
 func (s *Service) Subscribe(stream pb.SubscriberService_SubscribeServer) error {
-	return s.serveStream(stream, func(ctx context.Context, b *broker) error {
-		first, err := stream.Recv()
-		if err != nil {
-			return err
-		}
+	return serveStream(s, stream, func(ctx context.Context, b *broker, first *pb.SubscribeRequest) error {
 		initial := first.GetInitial()
 		if initial == nil {
-			return invalid("the first request must be an initial request")
+			return host.Invalid("the first request must be an initial request")
 		}
 		sub, err := b.findSubscription(initial.Subscription, initial.Partition)
 		if err != nil {
@@ -129,7 +126,7 @@ func (d *delivery) handle(req *pb.SubscribeRequest) error {
 	}
 	tokens := req.GetFlowControl()
 	if tokens == nil || tokens.AllowedMessages < 0 || tokens.AllowedBytes < 0 {
-		return invalid("each request after the first must be a seek, or a flow_control with no negative count")
+		return host.Invalid("each request after the first must be a seek, or a flow_control with no negative count")
 	}
 	d.allowedMessages += min(tokens.AllowedMessages, math.MaxInt64-d.allowedMessages)
 	d.allowedSize += min(tokens.AllowedBytes, math.MaxInt64-d.allowedSize)
@@ -151,7 +148,7 @@ func (d *delivery) moveTo(location *pb.SeekRequest) error {
 	case location.GetNamedTarget() == pb.SeekRequest_COMMITTED_CURSOR:
 		d.offset = d.sub.committed(d.partition.number)
 	default:
-		return invalid("a location must be a cursor, HEAD or COMMITTED_CURSOR")
+		return host.Invalid("a location must be a cursor, HEAD or COMMITTED_CURSOR")
 	}
 	return checkCursor(location.GetCursor())
 }

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
 )
 
@@ -84,11 +85,11 @@ func (s *Service) CreateSubscription(_ context.Context, req *pb.CreateSubscripti
 	case config.ExportConfig != nil:
 		return nil, errExport
 	case !strings.HasPrefix(config.Topic, created.location.String()+"/"):
-		return nil, invalid("a subscription must be in the project and location of its topic, %s", config.Topic)
+		return nil, host.Invalid("a subscription must be in the project and location of its topic, %s", config.Topic)
 	case len(b.subscriptionsOf(t)) >= maxSubscriptionsPerTopic:
 		return nil, status.Errorf(codes.ResourceExhausted, "%s has its limit of %d subscriptions", config.Topic, maxSubscriptionsPerTopic)
 	}
-	sub := newSubscription(newID(), t, config)
+	sub := newSubscription(host.NewID(), t, config)
 	return config, b.save(config, sub.id, t.id, func() { b.subscriptions.put(config.Name, sub) }, func(g *storage.Group) {
 		if !req.SkipBacklog {
 			return
@@ -153,7 +154,7 @@ func (s *Service) GetSubscription(_ context.Context, req *pb.GetSubscriptionRequ
 	if config := sub.config.Load(); config != nil {
 		return config, nil
 	}
-	return nil, notFound(req.Name)
+	return nil, host.NotFound(req.Name)
 }
 
 // ListSubscriptions returns a page of a location's subscriptions, by name.

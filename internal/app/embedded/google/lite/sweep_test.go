@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/pulsub/pulsub/internal/app/embedded/google/faults"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
 	"github.com/pulsub/pulsub/internal/testkit/pgtest"
 	"github.com/pulsub/pulsub/internal/testkit/pgtest/migrated"
@@ -35,7 +36,7 @@ func newAging(t *testing.T) *aging {
 	t.Parallel()
 	database, err := storage.NewDatabase(migrated.URL(t))
 	require.NoError(t, err)
-	a := &aging{Service: New(Config{Faults: faults.New()}), t: t, database: database}
+	a := &aging{Service: New(host.Config{Faults: faults.New()}), t: t, database: database}
 	a.now = func() time.Time { return time.Unix(1e9, 0).Add(a.elapsed) }
 	a.restart()
 	t.Cleanup(func() { a.broker.Load().db.Close() })

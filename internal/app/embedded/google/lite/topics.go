@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
 )
 
@@ -39,7 +40,7 @@ func (t *topic) partition(number int64) *partition {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.partitions[number] == nil {
-		t.partitions[number] = &partition{id: newID(), topic: t, number: number, publishers: map[string]publisher{}}
+		t.partitions[number] = &partition{id: host.NewID(), topic: t, number: number, publishers: map[string]publisher{}}
 	}
 	return t.partitions[number]
 }
@@ -76,11 +77,11 @@ func (s *Service) CreateTopic(_ context.Context, req *pb.CreateTopicRequest) (*p
 		return nil, err
 	}
 	if req.Topic == nil {
-		return nil, invalid("topic is missing")
+		return nil, host.Invalid("topic is missing")
 	}
 	config := proto.CloneOf(req.Topic)
 	config.Name = created.String()
-	return config, b.saveTopic(newTopic(newID()), config)
+	return config, b.saveTopic(newTopic(host.NewID()), config)
 }
 
 // UpdateTopic changes capacity, retention or the reservation, or adds partitions.
@@ -100,7 +101,7 @@ func (s *Service) UpdateTopic(_ context.Context, req *pb.UpdateTopicRequest) (*p
 		return nil, err
 	}
 	if count := config.PartitionConfig.Count; count < t.partitionCount() {
-		return nil, invalid("partition_config.count is %d: the topic has %d partitions, and can only grow", count, t.partitionCount())
+		return nil, host.Invalid("partition_config.count is %d: the topic has %d partitions, and can only grow", count, t.partitionCount())
 	}
 	return config, b.saveTopic(t, config)
 }
@@ -149,7 +150,7 @@ func (s *Service) GetTopic(_ context.Context, req *pb.GetTopicRequest) (*pb.Topi
 	if config := t.config.Load(); config != nil {
 		return config, nil
 	}
-	return nil, notFound(req.Name)
+	return nil, host.NotFound(req.Name)
 }
 
 // GetTopicPartitions returns a topic's partition count.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/app/embedded/google/faults"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/pubsub"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 )
 
 const (
@@ -34,7 +35,7 @@ type Service struct {
 
 	faults  *faults.Faults
 	measure func() ([]pubsub.Backlog, error)
-	asked   chan struct{}
+	asked   parallel.Signal
 
 	mu      sync.Mutex
 	askedAt time.Time
@@ -50,7 +51,7 @@ type round struct {
 
 // New returns a Service that has no samples until Run takes them.
 func New(f *faults.Faults, measure func() ([]pubsub.Backlog, error)) *Service {
-	return &Service{faults: f, measure: measure, asked: make(chan struct{}, 1)}
+	return &Service{faults: f, measure: measure, asked: parallel.NewSignal()}
 }
 
 // Register adds the service's calls to a gRPC server.
@@ -112,9 +113,6 @@ func (s *Service) read() []round {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.askedAt = time.Now()
-	select {
-	case s.asked <- struct{}{}:
-	default:
-	}
+	s.asked.Raise()
 	return slices.Clone(s.rounds[:s.visible()])
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -12,7 +11,9 @@ import (
 	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/protobuf/proto"
 
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 )
 
 // flushDelay gathers acknowledgements into one write. A crash redelivers those of about this long.
@@ -20,14 +21,13 @@ const flushDelay = 100 * time.Millisecond
 
 // broker is the service's memory during one database connection.
 type broker struct {
-	Config
+	host.Config
 	db            *storage.Conn
 	now           func() time.Time
 	topics        *catalog[topic]
 	subscriptions *catalog[subscription]
 	tail          tailCache
-	jobs          sync.WaitGroup
-	flushWanted   signal
+	flushWanted   parallel.Signal
 
 	// logs has every topic with a row, deleted ones too. Only the writer uses it.
 	logs map[int64]*topic
@@ -36,12 +36,12 @@ type broker struct {
 	unsaved map[*subscription]struct{}
 }
 
-func newBroker(db *storage.Conn, config Config, now func() time.Time) *broker {
+func newBroker(db *storage.Conn, config host.Config, now func() time.Time) *broker {
 	return &broker{
 		Config: config, db: db, now: now,
 		topics:        newCatalog[topic](),
 		subscriptions: newCatalog[subscription](),
-		flushWanted:   newSignal(),
+		flushWanted:   parallel.NewSignal(),
 		logs:          map[int64]*topic{},
 		unsaved:       map[*subscription]struct{}{},
 	}
@@ -134,7 +134,7 @@ func (b *broker) saveSoon(sub *subscription) {
 	b.mu.Lock()
 	b.unsaved[sub] = struct{}{}
 	b.mu.Unlock()
-	b.flushWanted.raise()
+	b.flushWanted.Raise()
 }
 
 func (b *broker) flushLoop() {
@@ -166,21 +166,4 @@ func (b *broker) flush(ctx context.Context) error {
 		}
 		return nil
 	})
-}
-
-// newID is random, so that no id returns after a delete or a restored backup.
-func newID() int64 {
-	return rand.Int64N(1 << 62) //nolint:gosec // Ids need to be distinct, not secret.
-}
-
-// signal wakes one goroutine. Raising it never blocks, and raising it twice is raising it once.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) raise() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
 }

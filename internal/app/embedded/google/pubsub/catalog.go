@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
@@ -30,7 +31,7 @@ func (c *catalog[T]) get(name string) (*T, error) {
 	if found := c.byName[name]; found != nil {
 		return found, nil
 	}
-	return nil, notFound(name)
+	return nil, host.NotFound(name)
 }
 
 // checkFree says whether name may be added.
@@ -75,8 +76,4 @@ func (c *catalog[T]) names() []string {
 func projectOf(name string) string {
 	project, _, _ := strings.Cut(strings.TrimPrefix(name, "projects/"), "/")
 	return project
-}
-
-func notFound(name string) error {
-	return status.Errorf(codes.NotFound, "resource not found: %s", name)
 }

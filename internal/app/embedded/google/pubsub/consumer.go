@@ -8,6 +8,8 @@ import (
 	"time"
 
 	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -27,7 +29,7 @@ type consumer struct {
 	// holder is guarded by sub.mu. Outstanding entries point at it, and may outlive the consumer and its page.
 	holder          *holder
 	deadlineSeconds atomic.Int32
-	wake            signal
+	wake            parallel.Signal
 	// page is what it last read of the log, kept while messages wait.
 	page page
 }
@@ -39,7 +41,7 @@ type delivery struct {
 }
 
 func (s *subscription) join(h *holder, deadlineSeconds int32) *consumer {
-	c := &consumer{sub: s, holder: h, wake: newSignal()}
+	c := &consumer{sub: s, holder: h, wake: parallel.NewSignal()}
 	c.deadlineSeconds.Store(deadlineSeconds)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -128,7 +130,7 @@ func (s *subscription) checkPullable() error {
 	config := s.config.Load()
 	switch {
 	case s.deleted:
-		return notFound(config.Name)
+		return host.NotFound(config.Name)
 	case config.PushConfig.GetPushEndpoint() != "":
 		return status.Errorf(codes.FailedPrecondition, "%s is a push subscription: clear its push_config to pull", config.Name)
 	}

@@ -103,7 +103,7 @@ func (t *topic) advance(added *batch) {
 	}
 	t.committed.head, t.committed.newest = added.end(), added.published
 	for c := range t.readers {
-		c.wake.raise()
+		c.wake.Raise()
 	}
 }
 

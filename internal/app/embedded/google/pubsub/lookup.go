@@ -7,15 +7,11 @@ import (
 	"strings"
 
 	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"google.golang.org/protobuf/proto"
 )
 
 // Get and List read Postgres, not memory: they show only what is committed, and hold no lock.
-
-const (
-	defaultPageSize = 100
-	maxPageSize     = 1000
-)
 
 // GetTopic returns a topic's settings.
 func (s *Service) GetTopic(_ context.Context, req *pb.GetTopicRequest) (*pb.Topic, error) {
@@ -57,10 +53,6 @@ func (s *Service) ListTopicSubscriptions(
 
 type (
 	named interface{ GetName() string }
-	paged interface {
-		GetPageSize() int32
-		GetPageToken() string
-	}
 	// selector runs a query that ends in clause, where the resource's table is r.
 	selector[T named] func(clause string, args ...any) ([]T, error)
 )
@@ -71,12 +63,12 @@ func getOne[T named](name, collection string, query selector[T]) (none T, err er
 	}
 	found, err := query(`WHERE r.name = $1`, name)
 	if err != nil || len(found) == 0 {
-		return none, cmp.Or(err, notFound(name))
+		return none, cmp.Or(err, host.NotFound(name))
 	}
 	return found[0], nil
 }
 
-func listProject[T named](project string, req paged, query selector[T]) ([]T, string, error) {
+func listProject[T named](project string, req host.Paged, query selector[T]) ([]T, string, error) {
 	if err := checkProject(project); err != nil {
 		return nil, "", err
 	}
@@ -85,11 +77,11 @@ func listProject[T named](project string, req paged, query selector[T]) ([]T, st
 }
 
 // listPage returns a page and the next page's token. The parameters of condition start at $3.
-func listPage[T named](req paged, query selector[T], condition string, args ...any) ([]T, string, error) {
-	if req.GetPageSize() < 0 {
-		return nil, "", invalid("page_size is %d: it must not be negative", req.GetPageSize())
+func listPage[T named](req host.Paged, query selector[T], condition string, args ...any) ([]T, string, error) {
+	size, err := host.PageSize(req)
+	if err != nil {
+		return nil, "", err
 	}
-	size := min(cmp.Or(int(req.GetPageSize()), defaultPageSize), maxPageSize)
 	after, err := parsePageToken(req.GetPageToken())
 	if err != nil {
 		return nil, "", err
@@ -108,7 +100,7 @@ func parsePageToken(token string) (string, error) {
 	name := string(decoded)
 	isName := checkName(name, topicsCollection) == nil || checkName(name, subscriptionsCollection) == nil
 	if token != "" && (err != nil || !isName) {
-		return "", invalid("invalid page_token: pass the next_page_token of the page before")
+		return "", host.ErrPageToken
 	}
 	return strings.ToValidUTF8(name, ""), nil
 }

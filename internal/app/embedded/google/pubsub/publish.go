@@ -9,6 +9,7 @@ import (
 	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
 	"github.com/pulsub/pulsub/internal/app/embedded/google/faults"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
 )
 
@@ -19,7 +20,7 @@ func (s *Service) Publish(ctx context.Context, req *pb.PublishRequest) (*pb.Publ
 	}
 	added := newBatch(req.Messages)
 	if size := added.requestSize(req.Topic); size > maxPublishBytes {
-		return nil, invalid("the request has %d bytes, more than the limit of %d", size, maxPublishBytes)
+		return nil, host.Invalid("the request has %d bytes, more than the limit of %d", size, maxPublishBytes)
 	}
 	b, row := s.broker.Load(), added.pack()
 	var t *topic

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"google.golang.org/grpc/codes"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
@@ -14,13 +14,11 @@ import (
 // pullWait is how long Pull waits for a first message.
 const pullWait = time.Second
 
-var errStopping = status.Error(codes.Unavailable, "the local service is stopping")
-
 // Pull hands out messages for the subscription's ack deadline. Each call is a holder of its own, so an
 // ordering key has one batch outstanding at a time.
 func (s *Service) Pull(ctx context.Context, req *pb.PullRequest) (*pb.PullResponse, error) {
 	if req.MaxMessages <= 0 {
-		return nil, invalid("max_messages is %d: it must be positive", req.MaxMessages)
+		return nil, host.Invalid("max_messages is %d: it must be positive", req.MaxMessages)
 	}
 	b := s.broker.Load()
 	sub, err := b.findSubscription(ctx, req.Subscription)
@@ -46,8 +44,8 @@ func (s *Service) Pull(ctx context.Context, req *pb.PullRequest) (*pb.PullRespon
 			return nil, status.FromContextError(ctx.Err()).Err()
 		case <-b.db.Done():
 			return nil, b.db.Err()
-		case <-s.stopping:
-			return nil, errStopping
+		case <-s.config.Stopping:
+			return nil, host.ErrStopping
 		}
 	}
 }
@@ -83,10 +81,10 @@ type ackRequest interface {
 
 func (s *Service) resolve(ctx context.Context, req ackRequest) (*subscription, []ackID, error) {
 	if len(req.GetAckIds()) == 0 {
-		return nil, nil, invalid("ack_ids is empty: give at least one")
+		return nil, nil, host.Invalid("ack_ids is empty: give at least one")
 	}
 	if size := proto.Size(req); size > maxAckRequestBytes {
-		return nil, nil, invalid("the request has %d bytes, more than the limit of %d: send fewer ack ids", size, maxAckRequestBytes)
+		return nil, nil, host.Invalid("the request has %d bytes, more than the limit of %d: send fewer ack ids", size, maxAckRequestBytes)
 	}
 	sub, err := s.broker.Load().findSubscription(ctx, req.GetSubscription())
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
@@ -49,10 +50,6 @@ var (
 	labelValuePattern = regexp.MustCompile(`^[\p{Ll}\p{Lo}\p{N}_-]*$`)
 )
 
-func invalid(format string, args ...any) error {
-	return status.Errorf(codes.InvalidArgument, format, args...)
-}
-
 func unimplemented(field string) error {
 	return status.Errorf(codes.Unimplemented, "the local Pub/Sub does not implement %s: leave it unset, or use Google's service", field)
 }
@@ -60,7 +57,7 @@ func unimplemented(field string) error {
 func checkProject(name string) error {
 	id, ok := strings.CutPrefix(name, "projects/")
 	if !ok || len(id) > 255 || !projectPattern.MatchString(id) {
-		return invalid("invalid project %.300q: write projects/{project}", name)
+		return host.Invalid("invalid project %.300q: write projects/{project}", name)
 	}
 	return nil
 }
@@ -69,10 +66,10 @@ func checkName(name, collection string) error {
 	project := "projects/" + projectOf(name)
 	id, ok := strings.CutPrefix(name, project+"/"+collection+"/")
 	if !ok || checkProject(project) != nil {
-		return invalid("invalid resource name %.600q: write projects/{project}/%s/{id}", name, collection)
+		return host.Invalid("invalid resource name %.600q: write projects/{project}/%s/{id}", name, collection)
 	}
 	if len(id) < 3 || len(id) > 255 || !idPattern.MatchString(id) || isReserved(id) {
-		return invalid("invalid resource id %.300q: use 3 to 255 letters, digits and -_.~+%%, "+
+		return host.Invalid("invalid resource id %.300q: use 3 to 255 letters, digits and -_.~+%%, "+
 			`starting with a letter and not with "goog"`, id)
 	}
 	return nil
@@ -83,13 +80,13 @@ func isReserved(name string) bool { return len(name) >= 4 && strings.EqualFold(n
 
 func checkLabels(labels map[string]string) error {
 	if len(labels) > maxLabels {
-		return invalid("%d labels are more than the limit of %d", len(labels), maxLabels)
+		return host.Invalid("%d labels are more than the limit of %d", len(labels), maxLabels)
 	}
 	for key, value := range labels {
 		// A pattern that counted would take megabytes.
 		tooLong := max(utf8.RuneCountInString(key), utf8.RuneCountInString(value)) > maxLabelLength
 		if tooLong || !labelKeyPattern.MatchString(key) || !labelValuePattern.MatchString(value) {
-			return invalid("invalid label %.80q=%.80q: use up to 63 lowercase letters, digits, _ and -, "+
+			return host.Invalid("invalid label %.80q=%.80q: use up to 63 lowercase letters, digits, _ and -, "+
 				"and start the key with a letter", key, value)
 		}
 	}
@@ -98,14 +95,14 @@ func checkLabels(labels map[string]string) error {
 
 func checkRetention(d *durationpb.Duration) error {
 	if d != nil && (!d.IsValid() || d.AsDuration() < minRetention || d.AsDuration() > maxRetention) {
-		return invalid("message_retention_duration is %v: it must be from 10 minutes to 31 days", d.AsDuration())
+		return host.Invalid("message_retention_duration is %v: it must be from 10 minutes to 31 days", d.AsDuration())
 	}
 	return nil
 }
 
 func checkDeadline(field string, seconds, least int32) error {
 	if seconds < least || seconds > maxAckDeadline {
-		return invalid("%s is %d: it must be from %d to %d", field, seconds, least, maxAckDeadline)
+		return host.Invalid("%s is %d: it must be from %d to %d", field, seconds, least, maxAckDeadline)
 	}
 	return nil
 }
@@ -115,11 +112,11 @@ func checkPublish(req *pb.PublishRequest) error {
 		return err
 	}
 	if n := len(req.Messages); n == 0 || n > maxPublishMessages {
-		return invalid("the request has %d messages: it must have from 1 to %d", n, maxPublishMessages)
+		return host.Invalid("the request has %d messages: it must have from 1 to %d", n, maxPublishMessages)
 	}
 	for _, m := range req.Messages {
 		if m.OrderingKey != req.Messages[0].OrderingKey {
-			return invalid("all messages of one request must have the same ordering key")
+			return host.Invalid("all messages of one request must have the same ordering key")
 		}
 		if err := checkMessage(m); err != nil {
 			return err
@@ -131,20 +128,20 @@ func checkPublish(req *pb.PublishRequest) error {
 func checkMessage(m *pb.PubsubMessage) error {
 	switch {
 	case len(m.Data) == 0 && len(m.Attributes) == 0:
-		return invalid("a message is empty: it needs data or at least one attribute")
+		return host.Invalid("a message is empty: it needs data or at least one attribute")
 	case len(m.Attributes) > maxAttributes:
-		return invalid("a message has %d attributes, more than the limit of %d", len(m.Attributes), maxAttributes)
+		return host.Invalid("a message has %d attributes, more than the limit of %d", len(m.Attributes), maxAttributes)
 	case len(m.OrderingKey) > maxOrderingKey:
-		return invalid("an ordering key has %d bytes, more than the limit of %d", len(m.OrderingKey), maxOrderingKey)
+		return host.Invalid("an ordering key has %d bytes, more than the limit of %d", len(m.OrderingKey), maxOrderingKey)
 	}
 	for key, value := range m.Attributes {
 		switch {
 		case key == "" || len(key) > maxAttributeKey:
-			return invalid("an attribute key has %d bytes: it must have from 1 to %d", len(key), maxAttributeKey)
+			return host.Invalid("an attribute key has %d bytes: it must have from 1 to %d", len(key), maxAttributeKey)
 		case len(value) > maxAttributeValue:
-			return invalid("attribute %q has %d bytes, more than the limit of %d", key, len(value), maxAttributeValue)
+			return host.Invalid("attribute %q has %d bytes, more than the limit of %d", key, len(value), maxAttributeValue)
 		case isReserved(key) && !strings.HasPrefix(key, "googclient_"):
-			return invalid(`attribute key %q is reserved: it must not start with "goog"`, key)
+			return host.Invalid(`attribute key %q is reserved: it must not start with "goog"`, key)
 		}
 	}
 	return nil
@@ -173,14 +170,14 @@ func (r fieldRules) checkImplemented(m proto.Message) (err error) {
 // update copies the masked fields from src to dst.
 func (r fieldRules) update(dst, src proto.Message, mask *fieldmaskpb.FieldMask) error {
 	if len(mask.GetPaths()) == 0 {
-		return invalid("update_mask is empty: name the fields to change")
+		return host.Invalid("update_mask is empty: name the fields to change")
 	}
 	to, from := dst.ProtoReflect(), src.ProtoReflect()
 	for _, path := range mask.GetPaths() {
 		field := to.Descriptor().Fields().ByName(protoreflect.Name(path))
 		switch {
 		case field == nil || slices.Contains(r.fixed, path):
-			return invalid("update_mask cannot have %.80q: use %s", path, strings.Join(r.mutable, ", "))
+			return host.Invalid("update_mask cannot have %.80q: use %s", path, strings.Join(r.mutable, ", "))
 		case !slices.Contains(r.mutable, path):
 			return unimplemented(path)
 		case from.Has(field):

@@ -7,6 +7,7 @@ import (
 
 	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
 )
 
@@ -20,7 +21,7 @@ func (s *Service) Seek(ctx context.Context, req *pb.SeekRequest) (*pb.SeekRespon
 		return nil, unimplemented("snapshot")
 	}
 	if !req.GetTime().IsValid() {
-		return nil, invalid("time is missing or out of range: give the time to seek to")
+		return nil, host.Invalid("time is missing or out of range: give the time to seek to")
 	}
 	b := s.broker.Load()
 	sub, err := b.findSubscription(ctx, req.Subscription)
@@ -34,7 +35,7 @@ func (s *Service) Seek(ctx context.Context, req *pb.SeekRequest) (*pb.SeekRespon
 	}
 	return &pb.SeekResponse{}, b.changeSubscription(ctx, req.Subscription, func(g *storage.Group, current *subscription) error {
 		if current != sub {
-			return notFound(req.Subscription) // It was deleted, and the name taken again.
+			return host.NotFound(req.Subscription) // It was deleted, and the name taken again.
 		}
 		sub.seek(max(target, ages.expired()), sub.replayableFrom(ages))
 		sub.stageCursor(g)
@@ -48,7 +49,7 @@ func (s *subscription) seek(target, replayableFrom int64) {
 	acked := s.window.acked.below(replayableFrom)
 	acked.add(0, max(target, s.topic.extent().trimmed))
 	s.late = s.lateDeliveries()
-	s.window, s.epoch = newWindow(s.window.ordered, acked), newID()
+	s.window, s.epoch = newWindow(s.window.ordered, acked), host.NewID()
 	for c := range s.consumers {
 		c.holder.messages, c.holder.bytes = 0, 0
 	}

@@ -13,45 +13,31 @@ package pubsub
 import (
 	"context"
 	"fmt"
-	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/grpc"
 
-	"github.com/pulsub/pulsub/internal/app/embedded/google/faults"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
 )
-
-// Config is what a Service needs from its host.
-type Config struct {
-	Faults *faults.Faults
-	Logger *slog.Logger
-	// Unthrottled lifts the cap of 1 MB/s per ordering key.
-	Unthrottled bool
-}
 
 // Service implements google.pubsub.v1.Publisher and Subscriber.
 type Service struct {
 	pb.UnimplementedPublisherServer
 	pb.UnimplementedSubscriberServer
 
-	config Config
+	config host.Config
 	// now dates messages and judges retention and expiry. Ack deadlines use the real clock.
 	now func() time.Time
 	// broker stays in place after its connection has ended, and then answers UNAVAILABLE.
-	broker    atomic.Pointer[broker]
-	throttle  throttle
-	stopping  chan struct{}
-	receivers sync.WaitGroup
+	broker   atomic.Pointer[broker]
+	throttle throttle
 }
 
 // New returns a Service. Attach it before it serves.
-func New(config Config) *Service {
-	return &Service{config: config, now: time.Now, stopping: make(chan struct{})}
-}
+func New(config host.Config) *Service { return &Service{config: config, now: time.Now} }
 
 // Register adds the service's calls to a gRPC server.
 func (s *Service) Register(server grpc.ServiceRegistrar) {
@@ -65,23 +51,14 @@ func (s *Service) Attach(conn *storage.Conn) error {
 	if err := b.load(); err != nil {
 		return fmt.Errorf("load topics and subscriptions: %w", err)
 	}
-	b.jobs.Go(b.flushLoop)
-	b.jobs.Go(b.sweepLoop)
+	conn.Go(b.flushLoop)
+	conn.Go(b.sweepLoop)
 	s.broker.Store(b)
 	return nil
 }
 
-// Detach waits for the background work of the attached connection, which must have ended.
-func (s *Service) Detach() { s.broker.Load().jobs.Wait() }
-
 // Flush stores the acknowledgements taken so far.
 func (s *Service) Flush(ctx context.Context) error { return s.broker.Load().flush(ctx) }
-
-// EndPulls ends all pulls and streams, present and future, with UNAVAILABLE. Call it once.
-func (s *Service) EndPulls() { close(s.stopping) }
-
-// Wait waits for the goroutines of ended streams. Call it after the gRPC server has stopped.
-func (s *Service) Wait() { s.receivers.Wait() }
 
 // TopicNames returns the paths of all topics, sorted.
 func (s *Service) TopicNames() []string { return s.broker.Load().topics.names() }

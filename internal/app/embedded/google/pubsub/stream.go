@@ -7,6 +7,8 @@ import (
 	"io"
 
 	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 )
@@ -15,7 +17,7 @@ import (
 type pullStream struct {
 	*consumer
 	grpc   pb.Subscriber_StreamingPullServer
-	pinged signal
+	pinged parallel.Signal
 }
 
 // StreamingPull delivers messages within the stream's flow control. It always ends with an error.
@@ -32,7 +34,7 @@ func (s *Service) StreamingPull(stream pb.Subscriber_StreamingPullServer) error 
 		return err
 	}
 	limits := &holder{maxMessages: first.MaxOutstandingMessages, maxBytes: first.MaxOutstandingBytes}
-	p := &pullStream{consumer: sub.join(limits, first.StreamAckDeadlineSeconds), grpc: stream, pinged: newSignal()}
+	p := &pullStream{consumer: sub.join(limits, first.StreamAckDeadlineSeconds), grpc: stream, pinged: parallel.NewSignal()}
 	defer p.leave(true)
 	if err := p.applyAcks(first); err != nil {
 		return err
@@ -40,8 +42,8 @@ func (s *Service) StreamingPull(stream pb.Subscriber_StreamingPullServer) error 
 	// Recv returns only once the handler has, so the service waits for this goroutine, not the handler.
 	ctx, end := context.WithCancelCause(stream.Context())
 	defer end(nil)
-	s.receivers.Go(func() { end(p.receiveRequests()) })
-	return p.sendResponses(ctx, s.stopping)
+	s.config.Streams.Go(func() { end(p.receiveRequests()) })
+	return p.sendResponses(ctx, s.config.Stopping)
 }
 
 func streamEnded(err error) error {
@@ -53,7 +55,7 @@ func streamEnded(err error) error {
 
 func (p *pullStream) sendResponses(ctx context.Context, stopping <-chan struct{}) error {
 	db := p.sub.broker.db
-	for p.wake.raise(); ctx.Err() == nil; {
+	for p.wake.Raise(); ctx.Err() == nil; {
 		var err error
 		select {
 		case <-p.wake:
@@ -64,7 +66,7 @@ func (p *pullStream) sendResponses(ctx context.Context, stopping <-chan struct{}
 		case <-db.Done():
 			err = db.Err()
 		case <-stopping:
-			err = errStopping
+			err = host.ErrStopping
 		}
 		if err != nil {
 			return err
@@ -78,7 +80,7 @@ func (p *pullStream) sendMessages() error {
 	if err != nil || len(messages) == 0 {
 		return err
 	}
-	p.wake.raise() // There may be more.
+	p.wake.Raise() // There may be more.
 	return p.send(messages)
 }
 
@@ -106,7 +108,7 @@ func (p *pullStream) receiveRequests() error {
 
 func (p *pullStream) applyLater(req *pb.StreamingPullRequest) error {
 	if req.Subscription != "" || req.MaxOutstandingMessages != 0 || req.MaxOutstandingBytes != 0 || req.ProtocolVersion != 0 {
-		return invalid("only a stream's first request may set subscription, max_outstanding_messages, " +
+		return host.Invalid("only a stream's first request may set subscription, max_outstanding_messages, " +
 			"max_outstanding_bytes and protocol_version")
 	}
 	if seconds := req.StreamAckDeadlineSeconds; seconds != 0 {
@@ -119,14 +121,14 @@ func (p *pullStream) applyLater(req *pb.StreamingPullRequest) error {
 		return err
 	}
 	if len(req.AckIds) == 0 && len(req.ModifyDeadlineAckIds) == 0 {
-		p.pinged.raise()
+		p.pinged.Raise()
 	}
 	return nil
 }
 
 func (p *pullStream) applyAcks(req *pb.StreamingPullRequest) error {
 	if len(req.ModifyDeadlineSeconds) != len(req.ModifyDeadlineAckIds) {
-		return invalid("modify_deadline_seconds and modify_deadline_ack_ids must have the same length")
+		return host.Invalid("modify_deadline_seconds and modify_deadline_ack_ids must have the same length")
 	}
 	for _, seconds := range req.ModifyDeadlineSeconds {
 		if err := checkDeadline("modify_deadline_seconds", seconds, 0); err != nil {

@@ -9,6 +9,7 @@ import (
 
 	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
 )
 
@@ -45,7 +46,7 @@ func (b *broker) addSubscription(id int64, t *topic, config *pb.Subscription, ac
 	now := b.now().UnixMicro()
 	sub := &subscription{
 		id: id, broker: b, topic: t, retainedFrom: t.next,
-		window: newWindow(config.EnableMessageOrdering, acked), epoch: newID(),
+		window: newWindow(config.EnableMessageOrdering, acked), epoch: host.NewID(),
 		consumers: map[*consumer]struct{}{}, activeAt: now, savedActiveAt: now,
 	}
 	sub.config.Store(config)
@@ -101,7 +102,7 @@ func parseAckIDs(texts []string) ([]ackID, error) {
 		ids[i].epoch, badEpoch = strconv.ParseInt(epoch, 16, 64)
 		ids[i].offset, badOffset = strconv.ParseInt(offset, 16, 64)
 		if badEpoch != nil || badOffset != nil {
-			return nil, invalid("invalid ack id %.80q: pass one that came with a message", text)
+			return nil, host.Invalid("invalid ack id %.80q: pass one that came with a message", text)
 		}
 	}
 	return ids, nil
@@ -180,6 +181,6 @@ func (s *subscription) wakeIfBacklog() {
 
 func (s *subscription) wakeAll() {
 	for c := range s.consumers {
-		c.wake.raise()
+		c.wake.Raise()
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
 )
 
@@ -42,7 +43,7 @@ func settleSubscription(config *pb.Subscription) ([]byte, error) {
 	}
 	ttl := config.ExpirationPolicy.Ttl
 	if ttl != nil && ttl.AsDuration() < max(minTTL, config.MessageRetentionDuration.AsDuration()) {
-		return nil, invalid("expiration_policy.ttl is %v: it must be at least a day, and at least message_retention_duration",
+		return nil, host.Invalid("expiration_policy.ttl is %v: it must be at least a day, and at least message_retention_duration",
 			ttl.AsDuration())
 	}
 	return proto.Marshal(config)
@@ -70,7 +71,7 @@ func (s *Service) CreateSubscription(ctx context.Context, req *pb.Subscription) 
 		}
 		of = t.config.Load()
 		acked := offsetSetOf([]int64{0, t.next})
-		id, pairs := newID(), acked.pairs()
+		id, pairs := host.NewID(), acked.pairs()
 		b.addSubscription(id, t, config, acked)
 		g.Exec(`INSERT INTO pulsub_local.subscriptions (id, name, topic_id, config, retained_from, acked, active_at)
 			VALUES ($1, $2, $3, $4, $5, $6, $7)`, id, config.Name, t.id, stored, t.next, pairs, b.now().UnixMicro())

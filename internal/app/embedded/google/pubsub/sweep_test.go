@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/pulsub/pulsub/internal/app/embedded/google/faults"
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
 	"github.com/pulsub/pulsub/internal/testkit/pgtest"
 	"github.com/pulsub/pulsub/internal/testkit/pgtest/migrated"
@@ -39,7 +40,7 @@ func newAging(t *testing.T, topicRetention *durationpb.Duration, sub *pb.Subscri
 	t.Parallel()
 	database, err := storage.NewDatabase(migrated.URL(t))
 	require.NoError(t, err)
-	a := &aging{Service: New(Config{Faults: faults.New(), Logger: slog.New(slog.DiscardHandler)}), t: t, database: database}
+	a := &aging{Service: New(host.Config{Faults: faults.New(), Logger: slog.New(slog.DiscardHandler)}), t: t, database: database}
 	a.now = func() time.Time { return time.Unix(1e9, a.elapsed.Load()) }
 	a.attach()
 	t.Cleanup(a.detach)
@@ -58,7 +59,6 @@ func (a *aging) attach() {
 
 func (a *aging) detach() {
 	a.conn.Close()
-	a.Detach()
 }
 
 func (a *aging) restart() {

@@ -8,6 +8,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
 
+	"github.com/pulsub/pulsub/internal/app/embedded/google/host"
 	"github.com/pulsub/pulsub/internal/app/embedded/google/storage"
 )
 
@@ -43,7 +44,7 @@ func (s *Service) CreateTopic(ctx context.Context, req *pb.Topic) (*pb.Topic, er
 		if err := b.topics.checkFree(config.Name, b.Faults.Switches().ProjectQuotas); err != nil {
 			return err
 		}
-		t := newTopic(newID(), extent{})
+		t := newTopic(host.NewID(), extent{})
 		t.config.Store(config)
 		b.logs[t.id] = t
 		b.topics.add(config.Name, t)

@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -72,7 +73,7 @@ type Conn struct {
 	pg      *pgx.Conn
 	readers *pgxpool.Pool
 	queue   chan *write
-	stopped chan struct{}
+	jobs    sync.WaitGroup
 }
 
 // Open takes the lock and migrates the schema. ctx bounds only that.
@@ -81,13 +82,13 @@ func (d *Database) Open(ctx context.Context) (*Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect to Postgres: %w", err)
 	}
-	c := &Conn{pg: conn, queue: make(chan *write, maxGroupWrites), stopped: make(chan struct{})}
+	c := &Conn{pg: conn, queue: make(chan *write, maxGroupWrites)}
 	if err := d.prepare(ctx, c); err != nil {
 		closeConn(conn)
 		return nil, err
 	}
 	c.ctx, c.end = context.WithCancelCause(context.WithoutCancel(ctx))
-	go c.writeLoop()
+	c.Go(c.writeLoop)
 	return c, nil
 }
 
@@ -136,10 +137,13 @@ func (c *Conn) Err() error {
 	return nil
 }
 
+// Go runs background work that returns once the connection has ended. Close waits for it.
+func (c *Conn) Go(job func()) { c.jobs.Go(job) }
+
 // Close ends the connection and gives up the lock. Writes that are not yet answered fail.
 func (c *Conn) Close() {
 	c.end(errors.New("the service is stopping"))
-	<-c.stopped
+	c.jobs.Wait()
 	c.readers.Close()
 	closeConn(c.pg)
 }

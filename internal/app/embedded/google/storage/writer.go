@@ -64,7 +64,6 @@ func (c *Conn) Write(ctx context.Context, stage func(*Group) error) error {
 }
 
 func (c *Conn) writeLoop() {
-	defer close(c.stopped)
 	beat := time.NewTicker(heartbeat)
 	defer beat.Stop()
 	for c.ctx.Err() == nil {

@@ -1,0 +1,60 @@
+package parallel
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// Tasks are the background goroutines of one service, which end together.
+type Tasks struct {
+	ctx     context.Context
+	cancel  context.CancelFunc
+	running sync.WaitGroup
+}
+
+// NewTasks gives tasks that have the values of ctx, and outlive it until Close.
+func NewTasks(ctx context.Context) *Tasks {
+	t := &Tasks{}
+	t.ctx, t.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	return t
+}
+
+// Context ends at Close.
+func (t *Tasks) Context() context.Context { return t.ctx }
+
+// Go runs a task, which must return once its context has ended.
+func (t *Tasks) Go(task func(context.Context)) { t.running.Go(func() { task(t.ctx) }) }
+
+// Every runs a job after each period, one run at a time.
+func (t *Tasks) Every(period time.Duration, job func(context.Context)) {
+	t.Go(func(ctx context.Context) {
+		for ticks := time.Tick(period); ; job(ctx) {
+			select {
+			case <-ticks:
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+}
+
+// Close ends the tasks and waits for them. It may be called again.
+func (t *Tasks) Close() {
+	t.cancel()
+	t.running.Wait()
+}
+
+// Signal wakes one goroutine. Raising it never blocks, and raising it twice is raising it once.
+type Signal chan struct{}
+
+// NewSignal gives one that is not raised.
+func NewSignal() Signal { return make(Signal, 1) }
+
+// Raise ends the present or the next receive.
+func (s Signal) Raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
