@@ -46,6 +46,11 @@ func (f *feed) releaseDue(now time.Time) {
 	f.undelay(due)
 }
 
+// hasNackDelay tells whether a message waits for a time that closing the streams would forget.
+func (f *feed) hasNackDelay() bool {
+	return slices.ContainsFunc(f.delayed, func(m *message) bool { return m.nackedBy != nil })
+}
+
 // endDelays ends the wait of the messages that match.
 func (f *feed) endDelays(match func(*message) bool) { f.undelay(f.removeDelayed(match)) }
 

@@ -54,6 +54,28 @@ func TestAMessageThatFellDueWithNoStreamOpenKeepsItsPlace(t *testing.T) {
 	})
 }
 
+// Nor do they often have a consumer with no permits left give back the one message that it has held for long.
+func TestANacksDelayOutlastsAnIdleMinute(t *testing.T) {
+	t.Parallel()
+	modeltest.Check(t, 5, func(r *modeltest.Run) {
+		m := newModel(r, []dispatch.Type{dispatch.Shared}, 0)
+		m.load()
+		defer func() { m.unload() }()
+		m.publishTo(m.logs[0], []*pulsar.Message{{}})
+		m.connectAs(0, dispatch.Options{Type: dispatch.Shared, NackDelay: 10 * time.Minute})
+		m.grant(m.consumers[0], 1)
+		m.awaitDeliveries()
+		time.Sleep(2 * dispatch.DefaultTiming.Idle)
+		m.nack()
+		time.Sleep(2 * dispatch.DefaultTiming.Idle)
+
+		m.grant(m.consumers[0], 1)
+		m.wait()
+
+		require.Empty(m, m.heldBy(m.consumers[0]))
+	})
+}
+
 func newModel(r *modeltest.Run, types []dispatch.Type, partitions ...int) *model {
 	return &model{
 		Run: r, types: types, topic: r.NewTopic(partitions...), byID: map[pulsar.MessageID]*message{}, policies: policy.Effective{DelayedDelivery: true},
@@ -219,7 +241,7 @@ func (m *model) connect() {
 	if len(m.consumers) < 4 {
 		m.connectAs(m.anyScope(), dispatch.Options{
 			Type: modeltest.Pick(m.Dice, m.types...), Priority: m.Between(0, 1), Window: modeltest.Pick(m.Dice, 0, 1, 3, 20),
-			AckTimeout: m.anyDuration(0, 0, 20), NackDelay: m.anyDuration(0, 0.5, 10),
+			AckTimeout: m.anyDuration(0, 0, 20), NackDelay: m.anyDuration(0, 0.5, 10, 100),
 		})
 	}
 }
@@ -271,13 +293,16 @@ func (m *model) regroup() {
 func (m *model) permit() {
 	for _, c := range m.consumers {
 		if c.Window == 0 && m.OneIn(2) {
-			count := m.Between(1, 6)
-			m.Tracef("%s permits %d", c, count)
-			c.Permit(count)
-			c.permits += count
+			m.grant(c, m.Between(1, 6))
 			return
 		}
 	}
+}
+
+func (m *model) grant(c *consumer, permits int) {
+	m.Tracef("%s permits %d", c, permits)
+	c.Permit(permits)
+	c.permits += permits
 }
 
 // anyHeld gives nil if no consumer holds a message.

@@ -79,7 +79,8 @@ func (f pubSubSource) afterSeek(streaming context.Context, err error) {
 		return
 	}
 	// Later messages that fill the window would keep the missing one out. They come again after it.
-	if !f.isHalfFull() {
+	// Under order per key they might not, so there relaxOrder makes the room.
+	if !f.isHalfFull() || f.sub.env.OrderPerKey {
 		return
 	}
 	var ids []string

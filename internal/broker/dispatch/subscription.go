@@ -29,7 +29,7 @@ type Timing struct {
 	GapPatience, SilencePatience time.Duration
 	// ParkAfter is how long a consumer may hold a message before it is parked.
 	ParkAfter time.Duration
-	// Idle is how long streams stay open, and a consumer shows, after the last request.
+	// Idle is how long streams stay open, and a consumer shows, after the last use.
 	Idle time.Duration
 	// SeekMargin, unless zero, stands in for the ledger's.
 	SeekMargin time.Duration

@@ -42,7 +42,9 @@ func (s *Subscription) tick(now time.Time) {
 		c.expire(now)
 		busy = busy || c.permits > 0 || len(c.out) > 0
 	}
-	if !busy && now.Sub(s.lastUsed) > s.env.Timing.Idle {
+	if busy {
+		s.lastUsed = now
+	} else if now.Sub(s.lastUsed) > s.env.Timing.Idle && !slices.ContainsFunc(s.feeds, (*feed).hasNackDelay) {
 		s.closeStreams()
 		return
 	}
@@ -53,6 +55,7 @@ func (s *Subscription) tick(now time.Time) {
 	for _, f := range s.feeds {
 		if f.stream != nil {
 			f.releaseDue(now)
+			f.relaxOrder()
 			f.watchGap(now)
 			f.seekPastSkipped()
 			f.extendAckDeadlines(now)
