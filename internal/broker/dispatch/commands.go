@@ -8,8 +8,8 @@ import (
 	"github.com/pulsub/pulsub/store"
 )
 
-// Standing is where a subscription is in one partition.
-type Standing struct {
+// Progress is where a subscription is in one partition.
+type Progress struct {
 	// Mark is the point before the first unacknowledged message.
 	Mark                  store.Point
 	Backlog, BacklogBytes int64
@@ -17,13 +17,13 @@ type Standing struct {
 	ActiveAt time.Time
 }
 
-// Standing is false if the partition lacks the subscription, as every partition lacks a nil one.
-func (s *Subscription) Standing(partition int) (standing Standing, ok bool) {
+// Progress is false if the partition lacks the subscription, as every partition lacks a nil one.
+func (s *Subscription) Progress(partition int) (progress Progress, ok bool) {
 	s.onFeed(partition, func(f *feed) {
-		standing, ok = Standing{Mark: f.cursor.Mark(), ActiveAt: f.activeAt}, true
-		standing.Backlog, standing.BacklogBytes = f.source.backlog()
+		progress, ok = Progress{Mark: f.cursor.Mark(), ActiveAt: f.activeAt}, true
+		progress.Backlog, progress.BacklogBytes = f.source.backlog()
 	})
-	return standing, ok
+	return progress, ok
 }
 
 func (s *Subscription) onFeed(partition int, act func(*feed)) {
@@ -43,17 +43,17 @@ func (s *Subscription) Unacked(partition int, n int64) (offset int64) {
 	return offset
 }
 
-// Why says why messages are given up, which statistics tell apart.
-type Why bool
+// Reason says why messages are given up, which statistics tell apart.
+type Reason bool
 
 // A skip is an operator's wish, and is not counted.
 const (
-	Skipped Why = false
-	Expired Why = true
+	Skipped Reason = false
+	Expired Reason = true
 )
 
-// Move names an offset in a partition.
-type Move struct {
+// Target names an offset in a partition.
+type Target struct {
 	Partition int
 	Offset    int64
 }
@@ -61,12 +61,12 @@ type Move struct {
 // Advance gives up the messages before some offsets, and returns how many once that is durable. It makes no
 // call to the backend: the dispatcher drops them as they arrive, or seeks past them if they are many.
 // To expire no more than the log has forgotten keeps the parked ones.
-func (s *Subscription) Advance(ctx context.Context, why Why, moves ...Move) (int64, error) {
+func (s *Subscription) Advance(ctx context.Context, why Reason, targets ...Target) (int64, error) {
 	var total int64
 	var outcomes []chan error
-	for _, move := range moves {
+	for _, target := range targets {
 		outcome := make(chan error, 1)
-		count, moved, err := s.advanceOne(ctx, why, move, outcome)
+		count, moved, err := s.advanceOne(ctx, why, target, outcome)
 		if err != nil {
 			return total, err
 		}
@@ -82,9 +82,9 @@ func (s *Subscription) Advance(ctx context.Context, why Why, moves ...Move) (int
 	return total, nil
 }
 
-func (s *Subscription) advanceOne(ctx context.Context, why Why, move Move, outcome chan<- error) (count int64, moved bool, err error) {
+func (s *Subscription) advanceOne(ctx context.Context, why Reason, target Target, outcome chan<- error) (count int64, moved bool, err error) {
 	var f *feed
-	s.onFeed(move.Partition, func(found *feed) { f = found })
+	s.onFeed(target.Partition, func(found *feed) { f = found })
 	if f == nil {
 		return 0, false, nil
 	}
@@ -95,14 +95,14 @@ func (s *Subscription) advanceOne(ctx context.Context, why Why, move Move, outco
 		if s.closed {
 			return 0, false, ErrGone
 		}
-		if min(move.Offset, f.log.End().Offset) <= f.cursor.Mark().Offset {
+		if min(target.Offset, f.log.End().Offset) <= f.cursor.Mark().Offset {
 			return 0, false, nil
 		}
-		start, keepFrom := f.log.Start().Offset, move.Offset
-		if why == Expired && move.Offset <= start {
+		start, keepFrom := f.log.Start().Offset, target.Offset
+		if why == Expired && target.Offset <= start {
 			keepFrom = 0
 		}
-		offset := f.cursor.NextUnacked(max(move.Offset, start))
+		offset := f.cursor.NextUnacked(max(target.Offset, start))
 		s.mu.Unlock()
 		point, _, err := f.log.At(ctx, offset)
 		s.mu.Lock()
@@ -119,7 +119,7 @@ func (s *Subscription) advanceOne(ctx context.Context, why Why, move Move, outco
 	return count, true, nil
 }
 
-func (f *feed) dropPassed(why Why, count int64, outcome chan<- error) {
+func (f *feed) dropPassed(why Reason, count int64, outcome chan<- error) {
 	now := time.Now()
 	if f.traffic.markMovedAt = now; why == Expired {
 		f.traffic.expired.Add(now, count, 0)

@@ -93,7 +93,7 @@ func (s *Subscription) FollowIndex(ctx context.Context, partition int) (expired 
 	if mark.Offset >= start.Offset {
 		return 0, nil
 	}
-	return s.Advance(ctx, Expired, Move{Partition: partition, Offset: start.Offset})
+	return s.Advance(ctx, Expired, Target{Partition: partition, Offset: start.Offset})
 }
 
 // placeAdopted turns the backend's cursor that the subscription was adopted with into a mark, once the index has it.

@@ -446,12 +446,12 @@ func (m *model) useReceipt() {
 // skip gives messages up. One that is out under a receipt can still be committed.
 func (m *model) skip() {
 	log := m.anyLog()
-	move := dispatch.Move{Partition: log.Index, Offset: int64(m.Between(0, int(log.End().Offset)))}
-	count, err := m.sub.Advance(m.Context(), dispatch.Skipped, move)
-	m.Tracef("skip to %d/%d", move.Partition, move.Offset)
+	target := dispatch.Target{Partition: log.Index, Offset: int64(m.Between(0, int(log.End().Offset)))}
+	count, err := m.sub.Advance(m.Context(), dispatch.Skipped, target)
+	m.Tracef("skip to %d/%d", target.Partition, target.Offset)
 	require.NoError(m, err)
 	skipped := m.where(func(msg *message) bool {
-		return msg.partition == move.Partition && msg.offset < move.Offset && !msg.acked
+		return msg.partition == target.Partition && msg.offset < target.Offset && !msg.acked
 	})
 	require.Len(m, skipped, int(count))
 	for _, msg := range skipped {
@@ -464,16 +464,16 @@ func (m *model) skip() {
 // reset takes back all that is out in a partition, even if the seek fails and so the cursor stays.
 func (m *model) reset() {
 	log := m.anyLog()
-	move := dispatch.Move{Partition: log.Index, Offset: int64(m.Between(0, int(log.End().Offset)))}
-	err := m.sub.Reset(m.Context(), move)
-	m.Tracef("reset to %d/%d: %v", move.Partition, move.Offset, err)
+	target := dispatch.Target{Partition: log.Index, Offset: int64(m.Between(0, int(log.End().Offset)))}
+	err := m.sub.Reset(m.Context(), target)
+	m.Tracef("reset to %d/%d: %v", target.Partition, target.Offset, err)
 	if err != nil {
 		require.ErrorIs(m, err, backend.ErrUnavailable)
 	}
-	for _, msg := range m.where(func(msg *message) bool { return msg.partition == move.Partition }) {
+	for _, msg := range m.where(func(msg *message) bool { return msg.partition == target.Partition }) {
 		msg.release()
 		if msg.notBefore, msg.leastCount = (time.Time{}), 0; err == nil {
-			msg.acked = msg.offset < move.Offset
+			msg.acked = msg.offset < target.Offset
 			msg.durable, msg.delivered, msg.mostCount = msg.acked, false, 0
 		}
 	}

@@ -304,9 +304,9 @@ func (m *model) checkCursors() {
 				count, bytes = count+1, bytes+int64(msg.Size())
 			}
 		}
-		standing, _ := m.sub.Standing(log.Index)
-		m.must(standing.Backlog == count && standing.BacklogBytes == bytes,
-			"partition %d has a backlog of %d messages and %d bytes, not %+v", log.Index, count, bytes, standing)
+		progress, _ := m.sub.Progress(log.Index)
+		m.must(progress.Backlog == count && progress.BacklogBytes == bytes,
+			"partition %d has a backlog of %d messages and %d bytes, not %+v", log.Index, count, bytes, progress)
 	}
 }
 

@@ -106,7 +106,7 @@ func (f pubSubSource) expireDropped() {
 		var expired int64
 		retained, err := f.log.Earliest(ctx, time.Now())
 		if err == nil {
-			expired, err = f.sub.Advance(ctx, Expired, Move{Partition: f.log.Index, Offset: min(missingUntil, retained.Offset)})
+			expired, err = f.sub.Advance(ctx, Expired, Target{Partition: f.log.Index, Offset: min(missingUntil, retained.Offset)})
 		}
 		if expired > 0 || (err != nil && ctx.Err() == nil) {
 			f.sub.env.Logger.Warn("expiring unacknowledged messages that Google has dropped", "resource", f.stored.Resource, "messages", expired, "error", err)

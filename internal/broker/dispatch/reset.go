@@ -22,8 +22,8 @@ const (
 
 // Reset makes the message at each offset the next to be delivered, and forgets all later acknowledgements.
 // The backend is sought first, so a failure moves no cursor. It has one caller at a time, and none of Advance beside it.
-func (s *Subscription) Reset(ctx context.Context, moves ...Move) error {
-	feeds, err := s.pause(moves)
+func (s *Subscription) Reset(ctx context.Context, targets ...Target) error {
+	feeds, err := s.pause(targets)
 	if err != nil {
 		return err
 	}
@@ -37,7 +37,7 @@ func (s *Subscription) Reset(ctx context.Context, moves ...Move) error {
 	seeks.SetLimit(parallelSeeks)
 	for i, f := range feeds {
 		seeks.Go(func() (err error) {
-			marks[i], err = f.rewind(ctx, moves[i].Offset)
+			marks[i], err = f.rewind(ctx, targets[i].Offset)
 			return err
 		})
 	}
@@ -56,12 +56,12 @@ func (s *Subscription) Reset(ctx context.Context, moves ...Move) error {
 }
 
 // pause takes back all that the feeds have lent, and ends their streams.
-func (s *Subscription) pause(moves []Move) ([]*feed, error) {
+func (s *Subscription) pause(targets []Target) ([]*feed, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	feeds := make([]*feed, len(moves))
-	for i, move := range moves {
-		at, found := s.find(move.Partition)
+	feeds := make([]*feed, len(targets))
+	for i, target := range targets {
+		at, found := s.find(target.Partition)
 		if !found || s.closed {
 			return nil, ErrGone
 		}

@@ -37,8 +37,8 @@ func (t *Topic) Rewind(ctx context.Context, resource store.Resource) error {
 	}
 	managed := v.subscriptions[resource.Subscription]
 	defer managed.Restored(resource.Partition)
-	standing, _ := managed.Standing(resource.Partition)
-	mark, s := standing.Mark, v.direct[resource.Subscription][resource.Partition]
+	progress, _ := managed.Progress(resource.Partition)
+	mark, s := progress.Mark, v.direct[resource.Subscription][resource.Partition]
 	if s != nil {
 		s.Forget()
 		mark = s.Mark()

@@ -22,8 +22,8 @@ func (o *Owner) Backlog(ctx context.Context, name pulsar.Topic, subscription str
 		at := func(place int64) pulsar.Position {
 			return log.PositionAt(min(c.subscription.Unacked(log.Index, place), log.End().Offset-1))
 		}
-		if standing, _ := c.subscription.Standing(log.Index); standing.Backlog > 0 {
-			backlog = Backlog{Messages: standing.Backlog, First: at(0), Last: at(standing.Backlog - 1)}
+		if progress, _ := c.subscription.Progress(log.Index); progress.Backlog > 0 {
+			backlog = Backlog{Messages: progress.Backlog, First: at(0), Last: at(progress.Backlog - 1)}
 		}
 		return nil
 	})

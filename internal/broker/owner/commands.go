@@ -19,30 +19,30 @@ type command struct {
 	logs         []*ledger.Log
 }
 
-// moves asks where the cursor goes in each partition.
-func (c command) moves(offsetIn func(*ledger.Log) (int64, error)) ([]dispatch.Move, error) {
-	moves := make([]dispatch.Move, len(c.logs))
+// targets asks where the cursor goes in each partition.
+func (c command) targets(offsetIn func(*ledger.Log) (int64, error)) ([]dispatch.Target, error) {
+	targets := make([]dispatch.Target, len(c.logs))
 	for i, log := range c.logs {
 		offset, err := offsetIn(log)
 		if err != nil {
 			return nil, err
 		}
-		moves[i] = dispatch.Move{Partition: log.Index, Offset: offset}
+		targets[i] = dispatch.Target{Partition: log.Index, Offset: offset}
 	}
-	return moves, nil
+	return targets, nil
 }
 
-func (c command) advance(ctx context.Context, why dispatch.Why, offsetIn func(*ledger.Log) (int64, error)) error {
-	moves, err := c.moves(offsetIn)
+func (c command) advance(ctx context.Context, why dispatch.Reason, offsetIn func(*ledger.Log) (int64, error)) error {
+	targets, err := c.targets(offsetIn)
 	if err == nil {
-		_, err = c.subscription.Advance(ctx, why, moves...)
+		_, err = c.subscription.Advance(ctx, why, targets...)
 	}
 	return err
 }
 
 func (c command) hasBacklog() bool {
 	for _, log := range c.logs {
-		if standing, _ := c.subscription.Standing(log.Index); standing.Backlog > 0 {
+		if progress, _ := c.subscription.Progress(log.Index); progress.Backlog > 0 {
 			return true
 		}
 	}
@@ -56,7 +56,7 @@ func (t *Topic) commandOn(partitions []*store.Partition, subscription string) (c
 	}
 	c := command{topic: t, name: subscription, subscription: v.subscriptions[subscription]}
 	for _, p := range partitions {
-		if _, has := c.subscription.Standing(p.Index); has && v.partitions[p.Index] != nil {
+		if _, has := c.subscription.Progress(p.Index); has && v.partitions[p.Index] != nil {
 			c.logs = append(c.logs, v.partitions[p.Index].log)
 		}
 	}
@@ -150,7 +150,7 @@ func (c command) expireOlder(ctx context.Context, now time.Time, age time.Durati
 		return nil
 	}
 	return c.advance(ctx, dispatch.Expired, func(log *ledger.Log) (int64, error) {
-		if standing, _ := c.subscription.Standing(log.Index); standing.Backlog == 0 {
+		if progress, _ := c.subscription.Progress(log.Index); progress.Backlog == 0 {
 			return 0, nil
 		}
 		point, err := log.FirstSince(ctx, now.Add(-age))
@@ -225,20 +225,20 @@ func (o *Owner) ResetToPosition(ctx context.Context, name pulsar.Topic, subscrip
 }
 
 func (c command) reset(ctx context.Context, offsetIn func(*ledger.Log) (int64, error)) error {
-	moves, err := c.moves(func(log *ledger.Log) (int64, error) {
+	targets, err := c.targets(func(log *ledger.Log) (int64, error) {
 		offset, err := offsetIn(log)
 		if err != nil {
 			return 0, err
 		}
 		// The subscription's own backlog can be older than what the topic retains.
 		earliest, err := log.Earliest(ctx, time.Now())
-		standing, _ := c.subscription.Standing(log.Index)
-		return max(offset, min(earliest.Offset, standing.Mark.Offset)), err
+		progress, _ := c.subscription.Progress(log.Index)
+		return max(offset, min(earliest.Offset, progress.Mark.Offset)), err
 	})
 	if err != nil {
 		return err
 	}
-	return c.subscription.Reset(ctx, moves...)
+	return c.subscription.Reset(ctx, targets...)
 }
 
 // Truncate drops every backlog and every retained message. The subscriptions stay.

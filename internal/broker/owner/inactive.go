@@ -65,9 +65,9 @@ func (t *Topic) UsedSince(subscription string, since time.Time) bool {
 
 func (v *view) activityOf(s *dispatch.Subscription) (activeAt time.Time, backlog int64) {
 	for index := range v.partitions {
-		if standing, ok := s.Standing(index); ok {
-			if backlog += standing.Backlog; standing.ActiveAt.After(activeAt) {
-				activeAt = standing.ActiveAt
+		if progress, ok := s.Progress(index); ok {
+			if backlog += progress.Backlog; progress.ActiveAt.After(activeAt) {
+				activeAt = progress.ActiveAt
 			}
 		}
 	}

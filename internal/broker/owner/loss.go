@@ -32,7 +32,7 @@ func (t *Topic) Discard(ctx context.Context, log *ledger.Log, before int64) erro
 		v := t.view.Load()
 		var errs []error
 		for _, s := range v.subscriptions {
-			_, err := s.Advance(ctx, dispatch.Expired, dispatch.Move{Partition: log.Index, Offset: start.Offset})
+			_, err := s.Advance(ctx, dispatch.Expired, dispatch.Target{Partition: log.Index, Offset: start.Offset})
 			errs = append(errs, err)
 		}
 		for _, s := range v.directIn(log.Index) {

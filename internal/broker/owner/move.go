@@ -34,8 +34,8 @@ func (t *Topic) Read(ctx context.Context, log *ledger.Log, from, to int64) ([]*p
 func (t *Topic) Marks(index int) map[string]int64 {
 	v, marks := t.view.Load(), map[string]int64{}
 	for name, s := range v.subscriptions {
-		if standing, ok := s.Standing(index); ok {
-			marks[name] = standing.Mark.Offset
+		if progress, ok := s.Progress(index); ok {
+			marks[name] = progress.Mark.Offset
 		}
 	}
 	for name, parts := range v.direct {

@@ -84,7 +84,7 @@ func (c command) enforce(ctx context.Context, now time.Time) error {
 		return nil
 	}
 	return c.advance(ctx, dispatch.Expired, func(log *ledger.Log) (int64, error) {
-		if standing, _ := c.subscription.Standing(log.Index); standing.BacklogBytes <= quota.Limit {
+		if progress, _ := c.subscription.Progress(log.Index); progress.BacklogBytes <= quota.Limit {
 			return 0, nil
 		}
 		// As in Pulsar, it goes a tenth below the quota.
@@ -103,8 +103,8 @@ func (t *Topic) checkQuotas(ctx context.Context, log *ledger.Log) (hold bool, er
 	}
 	bytes, mark := int64(0), log.End()
 	for s := range t.view.Load().durable() {
-		if standing, ok := s.Standing(log.Index); ok && standing.Backlog > 0 {
-			bytes, mark.Offset = max(bytes, standing.BacklogBytes), min(mark.Offset, standing.Mark.Offset)
+		if progress, ok := s.Progress(log.Index); ok && progress.Backlog > 0 {
+			bytes, mark.Offset = max(bytes, progress.BacklogBytes), min(mark.Offset, progress.Mark.Offset)
 		}
 	}
 	if stops(size) && bytes >= size.Limit {
@@ -186,10 +186,10 @@ func (t *Topic) nextLapse(ctx context.Context, now time.Time) time.Time {
 	}
 	for index, p := range v.partitions {
 		for _, s := range v.subscriptions {
-			if standing, _ := s.Standing(index); standing.Backlog > 0 {
-				consider(p, standing.Mark.Offset, policies.TTL)
+			if progress, _ := s.Progress(index); progress.Backlog > 0 {
+				consider(p, progress.Mark.Offset, policies.TTL)
 				if quota := policies.AgeQuota; quota.Action == policy.EvictBacklog && s.IsDurable() {
-					consider(p, standing.Mark.Offset, time.Duration(quota.Limit)*time.Second)
+					consider(p, progress.Mark.Offset, time.Duration(quota.Limit)*time.Second)
 				}
 			}
 		}

@@ -138,7 +138,7 @@ func (t *Topic) expireAtLimit(ctx context.Context, now time.Time, v *view, p *pa
 		return err
 	}
 	for name, s := range v.subscriptions {
-		expired, err := s.Advance(ctx, dispatch.Expired, dispatch.Move{Partition: p.meta.Index, Offset: kept.Offset})
+		expired, err := s.Advance(ctx, dispatch.Expired, dispatch.Target{Partition: p.meta.Index, Offset: kept.Offset})
 		if err != nil {
 			return err
 		}
@@ -154,8 +154,8 @@ func (t *Topic) expireAtLimit(ctx context.Context, now time.Time, v *view, p *pa
 func (v *view) needed(p *partition) store.Point {
 	needed := p.log.End()
 	for s := range v.durable() {
-		if standing, ok := s.Standing(p.meta.Index); ok && standing.Mark.Offset < needed.Offset {
-			needed = standing.Mark
+		if progress, ok := s.Progress(p.meta.Index); ok && progress.Mark.Offset < needed.Offset {
+			needed = progress.Mark
 		}
 	}
 	for _, s := range v.directIn(p.meta.Index) {
@@ -225,7 +225,7 @@ func (t *Topic) trimTo(ctx context.Context, log *ledger.Log, start store.Point) 
 	t.following.Unlock()
 	errs = append(errs, v.expireDirect(log.Index, log.Start()))
 	for _, s := range v.subscriptions {
-		_, err := s.Advance(ctx, dispatch.Skipped, dispatch.Move{Partition: log.Index, Offset: log.Start().Offset})
+		_, err := s.Advance(ctx, dispatch.Skipped, dispatch.Target{Partition: log.Index, Offset: log.Start().Offset})
 		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
@@ -240,9 +240,9 @@ func (u onPubSub) ReleaseAcknowledged(ctx context.Context, subscription string, 
 	t := u.topic
 	v := t.view.Load()
 	err := allWithin(ctx, releaseWait, parallelSeeks, logs, func(ctx context.Context, log *ledger.Log) error {
-		standing, has := v.subscriptions[subscription].Standing(log.Index)
+		progress, has := v.subscriptions[subscription].Progress(log.Index)
 		partition := catalog.PartitionOf(v.meta, log.Index)
-		if !has || partition == nil || standing.Mark.Offset <= log.Start().Offset {
+		if !has || partition == nil || progress.Mark.Offset <= log.Start().Offset {
 			return nil
 		}
 		stored := catalog.SubscriptionOf(partition, subscription)
@@ -250,7 +250,7 @@ func (u onPubSub) ReleaseAcknowledged(ctx context.Context, subscription string, 
 			return nil
 		}
 		// One message short of the cursor, since a rewind to the end does nothing.
-		return log.Rewind(ctx, stored.Resource, standing.Mark.Offset-1, ledger.RewindOptions{})
+		return log.Rewind(ctx, stored.Resource, progress.Mark.Offset-1, ledger.RewindOptions{})
 	})
 	if err != nil {
 		t.env.Logger.Warn("releasing what a query has read failed; Google keeps it until the next time", "subscription", subscription, "error", err)

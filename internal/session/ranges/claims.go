@@ -88,7 +88,7 @@ func (r *Ranges) Commit(ctx context.Context, source Source, by Claimant, progres
 		if err := at.prepareToLocate(ctx, progress.To); err != nil {
 			return err
 		}
-		var forward, back []dispatch.Move
+		var forward, back []dispatch.Target
 		for index, boundary := range progress.To {
 			h, found := at.histories[index]
 			if !found {
@@ -101,12 +101,12 @@ func (r *Ranges) Commit(ctx context.Context, source Source, by Claimant, progres
 			if err != nil {
 				return err
 			}
-			move := dispatch.Move{Partition: h.log.Index, Offset: max(offset, h.log.Start().Offset)}
-			standing, has := at.subscription.Standing(move.Partition)
-			if p != nil && move.Offset > standing.Mark.Offset {
+			move := dispatch.Target{Partition: h.log.Index, Offset: max(offset, h.log.Start().Offset)}
+			current, has := at.subscription.Progress(move.Partition)
+			if p != nil && move.Offset > current.Mark.Offset {
 				p.unreleased[index] = true
 			}
-			if has && progress.Rewind && move.Offset < standing.Mark.Offset {
+			if has && progress.Rewind && move.Offset < current.Mark.Offset {
 				back = append(back, move)
 			} else {
 				forward = append(forward, move)

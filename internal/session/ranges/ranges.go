@@ -110,8 +110,8 @@ func (r *Ranges) Offsets(ctx context.Context, source Source, since *time.Time) (
 				return err
 			}
 			offsets.Earliest[index], offsets.Cursor[index] = h.boundary(earliest.Offset), h.boundary(earliest.Offset)
-			if standing, has := at.subscription.Standing(h.log.Index); has {
-				offsets.Cursor[index] = h.boundary(standing.Mark.Offset)
+			if current, has := at.subscription.Progress(h.log.Index); has {
+				offsets.Cursor[index] = h.boundary(current.Mark.Offset)
 			}
 			if since != nil {
 				first, err := h.log.FirstSince(ctx, *since)
