@@ -31,8 +31,8 @@ func (a *routes) addCursorRoutes(topic, subscription *gin.RouterGroup) {
 	topic.PUT("/backlogSize", a.OnTopic(a.backlogSize))
 	topic.POST("/terminate", a.OnTopic(a.terminate))
 	topic.POST("/terminate/partitions", a.OnTopic(a.terminatePartitions))
-	topic.DELETE("/truncate", a.OnTopic(a.truncate))
-	topic.PUT("/unload", a.OnTopic(a.unload))
+	topic.DELETE("/truncate", a.OnTopic(rest.Does(a.Owner.Truncate)))
+	topic.PUT("/unload", a.OnTopic(rest.Does(a.Owner.Unload)))
 }
 
 // parseWhole reads a path segment that is a number.
@@ -183,12 +183,4 @@ func (a *routes) terminatePartitions(r *rest.Request, topic pulsar.Topic) error 
 		rendered[index] = renderID(id)
 	}
 	return r.JSON(rendered, err)
-}
-
-func (a *routes) truncate(r *rest.Request, topic pulsar.Topic) error {
-	return r.Done(a.Owner.Truncate(r.Ctx, topic))
-}
-
-func (a *routes) unload(r *rest.Request, topic pulsar.Topic) error {
-	return r.Done(a.Owner.Unload(r.Ctx, topic))
 }

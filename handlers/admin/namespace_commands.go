@@ -13,9 +13,7 @@ import (
 // addNamespaceCommands serves what acts on all of a namespace's topics, on whichever replicas own them.
 func (a *routes) addNamespaceCommands(namespace *gin.RouterGroup) {
 	namespace.GET("/bundles", a.showOfNamespace(func(p store.Policies) any { return bundlesOf(p) }))
-	namespace.PUT("/unload", a.InNamespace(func(r *rest.Request, name pulsar.Namespace) error {
-		return r.Done(a.Namespaces.UnloadAll(r.Ctx, name))
-	}))
+	namespace.PUT("/unload", a.InNamespace(rest.Does(a.Namespaces.UnloadAll)))
 	namespace.POST("/clearBacklog", a.InNamespace(func(r *rest.Request, name pulsar.Namespace) error {
 		return r.Done(a.Namespaces.ClearBacklogs(r.Ctx, name, ""))
 	}))

@@ -65,13 +65,10 @@ func (a *routes) setReplication(r *rest.Request, name pulsar.Namespace) error {
 		return err
 	}
 	warnings, err := a.Directory.SetReplication(r.Ctx, name, clusters)
-	if err != nil {
-		return err
+	if err == nil {
+		r.Warn(warnings...)
 	}
-	for _, warning := range warnings {
-		r.Warn(warning)
-	}
-	return r.Empty(http.StatusOK, nil)
+	return r.Empty(http.StatusOK, err)
 }
 
 func (a *routes) listNamespaceTopics(r *rest.Request, name pulsar.Namespace) error {

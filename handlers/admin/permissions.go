@@ -29,7 +29,7 @@ func (a *routes) addPermissionRoutes(namespace, topic *gin.RouterGroup) {
 		return r.Done(a.Directory.RevokeSubscription(r.Ctx, name, r.Param("name"), r.Param("role")))
 	}))
 
-	topic.GET("/permissions", a.OnTopic(func(r *rest.Request, name pulsar.Topic) error { return r.JSON(a.Topics.Grants(r.Ctx, name)) }))
+	topic.GET("/permissions", a.OnTopic(rest.Shows(a.Topics.Grants)))
 	topic.POST("/permissions/:role", a.OnTopic(a.grantOnTopic))
 	topic.DELETE("/permissions/:role", a.OnTopic(func(r *rest.Request, name pulsar.Topic) error {
 		return r.Done(a.Topics.Revoke(r.Ctx, name, r.Param("role")))

@@ -29,7 +29,7 @@ func (a *routes) addSettingsRoutes(admin *gin.RouterGroup, f rest.Family) {
 	topic.GET("/backlogQuotaMap", a.OnTopic(a.getTopicQuotas))
 
 	namespace.DELETE("/removeOffloadPolicies", a.InNamespace(a.setNamespacePolicy(always(policy.Named("offloadPolicies")))))
-	topic.DELETE("/policies", a.OnTopic(func(r *rest.Request, name pulsar.Topic) error { return r.Done(a.Topics.ClearPolicies(r.Ctx, name)) }))
+	topic.DELETE("/policies", a.OnTopic(rest.Does(a.Topics.ClearPolicies)))
 	a.addPermissionRoutes(namespace, topic)
 	a.addPropertyRoutes(namespace, topic)
 }
@@ -217,9 +217,7 @@ func (a *routes) policyLimits(keeping policy.Keeping) policy.Limits {
 // doneWith answers 204 with warnings, unless err is set.
 func doneWith(r *rest.Request, warnings []string, err error) error {
 	if err == nil {
-		for _, warning := range warnings {
-			r.Warn(warning)
-		}
+		r.Warn(warnings...)
 	}
 	return r.Done(err)
 }

@@ -9,11 +9,7 @@ import (
 
 // presence makes its caller a connected publisher or consumer while the request lasts. A replica calls it for a
 // worker or a writer of dead letters whose topic another owns. The status goes out as soon as the caller is admitted.
-func (a *routes) presence(r *rest.Request) error {
-	topic, err := r.TopicParameter()
-	if err != nil {
-		return err
-	}
+func (a *routes) presence(r *rest.Request, topic pulsar.Topic) error {
 	name := r.Gin.Query("name")
 	if name == "" || len(name) > pulsar.MaxNameLength {
 		return pulsar.Refuse(pulsar.Invalid, "The parameter name must have 1 to %d bytes", pulsar.MaxNameLength)
@@ -22,13 +18,4 @@ func (a *routes) presence(r *rest.Request) error {
 		r.Gin.Status(http.StatusOK)
 		r.Gin.Writer.Flush()
 	})
-}
-
-// autoCreateTopic does for a producer that stays unconnected what connecting would: it creates a missing topic by its namespace's policy.
-func (a *routes) autoCreateTopic(r *rest.Request) error {
-	topic, err := r.TopicParameter()
-	if err != nil {
-		return err
-	}
-	return r.Done(a.Sessions.AutoCreateTopic(r.Ctx, topic))
 }

@@ -22,18 +22,14 @@ func (a *routes) addRangeRoutes(group *gin.RouterGroup) {
 	group.GET("/offsets", a.onSource(a.offsets))
 	group.POST("/plan", a.onSource(a.plan))
 	group.GET("/messages", a.AdmitWaiting, a.onSource(a.stream))
-	group.POST("/messages", a.Serve(a.publishFramed))
+	group.POST("/messages", a.OnTopicParameter(a.publishFramed))
 	group.PUT("/claim", a.onSource(a.claim))
 	group.DELETE("/claim", a.onSource(a.release))
 	group.POST("/commit", a.onSource(a.commit))
 }
 
 func (a *routes) onSource(handle func(*rest.Request, ranges.Source) error) gin.HandlerFunc {
-	return a.Serve(func(r *rest.Request) error {
-		topic, err := r.TopicParameter()
-		if err != nil {
-			return err
-		}
+	return a.OnTopicParameter(func(r *rest.Request, topic pulsar.Topic) error {
 		name := r.Gin.Query("subscription")
 		if name == "" {
 			return pulsar.Refuse(pulsar.Invalid, "The parameter subscription must name one of the topic's subscriptions")
@@ -109,11 +105,8 @@ func (a *routes) commit(r *rest.Request, source ranges.Source) error {
 }
 
 // publishFramed answers 204 once all messages are durable. After any other answer some of them may be.
-func (a *routes) publishFramed(r *rest.Request) error {
-	topic, err := r.TopicParameter()
-	if err == nil {
-		err = r.AdmitPublish(a.Sessions.PendingBytes())
-	}
+func (a *routes) publishFramed(r *rest.Request, topic pulsar.Topic) error {
+	err := r.AdmitPublish(a.Sessions.PendingBytes())
 	if err != nil {
 		return err
 	}

@@ -41,9 +41,10 @@ func AddRoutes(router *rest.Router, config Config) (closeSockets func(context.Co
 	}
 
 	own := a.Group("/pulsub/v1")
-	own.GET("/messages", a.AdmitWaiting, a.Serve(a.searchMessages))
-	own.POST("/presence", a.Serve(a.presence))
-	own.POST("/autoTopicCreation", a.Serve(a.autoCreateTopic))
+	own.GET("/messages", a.AdmitWaiting, a.Serve(rest.With(parseSearchQuery, a.searchMessages)))
+	own.POST("/presence", a.OnTopicParameter(a.presence))
+	// For a producer that stays unconnected this does what connecting would: it creates a missing topic by its namespace's policy.
+	own.POST("/autoTopicCreation", a.OnTopicParameter(rest.Does(a.Sessions.AutoCreateTopic)))
 	worker := own.Group("/workers/:tenant/:name")
 	worker.POST("/messages", a.callingWorker(a.feedWorker))
 	worker.POST("/receive", a.AdmitWaiting, a.callingWorker(a.receiveFromWorker))

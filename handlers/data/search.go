@@ -36,11 +36,7 @@ type foundMessage struct {
 	Truncated   bool `json:"truncated"`
 }
 
-func (a *routes) searchMessages(r *rest.Request) error {
-	q, err := parseSearchQuery(r)
-	if err != nil {
-		return err
-	}
+func (a *routes) searchMessages(r *rest.Request, q search.Query) error {
 	page, err := a.Searcher.Search(r.Ctx, q)
 	reply := messagePage{
 		Messages: make([]foundMessage, len(page.Messages)), Before: page.Before, After: page.After, HasBefore: page.HasBefore, HasAfter: page.HasAfter,

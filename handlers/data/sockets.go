@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"net"
-	"net/http"
 	"strings"
 
 	"github.com/coder/websocket"
@@ -60,12 +59,12 @@ func (a *routes) closeSockets(ctx context.Context) {
 // admitSocket holds a place for a socket while it lasts, and ends its request when the server stops.
 // It comes before the handlers, so that a request that cannot be upgraded creates nothing.
 func (a *routes) admitSocket(c *gin.Context) {
-	err := checkUpgrade(c.Request)
-	if err == nil && !a.sockets.places.TryAcquire(1) {
-		err = errTooManySockets
+	if !strings.EqualFold(c.GetHeader("Upgrade"), "websocket") {
+		a.Refuse(c, errNoUpgrade)
+		return
 	}
-	if err != nil {
-		a.Refuse(c, err)
+	if !a.sockets.places.TryAcquire(1) {
+		a.Refuse(c, errTooManySockets)
 		return
 	}
 	defer a.sockets.places.Release(1)
@@ -76,13 +75,6 @@ func (a *routes) admitSocket(c *gin.Context) {
 	// The guard has checked the origin, and the library would do so again by narrower rules.
 	c.Request.Header.Del("Origin")
 	c.Next()
-}
-
-func checkUpgrade(r *http.Request) error {
-	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
-		return errNoUpgrade
-	}
-	return nil
 }
 
 // upgrade serves a session until its socket ends.

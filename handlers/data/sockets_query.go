@@ -135,8 +135,6 @@ func (a *routes) openSocket(q *socketQuery, connect func() (ws.Party, error)) er
 		q.warnings = append(q.warnings, "A query parameter is unknown, and has no effect: remove it, "+
 			"or spell it as Pulsar's WebSocket API does, in the same letter case (docs/use/websocket.md)")
 	}
-	for _, warning := range q.warnings {
-		q.request.Warn(warning)
-	}
+	q.request.Warn(q.warnings...)
 	return a.upgrade(q.request, party)
 }

@@ -12,24 +12,12 @@ import (
 )
 
 func (a *routes) addLiteRoutes(own *gin.RouterGroup) {
-	own.GET("/capacity", a.Serve(a.getCapacity))
-	own.Match([]string{http.MethodPut, http.MethodPost}, "/capacity", a.Serve(a.setCapacity))
+	own.GET("/capacity", a.OnTopicParameter(rest.Shows(a.Topics.Capacity)))
+	own.Match([]string{http.MethodPut, http.MethodPost}, "/capacity", a.OnTopicParameter(a.setCapacity))
 	own.POST("/adoptions", a.Serve(a.adopt))
 }
 
-func (a *routes) getCapacity(r *rest.Request) error {
-	topic, err := r.TopicParameter()
-	if err != nil {
-		return err
-	}
-	return r.JSON(a.Topics.Capacity(r.Ctx, topic))
-}
-
-func (a *routes) setCapacity(r *rest.Request) error {
-	topic, err := r.TopicParameter()
-	if err != nil {
-		return err
-	}
+func (a *routes) setCapacity(r *rest.Request, topic pulsar.Topic) error {
 	var body struct {
 		PublishMiBPerSec   *float64 `json:"publishMiBPerSec"`
 		SubscribeMiBPerSec *float64 `json:"subscribeMiBPerSec"`

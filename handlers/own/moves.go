@@ -18,8 +18,8 @@ const maxMovesListed = 1000
 func (a *routes) addMoveRoutes(moves *gin.RouterGroup) {
 	moves.GET("", a.Serve(a.listMoves))
 	moves.POST("", a.Serve(a.beginMove))
-	moves.GET("/:move", a.onMove(func(r *rest.Request, id int64) error { return r.JSON(a.Moves.Get(r.Ctx, id)) }))
-	moves.DELETE("/:move", a.onMove(func(r *rest.Request, id int64) error { return r.Done(a.Moves.Cancel(r.Ctx, id)) }))
+	moves.GET("/:move", a.onMove(rest.Shows(a.Moves.Get)))
+	moves.DELETE("/:move", a.onMove(rest.Does(a.Moves.Cancel)))
 	moves.DELETE("/:move/source", a.onMove(a.deleteMoveSource))
 }
 

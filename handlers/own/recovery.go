@@ -1,8 +1,6 @@
 package own
 
 import (
-	"context"
-
 	"github.com/gin-gonic/gin"
 
 	"github.com/pulsub/pulsub/handlers/rest"
@@ -11,24 +9,18 @@ import (
 )
 
 func (a *routes) addRecoveryRoutes(routes *gin.RouterGroup) {
-	routes.GET("", a.Serve(a.surveyRecovery))
+	routes.GET("", a.Serve(rest.With(parseSurveyed, rest.Shows(a.Recovery.Survey))))
 	routes.POST("", a.Serve(a.recoverTopic))
-	routes.POST("/resources", a.Serve(a.takeBack))
+	routes.POST("/resources", a.Serve(rest.With(parseSurveyed, rest.Shows(a.Recovery.TakeBack))))
 	routes.POST("/accepted-losses", a.Serve(a.acceptLosses))
 }
 
-func (a *routes) surveyRecovery(r *rest.Request) error { return answerSurvey(r, a.Recovery.Survey) }
-
-func (a *routes) takeBack(r *rest.Request) error { return answerSurvey(r, a.Recovery.TakeBack) }
-
-func answerSurvey(r *rest.Request, survey func(context.Context, pulsar.Namespace) (recovery.Survey, error)) (err error) {
-	var namespace pulsar.Namespace
+// parseSurveyed gives the zero value for all namespaces.
+func parseSurveyed(r *rest.Request) (pulsar.Namespace, error) {
 	if name := r.Gin.Query("namespace"); name != "" {
-		if namespace, err = pulsar.ParseNamespace(name); err != nil {
-			return err
-		}
+		return pulsar.ParseNamespace(name)
 	}
-	return r.JSON(survey(r.Ctx, namespace))
+	return pulsar.Namespace{}, nil
 }
 
 func (a *routes) acceptLosses(r *rest.Request) error {

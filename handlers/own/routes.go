@@ -46,7 +46,7 @@ func AddRoutes(router *rest.Router, config Config) {
 	a.GET("/metrics", a.Serve(a.metrics))
 	own := a.Group("/pulsub/v1")
 	own.GET("/openapi.json", a.Serve(openAPI))
-	own.GET("/resources", a.Serve(a.resources))
+	own.GET("/resources", a.OnTopicParameter(rest.Shows(a.Topics.Resources)))
 	own.GET("/whoami", a.Serve(a.whoami))
 	a.addMoveRoutes(own.Group("/moves"))
 	a.addRecoveryRoutes(own.Group("/recovery"))
@@ -57,12 +57,3 @@ func AddRoutes(router *rest.Router, config Config) {
 }
 
 func openAPI(r *rest.Request) error { return r.Rendered(openAPIDocument, nil) }
-
-// resources tells the Google resources behind a Pulsar name.
-func (a *routes) resources(r *rest.Request) error {
-	topic, err := r.TopicParameter()
-	if err != nil {
-		return err
-	}
-	return r.JSON(a.Topics.Resources(r.Ctx, topic))
-}

@@ -1,6 +1,8 @@
 package own
 
 import (
+	"compress/gzip"
+	"errors"
 	"math"
 	"strings"
 	"time"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/pulsub/pulsub/handlers/rest"
 	"github.com/pulsub/pulsub/internal/observe/history"
+	"github.com/pulsub/pulsub/internal/observe/metrics"
 	"github.com/pulsub/pulsub/internal/observe/summary"
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
@@ -17,10 +20,10 @@ func (a *routes) addSummaryRoutes(own *gin.RouterGroup) {
 	own.GET("/overview", a.Serve(a.overview))
 	own.GET("/namespaces", a.Serve(a.tree))
 	own.GET("/topics", a.Serve(a.summaries))
-	own.GET("/history", a.Serve(a.topicHistory))
-	own.GET("/overview/history", a.Serve(a.totalHistory))
-	own.GET("/rights", a.Serve(a.rights))
-	own.GET("/policies", a.Serve(a.appliedPolicies))
+	own.GET("/history", a.OnTopicParameter(a.topicHistory))
+	own.GET("/overview/history", a.Serve(rest.With(parsePeriod, rest.Shows(a.History.OfAll))))
+	own.GET("/rights", a.OnTopicParameter(a.rights))
+	own.GET("/policies", a.OnTopicParameter(a.appliedPolicies))
 }
 
 func (a *routes) viewer(r *rest.Request) summary.Viewer {
@@ -73,11 +76,7 @@ func (a *routes) summaries(r *rest.Request) (err error) {
 	return r.JSON(a.Summaries.List(r.Ctx, a.viewer(r), q))
 }
 
-func (a *routes) topicHistory(r *rest.Request) error {
-	topic, err := r.TopicParameter()
-	if err != nil {
-		return err
-	}
+func (a *routes) topicHistory(r *rest.Request, topic pulsar.Topic) error {
 	period, err := parsePeriod(r)
 	if err != nil {
 		return err
@@ -85,15 +84,19 @@ func (a *routes) topicHistory(r *rest.Request) error {
 	return r.JSON(a.History.OfTopic(r.Ctx, topic, period))
 }
 
-func (a *routes) totalHistory(r *rest.Request) error {
-	period, err := parsePeriod(r)
-	if err != nil {
-		return err
-	}
-	return r.JSON(a.History.OfAll(r.Ctx, period))
-}
-
 func parsePeriod(r *rest.Request) (time.Duration, error) {
 	seconds, err := r.Bounded("seconds", int(time.Hour/time.Second), 1, int(history.Kept/time.Second))
 	return time.Duration(seconds) * time.Second, err
+}
+
+func (a *routes) metrics(r *rest.Request) error {
+	r.Gin.Header("Content-Type", metrics.ContentType)
+	r.Gin.Header("X-Content-Type-Options", "nosniff")
+	r.Gin.Header("Vary", "Accept-Encoding")
+	if !strings.Contains(r.Gin.GetHeader("Accept-Encoding"), "gzip") {
+		return a.Metrics.Write(r.Ctx, r.Gin.Writer)
+	}
+	r.Gin.Header("Content-Encoding", "gzip")
+	packed, _ := gzip.NewWriterLevel(r.Gin.Writer, gzip.BestSpeed) // The level is valid.
+	return errors.Join(a.Metrics.Write(r.Ctx, packed), packed.Close())
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/pulsub/pulsub/handlers/rest"
 	"github.com/pulsub/pulsub/internal/control/auth"
+	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
 )
 
@@ -17,11 +18,7 @@ type topicRights struct {
 }
 
 // rights lets a page offer only what will be allowed.
-func (a *routes) rights(r *rest.Request) error {
-	topic, err := r.TopicParameter()
-	if err != nil {
-		return err
-	}
+func (a *routes) rights(r *rest.Request, topic pulsar.Topic) error {
 	names, err := a.Topics.Subscriptions(r.Ctx, topic)
 	may := func(access auth.Access) bool { return a.Auth.OnTopic(r.Caller(), topic, access) }
 	return r.JSON(topicRights{
@@ -31,11 +28,7 @@ func (a *routes) rights(r *rest.Request) error {
 }
 
 // appliedPolicies gives in one reply what Pulsar's routes give one policy at a time.
-func (a *routes) appliedPolicies(r *rest.Request) error {
-	name, err := r.TopicParameter()
-	if err != nil {
-		return err
-	}
+func (a *routes) appliedPolicies(r *rest.Request, name pulsar.Topic) error {
 	topic, inherited, err := a.Topics.Policies(r.Ctx, name)
 	if err != nil {
 		return err

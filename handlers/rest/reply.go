@@ -112,11 +112,13 @@ func (r *Request) Changed(outcome topics.Outcome, err error) error {
 	return r.Done(err)
 }
 
-// Warn tells that a request did less than it seems to. text must be ASCII, and not come from the request.
-func (r *Request) Warn(text string) {
-	// A handler runs again if the topic's owner has moved.
-	if warning := fmt.Sprintf("299 pulsub %q", text); !slices.Contains(r.Gin.Writer.Header().Values("Warning"), warning) {
-		r.Gin.Writer.Header().Add("Warning", warning)
+// Warn tells that a request did less than it seems to. A text must be ASCII, and not come from the request.
+func (r *Request) Warn(texts ...string) {
+	for _, text := range texts {
+		// A handler runs again if the topic's owner has moved.
+		if warning := fmt.Sprintf("299 pulsub %q", text); !slices.Contains(r.Gin.Writer.Header().Values("Warning"), warning) {
+			r.Gin.Writer.Header().Add("Warning", warning)
+		}
 	}
 }
 

@@ -153,7 +153,6 @@ func (r *Request) TopicParameter() (pulsar.Topic, error) {
 // Caller is who the request is from, also if another replica has passed it on.
 func (r *Request) Caller() auth.Caller { return auth.From(r.Ctx) }
 
-// Bounded reads a whole number from the query.
 // Bounded is Number for a whole one.
 func (r *Request) Bounded(name string, unset, least, most int) (int, error) {
 	value, err := r.Number(name, float64(unset), float64(least), float64(most))

@@ -117,26 +117,40 @@ func (a *Router) Refuse(c *gin.Context, err error) {
 	c.Abort()
 }
 
-// InNamespace is Serve for a route whose path names a namespace.
-func (a *Router) InNamespace(handle func(*Request, pulsar.Namespace) error) gin.HandlerFunc {
-	return a.Serve(func(r *Request) error {
-		namespace, err := r.Namespace()
+// With gives a handler what parse reads from the request.
+func With[T any](parse func(*Request) (T, error), handle func(*Request, T) error) func(*Request) error {
+	return func(r *Request) error {
+		parsed, err := parse(r)
 		if err != nil {
 			return err
 		}
-		return handle(r, namespace)
-	})
+		return handle(r, parsed)
+	}
+}
+
+// Does is the handler that acts on what the request names, and answers 204.
+func Does[Name any](act func(context.Context, Name) error) func(*Request, Name) error {
+	return func(r *Request, name Name) error { return r.Done(act(r.Ctx, name)) }
+}
+
+// Shows is the handler that reads what the request names, and answers it as JSON.
+func Shows[Name, Value any](read func(context.Context, Name) (Value, error)) func(*Request, Name) error {
+	return func(r *Request, name Name) error { return r.JSON(read(r.Ctx, name)) }
+}
+
+// InNamespace is Serve for a route whose path names a namespace.
+func (a *Router) InNamespace(handle func(*Request, pulsar.Namespace) error) gin.HandlerFunc {
+	return a.Serve(With((*Request).Namespace, handle))
 }
 
 // OnTopic is Serve for a route whose path names a topic.
 func (a *Router) OnTopic(handle func(*Request, pulsar.Topic) error) gin.HandlerFunc {
-	return a.Serve(func(r *Request) error {
-		topic, err := r.Topic()
-		if err != nil {
-			return err
-		}
-		return handle(r, topic)
-	})
+	return a.Serve(With((*Request).Topic, handle))
+}
+
+// OnTopicParameter is Serve for a route whose query names a topic.
+func (a *Router) OnTopicParameter(handle func(*Request, pulsar.Topic) error) gin.HandlerFunc {
+	return a.Serve(With((*Request).TopicParameter, handle))
 }
 
 // OnSubscription is Serve for a route whose path names a subscription.
