@@ -17,7 +17,7 @@ func newAdoptCommand() *cobra.Command {
 		Example: "  pulsub adopt orders persistent://public/default/orders --routing sha256 --direct spark --dry-run",
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) != 2 {
-				return usageError{fmt.Errorf("expected %s", command.UseLine())}
+				return cli.Usage(fmt.Errorf("expected %s", command.UseLine()))
 			}
 			server, err := cli.Dial(target)
 			if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pulsub/pulsub/internal/app/cli"
 	"github.com/pulsub/pulsub/internal/app/config"
 	"github.com/pulsub/pulsub/internal/app/demo"
 	"github.com/pulsub/pulsub/internal/app/server"
@@ -37,7 +38,7 @@ It reads none of the server's variables or settings.`,
 			}
 			defer func() { err = errors.Join(err, os.RemoveAll(settings.DataDir)) }()
 			if err := settings.Check(); err != nil {
-				return usageError{err}
+				return cli.Usage(err)
 			}
 			return runDemo(ctx, settings)
 		},

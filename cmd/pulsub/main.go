@@ -3,13 +3,13 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/mem"
 
@@ -30,9 +30,6 @@ func run() int {
 		return 0
 	}
 	code := cli.ExitCode(err)
-	if isUsageError(err) {
-		code = cli.ExitUsage
-	}
 	// A reader such as head closes its pipe on purpose.
 	if code != cli.ExitClosedPipe {
 		fmt.Fprintln(os.Stderr, "pulsub:", err)
@@ -47,26 +44,16 @@ func newRootCommand() *cobra.Command {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetVersionTemplate("pulsub {{.Version}}\n")
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
-		return usageError{fmt.Errorf("%w; see %s --help", err, command.CommandPath())}
+		return cli.Usage(fmt.Errorf("%w; see %s --help", err, command.CommandPath()))
 	})
 	root.AddCommand(newServeCommand(), newDemoCommand(), newLocalCommand(), newReadyCommand(), newProduceCommand(), newConsumeCommand(), newWorkersCommand())
 	root.AddCommand(newImportCommand(), newVerifyCommand(), newAdoptCommand(), newMoveCommand(), newRecoverCommand(), newTokenCommand())
 	return root
 }
 
-// usageError is a mistake in the command line or the configuration.
-type usageError struct{ error }
-
-func (e usageError) Unwrap() error { return e.error }
-
-func isUsageError(err error) bool {
-	_, is := errors.AsType[usageError](err)
-	return is
-}
-
 func noArguments(command *cobra.Command, args []string) error {
 	if len(args) > 0 {
-		return usageError{fmt.Errorf("unexpected %q; see %s --help", args[0], command.CommandPath())}
+		return cli.Usage(fmt.Errorf("unexpected %q; see %s --help", args[0], command.CommandPath()))
 	}
 	return nil
 }
@@ -78,4 +65,20 @@ func init() {
 		panic(err)
 	}
 	experimental.SetDefaultBufferPool(pool)
+}
+
+// addServerFlags defines how a command reaches pulsub, for cli.Dial.
+func addServerFlags(flags *pflag.FlagSet, server *cli.Server) {
+	flags.StringVar(&server.URL, "url", "", "the server's `URL` (default: PULSUB_URL, else "+cli.DefaultURL+")")
+	addTokenFlags(flags, &server.Credentials)
+	addCAFlag(flags, &server.CAFile)
+}
+
+func addCAFlag(flags *pflag.FlagSet, file *string) {
+	flags.StringVar(file, "ca-file", "", "PEM `file` with certificate authorities to trust beside the system's (default: PULSUB_CA_FILE)")
+}
+
+func addTokenFlags(flags *pflag.FlagSet, credentials *cli.Credentials) {
+	flags.StringVar(&credentials.Token, "token", "", "the `token` to show pulsub, which other users of this machine can see here (default: PULSUB_TOKEN)")
+	flags.StringVar(&credentials.TokenFile, "token-file", "", "`file` with the token to show pulsub (default: PULSUB_TOKEN_FILE)")
 }

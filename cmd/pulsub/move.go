@@ -22,7 +22,7 @@ func newMoveCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, args []string) (err error) {
 			switch {
 			case len(args) > 1 || len(args) == 1 && options.Topic+options.Namespace != "":
-				return usageError{errors.New("name one topic or one namespace")}
+				return cli.Usage(errors.New("name one topic or one namespace"))
 			case len(args) == 1 && !strings.Contains(args[0], "://") && strings.Contains(args[0], "/"):
 				options.Namespace = args[0]
 			case len(args) == 1:

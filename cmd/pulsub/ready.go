@@ -47,7 +47,7 @@ func newReadyCommand() *cobra.Command {
 				trust, err = certs.Expecting(own)
 			}
 			if err != nil {
-				return usageError{err}
+				return cli.Usage(err)
 			}
 			return probeServer(ctx, url, trust)
 		},
@@ -79,7 +79,7 @@ func isOnLoopback(url string) bool {
 func probeServer(ctx context.Context, url string, trust *tls.Config) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSuffix(url, "/")+"/admin/v2/brokers/ready", nil)
 	if err != nil {
-		return usageError{err}
+		return cli.Usage(err)
 	}
 	web := http.Client{Transport: &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: trust}}
 	reply, err := web.Do(request)

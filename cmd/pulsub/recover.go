@@ -21,7 +21,7 @@ namespace, is named. It needs a running server, deletes nothing, and can be inte
 		Example: "  pulsub recover --dry-run\n  pulsub recover --namespace public/default --since 2026-01-31T03:00:00Z",
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) > 1 || (len(args) == 1 && (recovery.Topic != "" || args[0] == "")) {
-				return usageError{errors.New("name one topic, or a --namespace, or neither for all topics")}
+				return cli.Usage(errors.New("name one topic, or a --namespace, or neither for all topics"))
 			}
 			if len(args) == 1 {
 				recovery.Topic = args[0]

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pulsub/pulsub/internal/app/cli"
 	"github.com/pulsub/pulsub/internal/app/config"
 	"github.com/pulsub/pulsub/internal/app/server"
 	"github.com/pulsub/pulsub/internal/base/version"
@@ -40,11 +41,11 @@ Each flag is also a variable (--data-dir is PULSUB_DATA_DIR) and a key in the --
 // configure completes the settings, checks them, and sets up logging.
 func configure(command *cobra.Command, settings *config.Config, check func() error) (*slog.Logger, error) {
 	if err := settings.Load(command.Flags(), os.Getenv); err != nil {
-		return nil, usageError{err}
+		return nil, cli.Usage(err)
 	}
 	logger, err := newLogger(settings.LogLevel, settings.LogFormat)
 	if err := errors.Join(err, check(), server.CheckFaults(settings.LocalFaults)); err != nil {
-		return nil, usageError{err}
+		return nil, cli.Usage(err)
 	}
 	slog.SetDefault(logger)
 	for _, name := range config.StrayVariables(os.Environ()) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/pulsub/pulsub/internal/app/cli"
 	"github.com/pulsub/pulsub/internal/app/config"
 	"github.com/pulsub/pulsub/internal/base/keyfile"
 	"github.com/pulsub/pulsub/internal/control/auth"
@@ -43,13 +44,13 @@ func newCreateTokenCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			if command.Flags().Changed("expires-in") {
 				if f.life < time.Second {
-					return usageError{errors.New("--expires-in must be at least 1s: leave it out for a token that never expires")}
+					return cli.Usage(errors.New("--expires-in must be at least 1s: leave it out for a token that never expires"))
 				}
 				f.Expires = time.Now().Add(f.life)
 			}
 			token, err := f.sign()
 			if err != nil {
-				return usageError{err}
+				return cli.Usage(err)
 			}
 			_, err = fmt.Fprintln(command.OutOrStdout(), token)
 			return err

@@ -23,7 +23,7 @@ import (
 
 func newVerifyCommand() *cobra.Command {
 	var site config.Site
-	var onLite liteSite
+	var onLite bool
 	command := &cobra.Command{
 		Use:   "verify",
 		Short: "Check that a Google project behaves as pulsub needs, and name missing permissions",
@@ -42,25 +42,19 @@ func newVerifyCommand() *cobra.Command {
 	flags.StringVar(&site.Location, "location", "", "Google `region` to call, such as europe-west1 (default: PULSUB_LOCATION)")
 	flags.StringVar(&site.CredentialsFile, "credentials-file", "", "service account key `file` (default: PULSUB_CREDENTIALS_FILE, else Application Default Credentials)")
 	flags.StringVar(&site.Endpoint, "pubsub-endpoint", "", "`host:port` of an emulator or of pulsub local (default: PULSUB_PUBSUB_ENDPOINT, else PUBSUB_EMULATOR_HOST)")
-	flags.BoolVar(&onLite.chosen, "lite", false, "check Pub/Sub Lite, in the zone or region that --location gives")
-	flags.StringVar(&onLite.reservation, "reservation", "", "`id` of the Lite reservation that the checks' topics join; a region needs one")
+	flags.BoolVar(&onLite, "lite", false, "check Pub/Sub Lite, in the zone or region that --location gives")
+	flags.StringVar(&site.Reservation, "reservation", "", "`id` of the Lite reservation that the checks' topics join; a region needs one")
 	return command
 }
 
-// liteSite is what a Lite location has beyond a config.Site.
-type liteSite struct {
-	chosen      bool
-	reservation string
-}
-
-func verifySite(ctx context.Context, flagged config.Site, onLite liteSite, out io.Writer) error {
+func verifySite(ctx context.Context, flagged config.Site, onLite bool, out io.Writer) error {
 	site, err := siteToVerify(flagged)
 	if err != nil {
-		return usageError{err}
+		return cli.Usage(err)
 	}
 	b, err := backendToVerify(ctx, site, onLite)
 	if err != nil {
-		return usageError{err}
+		return cli.Usage(err)
 	}
 	defer func() { _ = b.Close() }()
 
@@ -68,7 +62,7 @@ func verifySite(ctx context.Context, flagged config.Site, onLite liteSite, out i
 	if site.Endpoint != "" {
 		options, service = verify.Options{Redelivers: true, StartsInThePast: true}, site.Endpoint+", which is not Google"
 	}
-	if onLite.chosen {
+	if onLite {
 		service = "Pub/Sub Lite at " + service
 	}
 	fmt.Fprintf(out, "Checking project %s on %s\n\n", site.Project, service)
@@ -82,13 +76,11 @@ func verifySite(ctx context.Context, flagged config.Site, onLite liteSite, out i
 	}
 }
 
-func siteToVerify(flagged config.Site) (config.Site, error) {
-	site := config.Site{
-		Project:         cmp.Or(flagged.Project, os.Getenv("PULSUB_PROJECT")),
-		Location:        cmp.Or(flagged.Location, os.Getenv("PULSUB_LOCATION")),
-		CredentialsFile: cmp.Or(flagged.CredentialsFile, os.Getenv("PULSUB_CREDENTIALS_FILE")),
-		Endpoint:        cmp.Or(flagged.Endpoint, os.Getenv("PULSUB_PUBSUB_ENDPOINT"), os.Getenv("PUBSUB_EMULATOR_HOST")),
-	}
+func siteToVerify(site config.Site) (config.Site, error) {
+	site.Project = cmp.Or(site.Project, os.Getenv("PULSUB_PROJECT"))
+	site.Location = cmp.Or(site.Location, os.Getenv("PULSUB_LOCATION"))
+	site.CredentialsFile = cmp.Or(site.CredentialsFile, os.Getenv("PULSUB_CREDENTIALS_FILE"))
+	site.Endpoint = cmp.Or(site.Endpoint, os.Getenv("PULSUB_PUBSUB_ENDPOINT"), os.Getenv("PUBSUB_EMULATOR_HOST"))
 	if site.IsEmbedded() {
 		return site, errors.New("give the --project and --location to check, or a --pubsub-endpoint")
 	}
@@ -96,16 +88,16 @@ func siteToVerify(flagged config.Site) (config.Site, error) {
 	return site, nil
 }
 
-func backendToVerify(ctx context.Context, site config.Site, onLite liteSite) (backend.Backend, error) {
+func backendToVerify(ctx context.Context, site config.Site, onLite bool) (backend.Backend, error) {
 	switch {
-	case onLite.chosen && site.Location == "":
+	case onLite && site.Location == "":
 		return nil, errors.New("--lite needs a --location: a zone such as europe-west1-b, or a region")
-	case onLite.chosen:
+	case onLite:
 		return lite.New(ctx, lite.Config{
 			Project: site.Project, Location: site.Location, Endpoint: site.Endpoint, CredentialsFile: site.CredentialsFile,
-			Reservation: onLite.reservation, Installation: verify.Installation,
+			Reservation: site.Reservation, Installation: verify.Installation,
 		})
-	case onLite.reservation != "":
+	case site.Reservation != "":
 		return nil, errors.New("only Pub/Sub Lite has reservations: add --lite, or remove --reservation")
 	}
 	connection := native.Config{Project: site.Project, Location: site.Location, Endpoint: site.Endpoint, CredentialsFile: site.CredentialsFile}

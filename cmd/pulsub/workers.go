@@ -16,7 +16,7 @@ type workersFlags struct {
 	tenant string
 }
 
-type workersAction func(ctx context.Context, workers cli.Workers, args []string) error
+type workersAction func(workers cli.Workers, ctx context.Context, args []string) error
 
 func newWorkersCommand() *cobra.Command {
 	var flags workersFlags
@@ -32,17 +32,12 @@ func newWorkersCommand() *cobra.Command {
 		flags.list(),
 		flags.apply(),
 		flags.command("get NAME", "Print a worker's spec and status as JSON", cobra.ExactArgs(1),
-			func(ctx context.Context, workers cli.Workers, names []string) error {
+			func(workers cli.Workers, ctx context.Context, names []string) error {
 				return workers.Get(ctx, names[0])
 			}),
-		flags.command("delete NAME...", "Delete workers, and leave their topics and subscriptions", cobra.MinimumNArgs(1),
-			func(ctx context.Context, workers cli.Workers, names []string) error {
-				return workers.Delete(ctx, names)
-			}),
-		flags.command("start NAME...", "Start workers that are stopped or have failed", cobra.MinimumNArgs(1),
-			func(ctx context.Context, workers cli.Workers, names []string) error { return workers.Start(ctx, names) }),
-		flags.command("stop NAME...", "Stop workers", cobra.MinimumNArgs(1),
-			func(ctx context.Context, workers cli.Workers, names []string) error { return workers.Stop(ctx, names) }),
+		flags.command("delete NAME...", "Delete workers, and leave their topics and subscriptions", cobra.MinimumNArgs(1), cli.Workers.Delete),
+		flags.command("start NAME...", "Start workers that are stopped or have failed", cobra.MinimumNArgs(1), cli.Workers.Start),
+		flags.command("stop NAME...", "Stop workers", cobra.MinimumNArgs(1), cli.Workers.Stop),
 	)
 	return command
 }
@@ -50,7 +45,7 @@ func newWorkersCommand() *cobra.Command {
 func (f *workersFlags) list() *cobra.Command {
 	var asJSON bool
 	command := f.command("list", "List a tenant's workers", cobra.ExactArgs(0),
-		func(ctx context.Context, workers cli.Workers, _ []string) error { return workers.List(ctx, asJSON) })
+		func(workers cli.Workers, ctx context.Context, _ []string) error { return workers.List(ctx, asJSON) })
 	command.Flags().BoolVar(&asJSON, "json", false, "print specs and statuses as JSON, which apply reads")
 	return command
 }
@@ -58,7 +53,7 @@ func (f *workersFlags) list() *cobra.Command {
 func (f *workersFlags) apply() *cobra.Command {
 	var name string
 	command := f.command("apply FILE...", "Create or replace the workers in YAML or JSON files (- is standard input)", cobra.MinimumNArgs(1),
-		func(ctx context.Context, workers cli.Workers, files []string) error {
+		func(workers cli.Workers, ctx context.Context, files []string) error {
 			return workers.Apply(ctx, files, os.Stdin, name)
 		})
 	command.Flags().StringVar(&name, "name", "", "the worker's `name`, for a file that holds only a spec")
@@ -70,14 +65,14 @@ func (f *workersFlags) command(use, short string, arguments cobra.PositionalArgs
 		Use: use, Short: short,
 		RunE: func(command *cobra.Command, args []string) error {
 			if err := arguments(command, args); err != nil {
-				return usageError{fmt.Errorf("expected %s", command.UseLine())}
+				return cli.Usage(fmt.Errorf("expected %s", command.UseLine()))
 			}
 			server, err := cli.Dial(f.server)
 			if err != nil {
 				return err
 			}
 			defer server.Close()
-			return run(command.Context(), cli.Workers{Server: server, Tenant: f.tenant, Output: command.OutOrStdout()}, args)
+			return run(cli.Workers{Server: server, Tenant: f.tenant, Output: command.OutOrStdout()}, command.Context(), args)
 		},
 	}
 }

@@ -31,7 +31,7 @@ func (a Adoption) Run(ctx context.Context, server *client.Client, output io.Writ
 	var adopted topics.Adopted
 	if err := server.Call(ctx, http.MethodPost, "/pulsub/v1/adoptions", a, &adopted); err != nil {
 		if refusal, ok := errors.AsType[*pulsar.Error](err); ok && refusal.Kind == pulsar.Invalid {
-			return usage(err)
+			return Usage(err)
 		}
 		return err
 	}

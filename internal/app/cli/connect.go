@@ -24,11 +24,11 @@ func variable(name string) string { return strings.TrimSpace(os.Getenv(name)) }
 func run(ctx context.Context, kind spec.Kind, options Options, work func(*plan, pipe.Env) error) error {
 	p, err := newPlan(kind, options)
 	if err != nil {
-		return usage(err)
+		return Usage(err)
 	}
 	logger, closeLog, err := p.openLog()
 	if err != nil {
-		return usage(err)
+		return Usage(err)
 	}
 	defer closeLog()
 	env := pipe.Env{Logger: logger, Counters: &pipe.Counters{}, Client: pulsar.Client{
@@ -53,15 +53,15 @@ func (p *plan) connected(ctx context.Context, env pipe.Env, work func(*plan, pip
 	if p.chooseServices() {
 		settings, err := p.googleConfig()
 		if err != nil {
-			return usage(err)
+			return Usage(err)
 		}
 		if env.Google, err = native.Open(ctx, settings); err != nil {
-			return usage(err)
+			return Usage(err)
 		}
 		defer func() { _ = env.Google.Close() }()
 	}
 	if err := pipe.Check(env, p.spec); err != nil {
-		return usage(err)
+		return Usage(err)
 	}
 	return work(p, env)
 }

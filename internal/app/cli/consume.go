@@ -19,7 +19,7 @@ func Consume(ctx context.Context, options Options) error {
 	return run(ctx, spec.Consume, options, func(p *plan, env pipe.Env) error {
 		out, err := openOutput(p.File, p.Stdout, p.Format, p.Stderr)
 		if err != nil {
-			return usage(err)
+			return Usage(err)
 		}
 		err = (&consumer{plan: p, env: env, out: out, progress: newProgress("written")}).consume(ctx)
 		if ctx.Err() != nil && (errors.Is(err, context.Cause(ctx)) || errors.Is(err, context.Canceled) || errors.Is(err, errClosedOutput)) {
@@ -81,7 +81,7 @@ func (c *consumer) Write(messages []pipe.Message, used func(int) error) error {
 	var err error
 	if c.reader != nil {
 		err = c.reader.write(c.buffer, c.ends, used)
-	} else if err = c.writeFile(); err == nil {
+	} else if _, err = unlessAbandoned(c.writing, func() (int, error) { return 0, c.out.write(c.buffer) }); err == nil {
 		err = used(len(c.ends))
 	}
 	if err != nil {
@@ -133,16 +133,4 @@ func isLine(payload []byte) bool {
 		return false
 	}
 	return len(bytes.TrimSpace(payload)) > 0 && !bytes.Contains(payload, []byte("\n")) && !bytes.HasSuffix(payload, []byte("\r"))
-}
-
-func (c *consumer) writeFile() error {
-	// Nothing can end a write that blocks, so after Ctrl-C it is left behind.
-	done := make(chan error, 1)
-	go func() { done <- c.out.write(c.buffer) }()
-	select {
-	case err := <-done:
-		return err
-	case <-c.writing.Done():
-		return c.writing.Err()
-	}
 }

@@ -49,8 +49,8 @@ func ExitCode(err error) int {
 	return ExitFailure
 }
 
-// usage marks a mistake of the user's. A nil error stays nil.
-func usage(err error) error {
+// Usage marks a mistake in the command line or the configuration. A nil error stays nil.
+func Usage(err error) error {
 	if err == nil {
 		return nil
 	}

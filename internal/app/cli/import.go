@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -35,14 +34,14 @@ type Import struct {
 // Run prints the report, also of an import that ends early.
 func (i Import) Run(ctx context.Context) error {
 	if err := i.check(); err != nil {
-		return usage(err)
+		return Usage(err)
 	}
 	if err := i.readTokens(); err != nil {
-		return usage(err)
+		return Usage(err)
 	}
 	var err error
 	if i.Trust, err = Trust(i.CAFile); err != nil {
-		return usage(err)
+		return Usage(err)
 	}
 	report, err := i.runWithProgress(ctx)
 	if report != nil {
@@ -52,7 +51,7 @@ func (i Import) Run(ctx context.Context) error {
 	case errors.Is(err, context.Canceled):
 		return &Error{ExitInterrupted, errors.New("interrupted; another import copies the rest")}
 	case errors.Is(err, importer.ErrOptions):
-		return usage(err)
+		return Usage(err)
 	case err != nil || report.Applied || report.Blockers == 0:
 		return err
 	case i.DryRun:
@@ -110,7 +109,5 @@ func (i *Import) print(report *importer.Report) error {
 	if i.Output == "text" {
 		return report.WriteText(i.Stdout)
 	}
-	encoder := json.NewEncoder(i.Stdout)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(report)
+	return printJSON(i.Stdout, report)
 }

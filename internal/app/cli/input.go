@@ -160,18 +160,23 @@ func (r interruptible) Read(into []byte) (int, error) {
 	if r.ctx.Err() != nil {
 		return 0, r.ctx.Err()
 	}
+	return unlessAbandoned(r.ctx, func() (int, error) { return r.input.Read(into) })
+}
+
+// unlessAbandoned leaves a read or a write behind when ctx ends, since nothing can end one that blocks.
+func unlessAbandoned(ctx context.Context, transfer func() (int, error)) (int, error) {
 	var count int
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		count, err = r.input.Read(into)
+		count, err = transfer()
 		done <- err
 	}()
 	select {
 	case err := <-done:
 		return count, err
-	case <-r.ctx.Done():
-		return 0, r.ctx.Err()
+	case <-ctx.Done():
+		return 0, ctx.Err()
 	}
 }
 

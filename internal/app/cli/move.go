@@ -38,7 +38,7 @@ type Move struct {
 // Run starts, previews, cancels or cleans up after the moves of a topic, or of a namespace's topics.
 func (m *Move) Run(ctx context.Context) error {
 	if err := m.check(); err != nil {
-		return usage(err)
+		return Usage(err)
 	}
 	switch {
 	case m.Cancel:
@@ -74,18 +74,14 @@ func (m *Move) check() error {
 func (m *Move) topics(ctx context.Context) ([]string, error) {
 	if m.Topic != "" {
 		topic, err := pulsar.ParseTopic(m.Topic)
-		return []string{topic.String()}, usage(err)
+		return []string{topic.String()}, Usage(err)
 	}
 	namespace, err := pulsar.ParseNamespace(m.Namespace)
 	if err != nil {
-		return nil, usage(err)
-	}
-	path := "/admin/v2/persistent/" + namespace.String()
-	if namespace.IsV1() {
-		path = "/admin/persistent/" + namespace.String()
+		return nil, Usage(err)
 	}
 	var names []string
-	if err := m.Server.Call(ctx, http.MethodGet, path, nil, &names); err != nil {
+	if err := m.Server.Call(ctx, http.MethodGet, client.AdminPath("persistent", namespace), nil, &names); err != nil {
 		return nil, err
 	}
 	for i, name := range names {
@@ -117,13 +113,13 @@ func (m *Move) allMoves(ctx context.Context) (all []*move.Status, err error) {
 	if m.Topic != "" {
 		topic, err := pulsar.ParseTopic(m.Topic)
 		if err != nil {
-			return nil, usage(err)
+			return nil, Usage(err)
 		}
 		query.Set("topic", topic.String())
 	} else {
 		namespace, err := pulsar.ParseNamespace(m.Namespace)
 		if err != nil {
-			return nil, usage(err)
+			return nil, Usage(err)
 		}
 		isWanted = func(topic pulsar.Topic) bool { return topic.Namespace == namespace }
 	}

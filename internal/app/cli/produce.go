@@ -57,7 +57,7 @@ type sent struct {
 func (p *producer) produce(ctx context.Context) error {
 	input, closeInput, err := openInput(p.File, p.Stdin)
 	if err != nil {
-		return usage(err)
+		return Usage(err)
 	}
 	defer closeInput()
 	if err := p.checkFile(ctx, input); err != nil {

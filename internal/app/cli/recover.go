@@ -54,7 +54,7 @@ func (r Recovery) Run(ctx context.Context, server *client.Client, output io.Writ
 		err = errors.New("--accept-losses changes something, so it does not go with --dry-run")
 	}
 	if err != nil {
-		return usage(err)
+		return Usage(err)
 	}
 	survey, err := r.survey(ctx, server, !r.DryRun)
 	if err != nil {
@@ -96,11 +96,11 @@ func (r Recovery) survey(ctx context.Context, server *client.Client, takeBack bo
 		return survey, err
 	}
 	if r.Namespace != "" {
-		return survey, usage(errors.New("name a topic or a --namespace, not both"))
+		return survey, Usage(errors.New("name a topic or a --namespace, not both"))
 	}
 	topic, err := pulsar.ParseTopic(r.Topic)
 	if err != nil {
-		return survey, usage(err)
+		return survey, Usage(err)
 	}
 	survey, err = Recovery{Namespace: topic.Namespace.String()}.survey(ctx, server, takeBack)
 	survey.Topics = []string{topic.String()}

@@ -30,7 +30,7 @@ type Credentials struct{ Token, TokenFile string }
 func ServerURL(flag, fallback string) (string, error) {
 	url := cmp.Or(flag, variable("PULSUB_URL"), fallback)
 	if !weburl.IsValid(url) {
-		return "", usage(errors.New("--url and PULSUB_URL must look like " + DefaultURL))
+		return "", Usage(errors.New("--url and PULSUB_URL must look like " + DefaultURL))
 	}
 	return url, nil
 }
@@ -43,7 +43,7 @@ func Dial(server Server) (*client.Client, error) {
 	}
 	token, tokenErr := server.Read()
 	trust, trustErr := Trust(server.CAFile)
-	return client.NewTrusting(url, trust).WithToken(token), usage(errors.Join(tokenErr, trustErr))
+	return client.NewTrusting(url, trust).WithToken(token), Usage(errors.Join(tokenErr, trustErr))
 }
 
 // Trust adds the authorities in a file, or else in PULSUB_CA_FILE, to the system's. With neither it gives nil.

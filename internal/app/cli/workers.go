@@ -54,7 +54,7 @@ func (w Workers) List(ctx context.Context, asJSON bool) error {
 		return err
 	}
 	if asJSON {
-		return w.printJSON(reply)
+		return printJSON(w.Output, reply)
 	}
 	var listed []struct {
 		Name   string
@@ -85,7 +85,7 @@ func cell(text string) string {
 func (w Workers) Get(ctx context.Context, name string) error {
 	id, err := parseWorkerID(name, w.Tenant)
 	if err != nil {
-		return usage(err)
+		return Usage(err)
 	}
 	var reply struct {
 		Name   string          `json:"name"`
@@ -96,11 +96,11 @@ func (w Workers) Get(ctx context.Context, name string) error {
 		return fmt.Errorf("%s: %w", id, err)
 	}
 	reply.Name = id.name
-	return w.printJSON(reply)
+	return printJSON(w.Output, reply)
 }
 
-func (w Workers) printJSON(value any) error {
-	encoder := json.NewEncoder(w.Output)
+func printJSON(output io.Writer, value any) error {
+	encoder := json.NewEncoder(output)
 	encoder.SetIndent("", "  ")
 	return encoder.Encode(value)
 }
@@ -113,11 +113,11 @@ func (w Workers) Apply(ctx context.Context, files []string, stdin *os.File, name
 	for _, file := range files {
 		definitions, err := w.readFile(ctx, file, stdin, name)
 		if err != nil {
-			return usage(err)
+			return Usage(err)
 		}
 		for _, d := range definitions {
 			if seen[d.id] {
-				return usage(fmt.Errorf("%s: %s is defined twice", file, d.id))
+				return Usage(fmt.Errorf("%s: %s is defined twice", file, d.id))
 			}
 			seen[d.id], all = true, append(all, d)
 		}
@@ -183,7 +183,7 @@ func (w Workers) each(ctx context.Context, names []string, method, action, done 
 	for i, name := range names {
 		var err error
 		if ids[i], err = parseWorkerID(name, w.Tenant); err != nil {
-			return usage(err)
+			return Usage(err)
 		}
 	}
 	for _, id := range ids {

@@ -9,30 +9,17 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pulsub/pulsub/internal/backend/lite"
+	"github.com/pulsub/pulsub/internal/control/clusters"
 )
 
 // StandaloneLite is the Lite cluster that a server on the embedded services has without being told.
 const StandaloneLite = "standalone-lite"
 
-const (
-	kindPubSub = "pubsub"
-	kindLite   = "lite"
-	// standInZone is for Lite's clients, which refuse a location that does not look like Google's.
-	standInZone = "us-central1-a"
-)
+// standInZone is for Lite's clients, which refuse a location that does not look like Google's.
+const standInZone = "us-central1-a"
 
 // Site is a cluster's backend. With neither a project nor an endpoint it is the embedded service.
-type Site struct {
-	Kind                string
-	Project             string
-	Location            string
-	Reservation         string
-	Endpoint            string
-	CredentialsFile     string
-	AdminCallsPerMinute int
-	// Implied marks a site that nobody asked for. Its endpoint may be an emulator that lacks the service.
-	Implied bool
-}
+type Site clusters.Site
 
 // IsEmbedded tells whether the site is the embedded service.
 func (s Site) IsEmbedded() bool { return s.Project == "" && s.Endpoint == "" }
@@ -64,9 +51,9 @@ func (c *Config) Sites() map[string]Site {
 
 func (s Site) completed(cluster string) Site {
 	if s.Kind == "" && cluster == StandaloneLite && s.isStandIn() {
-		s.Kind = kindLite
+		s.Kind = clusters.KindLite
 	}
-	if s.Kind = cmp.Or(s.Kind, kindPubSub); s.Kind == kindLite && s.isStandIn() {
+	if s.Kind = cmp.Or(s.Kind, clusters.KindPubSub); s.Kind == clusters.KindLite && s.isStandIn() {
 		s.Location = cmp.Or(s.Location, standInZone)
 	}
 	return s
@@ -74,11 +61,11 @@ func (s Site) completed(cluster string) Site {
 
 func (s Site) check(cluster string) error {
 	switch s = s.completed(cluster); {
-	case s.Kind != kindPubSub && s.Kind != kindLite:
+	case s.Kind != clusters.KindPubSub && s.Kind != clusters.KindLite:
 		return fmt.Errorf("kind must be pubsub or lite, not %q", s.Kind)
 	case s.AdminCallsPerMinute < 0:
 		return errors.New("admin-calls-per-minute must not be negative")
-	case s.isStandIn() && (s.CredentialsFile != "" || (s.Location != "" && s.Kind != kindLite)):
+	case s.isStandIn() && (s.CredentialsFile != "" || (s.Location != "" && s.Kind != clusters.KindLite)):
 		return errors.New("location and credentials-file are for real Google, which needs a project and no endpoint")
 	case s.Endpoint != "":
 		return cmp.Or(checkAddress(endpointFlag, s.Endpoint), s.checkLite())
@@ -88,7 +75,7 @@ func (s Site) check(cluster string) error {
 
 // CheckLocation is for a site that will hold topics.
 func (s Site) CheckLocation() error {
-	if !s.isStandIn() && s.Kind != kindLite && s.Location == "" {
+	if !s.isStandIn() && s.Kind != clusters.KindLite && s.Location == "" {
 		return errors.New("a project on Pub/Sub needs a location, such as europe-west1: Google keeps order only among messages that are published in one region")
 	}
 	return nil
@@ -96,9 +83,9 @@ func (s Site) CheckLocation() error {
 
 func (s Site) checkLite() error {
 	switch {
-	case s.Kind != kindLite && s.Reservation != "":
+	case s.Kind != clusters.KindLite && s.Reservation != "":
 		return errors.New("reservation is for a cluster of kind lite")
-	case s.Kind != kindLite:
+	case s.Kind != clusters.KindLite:
 	case !lite.IsLocation(s.Location):
 		return fmt.Errorf("a cluster of kind lite needs a location: a zone such as europe-west1-b or a region such as europe-west1, not %q", s.Location)
 	case s.Reservation == "" && lite.Region(s.Location) == s.Location:

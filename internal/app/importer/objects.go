@@ -57,14 +57,6 @@ func (t *topic) indexes() []int {
 
 func tenantPath(name string) string { return "/admin/v2/tenants/" + url.PathEscape(name) }
 
-// adminPath puts a namespace under a kind of route, in the family of its name.
-func adminPath(routes string, name pulsar.Namespace) string {
-	if name.IsV1() {
-		return "/admin/" + routes + "/" + name.String()
-	}
-	return "/admin/v2/" + routes + "/" + name.String()
-}
-
 func (s server) namespaceNames(ctx context.Context, tenant string) (names []string, err error) {
 	err = s.get(ctx, "/admin/v2/namespaces/"+url.PathEscape(tenant), &names)
 	return names, err
@@ -72,7 +64,7 @@ func (s server) namespaceNames(ctx context.Context, tenant string) (names []stri
 
 func (s server) namespace(ctx context.Context, name pulsar.Namespace) (*namespace, error) {
 	var body json.RawMessage
-	if err := s.get(ctx, adminPath("namespaces", name), &body); err != nil {
+	if err := s.get(ctx, client.AdminPath("namespaces", name), &body); err != nil {
 		return nil, err
 	}
 	n := &namespace{}
@@ -90,10 +82,10 @@ func (s server) namespace(ctx context.Context, name pulsar.Namespace) (*namespac
 func (s server) topicNames(ctx context.Context, name pulsar.Namespace) ([]string, error) {
 	var all, names []string
 	// In this order a topic that is created meanwhile shows as partitioned, not as loose partitions.
-	if err := s.get(ctx, adminPath("persistent", name), &all); err != nil {
+	if err := s.get(ctx, client.AdminPath("persistent", name), &all); err != nil {
 		return nil, err
 	}
-	if err := s.get(ctx, adminPath("persistent", name)+"/partitioned", &names); err != nil {
+	if err := s.get(ctx, client.AdminPath("persistent", name)+"/partitioned", &names); err != nil {
 		return nil, err
 	}
 	partitioned := map[string]bool{}
@@ -176,6 +168,6 @@ func (s server) stats(ctx context.Context, name pulsar.Topic, t *topic) (map[int
 // schemaType is empty if the topic has no schema.
 func (s server) schemaType(ctx context.Context, name pulsar.Topic) (string, error) {
 	var schema struct{ Type string }
-	err := s.getIfAny(ctx, adminPath("schemas", name.Namespace)+"/"+url.QueryEscape(name.Local)+"/schema", &schema)
+	err := s.getIfAny(ctx, client.AdminPath("schemas", name.Namespace)+"/"+url.QueryEscape(name.Local)+"/schema", &schema)
 	return schema.Type, err
 }

@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"slices"
 
+	"github.com/pulsub/pulsub/internal/control/client"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
 )
@@ -112,7 +113,7 @@ func (r *run) planTenant(t *tenantMove) job {
 }
 
 func (r *run) planNamespace(n *namespaceMove) job {
-	name, path, held := n.String(), adminPath("namespaces", n.name), cmp.Or(n.target, &namespace{})
+	name, path, held := n.String(), client.AdminPath("namespaces", n.name), cmp.Or(n.target, &namespace{})
 	object := map[string]any{"bundles": n.source.Bundles}
 	if n.name.IsGlobal() {
 		object["replication_clusters"] = []string{r.Cluster}

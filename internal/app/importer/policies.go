@@ -88,7 +88,7 @@ func (s server) namespacePolicies(ctx context.Context, name pulsar.Namespace, ob
 		if p.Key == "" || p.Text || isByCluster(value) || (p.StoredOnly != "" && !at.isSet(value)) {
 			var err error
 			// Pulsar refuses this of a global namespace that has no cluster yet.
-			if value, err = s.policy(ctx, adminPath("namespaces", name), at); err != nil && !hasKind(err, pulsar.Precondition) {
+			if value, err = s.policy(ctx, client.AdminPath("namespaces", name), at); err != nil && !hasKind(err, pulsar.Precondition) {
 				return nil, err
 			}
 		}
@@ -157,7 +157,7 @@ func (r *run) planNamespacePolicies(n *namespaceMove) (steps job) {
 	held := cmp.Or(n.target, &namespace{}).policies
 	source := r.sparingBystanders(n, held)
 	for _, at := range source.slots() {
-		s := step{name: n.String(), path: adminPath("namespaces", n.name), body: source[at], after: overridesIn(n, at, source[at])}
+		s := step{name: n.String(), path: client.AdminPath("namespaces", n.name), body: source[at], after: overridesIn(n, at, source[at])}
 		steps = append(steps, r.planPolicy(s, at, held[at])...)
 	}
 	return steps

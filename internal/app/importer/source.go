@@ -198,7 +198,7 @@ func (r *run) noteNonPersistent(ctx context.Context, name pulsar.Namespace) erro
 	for _, list := range []string{"", "/partitioned"} {
 		var names []string
 		// Pulsar refuses to list a global namespace that has no cluster yet, which can have no such topics.
-		if err := r.source.getIfAny(ctx, adminPath("non-persistent", name)+list, &names); err != nil && !hasKind(err, pulsar.Precondition) {
+		if err := r.source.getIfAny(ctx, client.AdminPath("non-persistent", name)+list, &names); err != nil && !hasKind(err, pulsar.Precondition) {
 			return err
 		}
 		for _, text := range names {

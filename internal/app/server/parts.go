@@ -92,10 +92,7 @@ func (p *parts) startStorage(ctx context.Context, o Options) (err error) {
 	p.sites = p.sitesOf(o)
 	p.backends = clusters.New(o.Cluster, p.sites, p.db.Installation(), o.Logger)
 	p.stops = append(p.stops, func(context.Context) error { return p.backends.Close() })
-	if err := p.backends.Each(func(backend.Backend) error { return nil }); err != nil {
-		return err
-	}
-	return nil
+	return p.backends.Each(func(backend.Backend) error { return nil })
 }
 
 // startControl ends with the replica, which needs to know its address.

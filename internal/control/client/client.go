@@ -112,7 +112,7 @@ func (c *Client) call(ctx context.Context, call call) error {
 	switch {
 	case err != nil && ctx.Err() != nil:
 		return ctx.Err()
-	case isUntrusted(err):
+	case errors.As(err, new(x509.UnknownAuthorityError)):
 		return pulsar.Refuse(pulsar.Unavailable, "The server at %s is not trusted: %v; name its authority with --ca-file", request.URL.Host, withoutURL(err))
 	case err != nil:
 		return pulsar.Refuse(pulsar.Unavailable, "The server at %s did not answer: %v", request.URL.Host, withoutURL(err))
@@ -127,10 +127,14 @@ func (c *Client) call(ctx context.Context, call call) error {
 	return nil
 }
 
-func (c *Client) send(request *http.Request, accepted func()) (status int, body []byte, err error) {
+func (c *Client) authorize(request *http.Request) {
 	if c.token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.token)
 	}
+}
+
+func (c *Client) send(request *http.Request, accepted func()) (status int, body []byte, err error) {
+	c.authorize(request)
 	response, err := c.http.Do(request)
 	if err != nil {
 		return 0, nil, err
@@ -141,10 +145,6 @@ func (c *Client) send(request *http.Request, accepted func()) (status int, body 
 	}
 	body, err = io.ReadAll(io.LimitReader(response.Body, maxReply))
 	return response.StatusCode, body, err
-}
-
-func isUntrusted(err error) bool {
-	return errors.As(err, new(x509.UnknownAuthorityError))
 }
 
 func withoutURL(err error) error {
@@ -181,13 +181,17 @@ func (c *Client) Dial(ctx context.Context, path string, header http.Header) (*we
 	return nil, refusal(response.StatusCode, body)
 }
 
-// TopicPath is a topic's admin route, in the family of its name.
-func TopicPath(topic pulsar.Topic) string {
-	prefix := "/admin/v2/persistent/"
-	if topic.Namespace.IsV1() {
-		prefix = "/admin/persistent/"
+// AdminPath puts a namespace under a kind of route, in the family of its name.
+func AdminPath(routes string, name pulsar.Namespace) string {
+	if name.IsV1() {
+		return "/admin/" + routes + "/" + name.String()
 	}
-	return prefix + topic.Namespace.String() + "/" + url.QueryEscape(topic.Local)
+	return "/admin/v2/" + routes + "/" + name.String()
+}
+
+// TopicPath is a topic's admin route.
+func TopicPath(topic pulsar.Topic) string {
+	return AdminPath("persistent", topic.Namespace) + "/" + url.QueryEscape(topic.Local)
 }
 
 // SubscriptionPath encodes the name twice, as Pulsar's clients do.

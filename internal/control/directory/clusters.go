@@ -18,13 +18,7 @@ func (d *Directory) Clusters(ctx context.Context) ([]string, error) {
 
 // Cluster reads one cluster.
 func (d *Directory) Cluster(ctx context.Context, name string) (*store.Cluster, error) {
-	if err := d.catalog.Sync(ctx); err != nil {
-		return nil, err
-	}
-	if cluster := d.catalog.Cluster(name); cluster != nil {
-		return cluster, nil
-	}
-	return nil, pulsar.ErrClusterNotFound
+	return read(ctx, d.catalog, d.catalog.Cluster, name, pulsar.ErrClusterNotFound)
 }
 
 // CreateCluster adds a cluster. Unless the configuration names it, it uses the default cluster's backend.

@@ -86,9 +86,6 @@ func (d *Directory) AddParents(tx *store.Tx, name pulsar.Namespace) error {
 		return err
 	}
 	cluster := d.ClusterOf(name)
-	if d.catalog.Cluster(cluster) == nil {
-		tx.ClusterPut(&store.Cluster{Name: cluster})
-	}
 	tenant := store.Tenant{Name: name.Tenant}
 	if existing := d.catalog.Tenant(name.Tenant); existing != nil {
 		tenant = *existing
@@ -97,12 +94,20 @@ func (d *Directory) AddParents(tx *store.Tx, name pulsar.Namespace) error {
 		tenant.AllowedClusters = set(append(slices.Clone(tenant.AllowedClusters), cluster))
 		tx.TenantPut(&tenant)
 	}
+	d.addNamespace(tx, name, cluster)
+	return nil
+}
+
+// addNamespace makes one without policies, and its cluster if that is missing.
+func (d *Directory) addNamespace(tx *store.Tx, name pulsar.Namespace, cluster string) {
+	if d.catalog.Cluster(cluster) == nil {
+		tx.ClusterPut(&store.Cluster{Name: cluster})
+	}
 	var policies store.Policies
 	if name.IsGlobal() {
 		policies.ReplicationClusters = []string{cluster}
 	}
 	tx.NamespacePut(newNamespace(name, policies))
-	return nil
 }
 
 // set sorts names and drops repeats. It never returns nil.
@@ -114,4 +119,15 @@ func set(names []string) []string {
 
 func without(names []string, name string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(other string) bool { return other == name })
+}
+
+// read looks something up after a Sync, and fails with missing if it is not there.
+func read[Name, T any](ctx context.Context, c *catalog.Catalog, get func(Name) *T, name Name, missing error) (*T, error) {
+	if err := c.Sync(ctx); err != nil {
+		return nil, err
+	}
+	if found := get(name); found != nil {
+		return found, nil
+	}
+	return nil, missing
 }

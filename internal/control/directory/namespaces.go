@@ -63,24 +63,12 @@ func (d *Directory) Namespaces(ctx context.Context, tenant, cluster string) ([]s
 
 // Namespace reads one namespace.
 func (d *Directory) Namespace(ctx context.Context, name pulsar.Namespace) (*store.Namespace, error) {
-	if err := d.catalog.Sync(ctx); err != nil {
-		return nil, err
-	}
-	if namespace := d.catalog.Namespace(name); namespace != nil {
-		return namespace, nil
-	}
-	return nil, pulsar.ErrNamespaceNotFound
+	return read(ctx, d.catalog, d.catalog.Namespace, name, pulsar.ErrNamespaceNotFound)
 }
 
 // Topics lists a namespace's topics.
 func (d *Directory) Topics(ctx context.Context, name pulsar.Namespace) (*catalog.Listing, error) {
-	if err := d.catalog.Sync(ctx); err != nil {
-		return nil, err
-	}
-	if listing := d.catalog.Listing(name); listing != nil {
-		return listing, nil
-	}
-	return nil, pulsar.ErrNamespaceNotFound
+	return read(ctx, d.catalog, d.catalog.Listing, name, pulsar.ErrNamespaceNotFound)
 }
 
 // CreateNamespace adds a namespace. A v2 one that names no cluster gets the one that ClusterOf picks.
@@ -141,23 +129,17 @@ func (d *Directory) SetReplication(ctx context.Context, name pulsar.Namespace, c
 	if len(clusters) == 0 {
 		return nil, pulsar.ErrNoReplicationClusters
 	}
-	err = d.catalog.Write(ctx, func(_ context.Context, tx *store.Tx) error {
-		existing := d.catalog.Namespace(name)
-		if existing == nil {
-			return pulsar.ErrNamespaceNotFound
-		}
-		namespace := *existing
-		namespace.Policies.ReplicationClusters = set(clusters)
-		if err := d.checkReplication(&namespace); err != nil {
+	err = d.edit(ctx, name, pulsar.ErrNamespaceNotFound, func(p *store.Policies) error {
+		p.ReplicationClusters = set(clusters)
+		if err := d.checkReplication(&store.Namespace{Name: name, Policies: *p}); err != nil {
 			return err
 		}
 		if warnings = nil; d.ClusterOf(name) != clusters[0] && !d.catalog.Listing(name).Empty {
 			warnings = append(warnings, "Only new topics go to that cluster; the existing ones stay where they were created")
 		}
-		if d.traitsOf(name, nil).Keeping == policy.OnLite && d.traitsOf(name, clusters).Keeping == policy.OnPubSub && namespace.Policies.Settings.OutlastsPubSub() {
+		if d.traitsOf(name, nil).Keeping == policy.OnLite && d.traitsOf(name, clusters).Keeping == policy.OnPubSub && p.Settings.OutlastsPubSub() {
 			warnings = append(warnings, "The namespace's retention time acts as 31 days there, which is the most that Pub/Sub keeps")
 		}
-		tx.NamespacePut(&namespace)
 		return nil
 	})
 	return warnings, err
@@ -188,15 +170,8 @@ func (d *Directory) checkReplication(namespace *store.Namespace) error {
 // RestoreParents makes the namespace of a topic that is taken back in a cluster, as part of a write, and if need be that
 // cluster and the tenant. They have no policies and grant nothing. A tenant that exists stays as it is.
 func (d *Directory) RestoreParents(tx *store.Tx, name pulsar.Namespace, cluster string) {
-	if d.catalog.Cluster(cluster) == nil {
-		tx.ClusterPut(&store.Cluster{Name: cluster})
-	}
 	if d.catalog.Tenant(name.Tenant) == nil {
 		tx.TenantPut(&store.Tenant{Name: name.Tenant, AdminRoles: []string{}, AllowedClusters: []string{cluster}})
 	}
-	var policies store.Policies
-	if name.IsGlobal() {
-		policies.ReplicationClusters = []string{cluster}
-	}
-	tx.NamespacePut(newNamespace(name, policies))
+	d.addNamespace(tx, name, cluster)
 }

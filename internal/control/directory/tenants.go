@@ -17,13 +17,7 @@ func (d *Directory) Tenants(ctx context.Context) ([]string, error) {
 
 // Tenant reads one tenant.
 func (d *Directory) Tenant(ctx context.Context, name string) (*store.Tenant, error) {
-	if err := d.catalog.Sync(ctx); err != nil {
-		return nil, err
-	}
-	if tenant := d.catalog.Tenant(name); tenant != nil {
-		return tenant, nil
-	}
-	return nil, pulsar.ErrTenantNotFound
+	return read(ctx, d.catalog, d.catalog.Tenant, name, pulsar.ErrTenantNotFound)
 }
 
 // CreateTenant adds a tenant.
