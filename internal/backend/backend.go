@@ -163,3 +163,12 @@ type Listed struct {
 	// Retention is how long a topic keeps acknowledged messages.
 	Retention time.Duration `json:"-"`
 }
+
+// AckIDs are those of the deliveries, in order.
+func AckIDs(deliveries []Delivery) []string {
+	ids := make([]string, len(deliveries))
+	for i := range deliveries {
+		ids[i] = deliveries[i].AckID
+	}
+	return ids
+}

@@ -10,6 +10,7 @@ import (
 	pb "cloud.google.com/go/pubsublite/apiv1/pubsublitepb"
 
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/backend/remote"
 )
 
 const pacedSampleEvery = 5 * time.Second
@@ -49,7 +50,7 @@ func (b *Backend) sample(ctx context.Context, part string) (backend.Sample, erro
 	if err != nil {
 		return backend.Sample{}, err
 	}
-	stats, err := call(ctx, b.stats, &b.statistics, func(ctx context.Context, client *api.TopicStatsClient) (*pb.ComputeMessageStatsResponse, error) {
+	stats, err := remote.Call(ctx, b.stats, &b.statistics, func(ctx context.Context, client *api.TopicStatsClient) (*pb.ComputeMessageStatsResponse, error) {
 		return client.ComputeMessageStats(ctx, &pb.ComputeMessageStatsRequest{
 			Topic: b.TopicPath(topic), Partition: partitionOf(part),
 			StartCursor: &pb.Cursor{Offset: committed[int(partitionOf(part))]}, EndCursor: &pb.Cursor{Offset: math.MaxInt64},

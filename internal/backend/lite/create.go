@@ -77,7 +77,7 @@ func (b *Backend) createTopic(ctx context.Context, topic string, partitions int6
 	if b.reservation != "" {
 		settings.ReservationConfig = &pb.Topic_ReservationConfig{ThroughputReservation: b.reservation}
 	}
-	return call(ctx, b.writes, &b.admins, func(ctx context.Context, client *api.AdminClient) (*pb.Topic, error) {
+	return remote.Call(ctx, b.writes, &b.admins, func(ctx context.Context, client *api.AdminClient) (*pb.Topic, error) {
 		return client.CreateTopic(ctx, &pb.CreateTopicRequest{Parent: b.location, TopicId: wholeOf(topic), Topic: settings})
 	})
 }
@@ -102,7 +102,7 @@ func (b *Backend) CreateSubscription(ctx context.Context, topic, subscription st
 			_, err := b.lookUpTopicOf(ctx, subscription)
 			return 1, err
 		}
-		_, err := call(ctx, b.writes, &b.admins, func(ctx context.Context, client *api.AdminClient) (*pb.Subscription, error) {
+		_, err := remote.Call(ctx, b.writes, &b.admins, func(ctx context.Context, client *api.AdminClient) (*pb.Subscription, error) {
 			return client.CreateSubscription(ctx, &pb.CreateSubscriptionRequest{
 				Parent: b.location, SubscriptionId: wholeOf(subscription), SkipBacklog: true,
 				Subscription: &pb.Subscription{

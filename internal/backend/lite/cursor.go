@@ -120,7 +120,7 @@ func (b *Backend) firstSince(ctx context.Context, topic string, since time.Time)
 		response, err := client.ComputeTimeCursor(ctx, request)
 		return response.GetCursor(), err
 	}
-	first, err := call(ctx, b.stats, &b.statistics, find)
+	first, err := remote.Call(ctx, b.stats, &b.statistics, find)
 	if first != nil || err != nil {
 		return first.GetOffset(), err
 	}
@@ -129,14 +129,14 @@ func (b *Backend) firstSince(ctx context.Context, topic string, since time.Time)
 		return 0, err
 	}
 	// A message that came between those two calls lies before the head, and must not be passed over.
-	if first, err = call(ctx, b.stats, &b.statistics, find); first != nil {
+	if first, err = remote.Call(ctx, b.stats, &b.statistics, find); first != nil {
 		return first.GetOffset(), err
 	}
 	return head, err
 }
 
 func (b *Backend) computeHead(ctx context.Context, topic string) (int64, error) {
-	return call(ctx, b.heads, &b.statistics, func(ctx context.Context, client *api.TopicStatsClient) (int64, error) {
+	return remote.Call(ctx, b.heads, &b.statistics, func(ctx context.Context, client *api.TopicStatsClient) (int64, error) {
 		response, err := client.ComputeHeadCursor(ctx, &pb.ComputeHeadCursorRequest{Topic: b.TopicPath(topic), Partition: partitionOf(topic)})
 		return response.GetHeadCursor().GetOffset(), err
 	})

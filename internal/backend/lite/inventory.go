@@ -97,7 +97,7 @@ func (b *Backend) topicOf(ctx context.Context, subscription string) (string, err
 }
 
 func (b *Backend) lookUpTopicOf(ctx context.Context, subscription string) (string, error) {
-	found, err := call(ctx, b.reads, &b.admins, func(ctx context.Context, client *api.AdminClient) (*pb.Subscription, error) {
+	found, err := remote.Call(ctx, b.reads, &b.admins, func(ctx context.Context, client *api.AdminClient) (*pb.Subscription, error) {
 		return client.GetSubscription(ctx, &pb.GetSubscriptionRequest{Name: b.SubscriptionPath(subscription)})
 	})
 	if err == nil && path.Base(path.Dir(found.GetTopic())) != "topics" {
@@ -109,7 +109,7 @@ func (b *Backend) lookUpTopicOf(ctx context.Context, subscription string) (strin
 // Ping implements backend.Backend. It lists one topic, which also tries the project and the credentials.
 func (b *Backend) Ping(ctx context.Context) error {
 	_, err := b.pings.get(ctx, b.location, func(ctx context.Context) (struct{}, error) {
-		return call(ctx, b.reads, &b.admins, func(ctx context.Context, client *api.AdminClient) (struct{}, error) {
+		return remote.Call(ctx, b.reads, &b.admins, func(ctx context.Context, client *api.AdminClient) (struct{}, error) {
 			_, err := client.ListTopics(ctx, &pb.ListTopicsRequest{Parent: b.location, PageSize: 1}).Next()
 			if errors.Is(err, iterator.Done) {
 				err = nil

@@ -9,14 +9,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
-	"slices"
 	"time"
 
 	api "cloud.google.com/go/pubsublite/apiv1"
 	"google.golang.org/api/option"
-	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 
 	"github.com/pulsub/pulsub/internal/backend"
@@ -98,27 +95,12 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 }
 
 func (b *Backend) setDialers(ctx context.Context, options []option.ClientOption) {
-	b.admins.Dial = dialer(ctx, api.NewAdminClient, options, func(c *api.AdminClient) { *c.CallOptions = api.AdminCallOptions{} })
-	b.statistics.Dial = dialer(ctx, api.NewTopicStatsClient, options, func(c *api.TopicStatsClient) { *c.CallOptions = api.TopicStatsCallOptions{} })
-	b.cursors.Dial = dialer(ctx, api.NewCursorClient, options, func(c *api.CursorClient) { *c.CallOptions = api.CursorCallOptions{} })
-	b.publishers.Dial = dialer(ctx, api.NewPublisherClient, options, func(c *api.PublisherClient) { *c.CallOptions = api.PublisherCallOptions{} })
-	buffered := append(slices.Clone(options),
-		option.WithGRPCDialOption(grpc.WithStaticStreamWindowSize(streamBufferBytes)),
-		option.WithGRPCDialOption(grpc.WithStaticConnWindowSize(16*streamBufferBytes)))
-	b.subscribers.Dial = dialer(ctx, api.NewSubscriberClient, buffered, func(c *api.SubscriberClient) { *c.CallOptions = api.SubscriberCallOptions{} })
-}
-
-// dialer makes clients, from which strip takes the library's timeouts and retries.
-func dialer[C any](ctx context.Context, dial func(context.Context, ...option.ClientOption) (C, error),
-	options []option.ClientOption, strip func(C),
-) func() (C, error) {
-	return func() (C, error) {
-		client, err := dial(ctx, options...)
-		if err == nil {
-			strip(client)
-		}
-		return client, err
-	}
+	b.admins.Dial = remote.Dialer(ctx, api.NewAdminClient, options, func(c *api.AdminClient) { *c.CallOptions = api.AdminCallOptions{} })
+	b.statistics.Dial = remote.Dialer(ctx, api.NewTopicStatsClient, options, func(c *api.TopicStatsClient) { *c.CallOptions = api.TopicStatsCallOptions{} })
+	b.cursors.Dial = remote.Dialer(ctx, api.NewCursorClient, options, func(c *api.CursorClient) { *c.CallOptions = api.CursorCallOptions{} })
+	b.publishers.Dial = remote.Dialer(ctx, api.NewPublisherClient, options, func(c *api.PublisherClient) { *c.CallOptions = api.PublisherCallOptions{} })
+	buffered := remote.Buffered(options, streamBufferBytes)
+	b.subscribers.Dial = remote.Dialer(ctx, api.NewSubscriberClient, buffered, func(c *api.SubscriberClient) { *c.CallOptions = api.SubscriberCallOptions{} })
 }
 
 // Offsets implements backend.Backend.
@@ -136,18 +118,6 @@ func (b *Backend) SubscriptionPath(subscription string) string {
 func (b *Backend) Close() error {
 	b.end()
 	return errors.Join(b.admins.Close(), b.statistics.Close(), b.cursors.Close(), b.publishers.Close(), b.subscribers.Close())
-}
-
-// call runs one unary call under a policy.
-func call[C io.Closer, T any](ctx context.Context, p remote.Policy, clients *remote.Pool[C], rpc func(context.Context, C) (T, error)) (T, error) {
-	var reply T
-	err := p.Run(ctx, func(ctx context.Context) error {
-		return clients.Use(func(client C) (err error) {
-			reply, err = rpc(ctx, client)
-			return err
-		})
-	})
-	return reply, err
 }
 
 // describe says what was being done, and to what. A nil error stays nil.

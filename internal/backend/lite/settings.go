@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/types/known/fieldmaskpb"
 
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/backend/remote"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/translate"
 )
@@ -99,14 +100,14 @@ func (b *Backend) withCapacity(topic string, capacity backend.Capacity) *pb.Topi
 }
 
 func (b *Backend) getTopic(ctx context.Context, topic string) (*pb.Topic, error) {
-	return call(ctx, b.reads, &b.admins, func(ctx context.Context, client *api.AdminClient) (*pb.Topic, error) {
+	return remote.Call(ctx, b.reads, &b.admins, func(ctx context.Context, client *api.AdminClient) (*pb.Topic, error) {
 		return client.GetTopic(ctx, &pb.GetTopicRequest{Name: b.TopicPath(topic)})
 	})
 }
 
 func (b *Backend) updateTopic(ctx context.Context, topic string, settings *pb.Topic, paths ...string) error {
 	defer b.descriptions.forget(wholeOf(topic))
-	_, err := call(ctx, b.writes, &b.admins, func(ctx context.Context, client *api.AdminClient) (*pb.Topic, error) {
+	_, err := remote.Call(ctx, b.writes, &b.admins, func(ctx context.Context, client *api.AdminClient) (*pb.Topic, error) {
 		return client.UpdateTopic(ctx, &pb.UpdateTopicRequest{Topic: settings, UpdateMask: &fieldmaskpb.FieldMask{Paths: paths}})
 	})
 	return err

@@ -27,15 +27,6 @@ const (
 
 type metricClient = *monitoring.MetricClient
 
-// dialMetrics makes a client without the library's timeouts and retries.
-func dialMetrics(ctx context.Context, options ...option.ClientOption) (metricClient, error) {
-	client, err := monitoring.NewMetricClient(ctx, options...)
-	if err == nil {
-		*client.CallOptions = monitoring.MetricCallOptions{}
-	}
-	return client, err
-}
-
 // metricOptions leave out the location: Monitoring has one endpoint for all regions.
 func (c *Config) metricOptions() ([]option.ClientOption, error) {
 	global := *c

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"cloud.google.com/go/auth/credentials"
+	monitoring "cloud.google.com/go/monitoring/apiv3/v2"
 	api "cloud.google.com/go/pubsub/v2/apiv1"
 	"google.golang.org/api/option"
 
@@ -33,8 +34,8 @@ func NewClients(ctx context.Context, config Config) (*Clients, error) {
 	}
 	ctx = context.WithoutCancel(ctx)
 	c := &Clients{}
-	c.topics.Dial = asServiceAccount(ctx, config, options, dialTopics)
-	c.subscriptions.Dial = asServiceAccount(ctx, config, options, dialSubscriptions)
+	c.topics.Dial = remote.Dialer(ctx, asServiceAccount(config, api.NewTopicAdminClient), options, stripTopics)
+	c.subscriptions.Dial = remote.Dialer(ctx, asServiceAccount(config, api.NewSubscriptionAdminClient), options, stripSubscriptions)
 	return c, nil
 }
 
@@ -50,10 +51,8 @@ func (c *Clients) Subscriptions(call func(*api.SubscriptionAdminClient) error) e
 func (c *Clients) Close() error { return errors.Join(c.topics.Close(), c.subscriptions.Close()) }
 
 // asServiceAccount finds the default credentials itself where they apply: the library would take a person's too.
-func asServiceAccount[C any](ctx context.Context, config Config, options []option.ClientOption,
-	dial func(context.Context, ...option.ClientOption) (C, error),
-) func() (C, error) {
-	return func() (client C, err error) {
+func asServiceAccount[C any](config Config, dial remote.Constructor[C]) remote.Constructor[C] {
+	return func(ctx context.Context, options ...option.ClientOption) (client C, err error) {
 		if !config.isGoogle() || config.CredentialsFile != "" {
 			return dial(ctx, options...)
 		}
@@ -77,20 +76,6 @@ func checkServiceAccount(file []byte) error {
 	return fmt.Errorf("the default credentials are of type %q, and only a service account is accepted: name its key file", key.Type)
 }
 
-// dialTopics makes a client without the library's timeouts and retries.
-func dialTopics(ctx context.Context, options ...option.ClientOption) (topicClient, error) {
-	client, err := api.NewTopicAdminClient(ctx, options...)
-	if err == nil {
-		*client.CallOptions = api.TopicAdminCallOptions{}
-	}
-	return client, err
-}
-
-// dialSubscriptions makes a client without the library's timeouts and retries.
-func dialSubscriptions(ctx context.Context, options ...option.ClientOption) (subscriptionClient, error) {
-	client, err := api.NewSubscriptionAdminClient(ctx, options...)
-	if err == nil {
-		*client.CallOptions = api.SubscriptionAdminCallOptions{}
-	}
-	return client, err
-}
+func stripTopics(c topicClient)               { *c.CallOptions = api.TopicAdminCallOptions{} }
+func stripSubscriptions(c subscriptionClient) { *c.CallOptions = api.SubscriptionAdminCallOptions{} }
+func stripMetrics(c metricClient)             { *c.CallOptions = monitoring.MetricCallOptions{} }

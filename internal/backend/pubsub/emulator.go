@@ -52,11 +52,7 @@ func (b *Backend) seekOnEmulator(ctx context.Context, subscription string, to ti
 }
 
 func (b *Backend) recreateUnordered(ctx context.Context, subscription string) error {
-	var settings *pubsubpb.Subscription
-	err := call(ctx, b.admin, &b.subscriptions, subscription, func(ctx context.Context, client subscriptionClient) (err error) {
-		settings, err = client.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: b.SubscriptionPath(subscription)})
-		return err
-	})
+	settings, err := b.getSubscription(ctx, subscription)
 	if err != nil || !settings.GetEnableMessageOrdering() {
 		return err
 	}

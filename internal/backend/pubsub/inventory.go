@@ -80,13 +80,34 @@ func (b *Backend) CheckTopic(ctx context.Context, topic string) error {
 func (b *Backend) CheckSubscription(ctx context.Context, subscription string) error {
 	b.recreating.RLock()
 	defer b.recreating.RUnlock()
-	var found *pubsubpb.Subscription
-	err := call(ctx, b.admin, &b.subscriptions, subscription, func(ctx context.Context, client subscriptionClient) (err error) {
-		found, err = client.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: b.SubscriptionPath(subscription)})
-		return err
-	})
+	found, err := b.getSubscription(ctx, subscription)
 	if err == nil && !isAttached(found) {
 		err = fmt.Errorf("%w: it has lost its topic", backend.ErrNotFound)
 	}
 	return remote.Describe("look up subscription", subscription, err)
+}
+
+// InspectSubscription implements backend.Inspector.
+func (b *Backend) InspectSubscription(ctx context.Context, topic, subscription string) error {
+	b.recreating.RLock()
+	defer b.recreating.RUnlock()
+	found, err := b.getSubscription(ctx, subscription)
+	switch reads := path.Base(found.GetTopic()); {
+	case err != nil:
+	case found.GetDetached():
+		err = backend.ErrDetached
+	case reads == deletedTopic:
+		err = backend.ErrOrphaned
+	case reads != topic || !found.GetEnableMessageOrdering() || found.GetFilter() != "" || found.GetExpirationPolicy().GetTtl() != nil:
+		err = backend.ErrAltered
+	}
+	return remote.Describe("look up subscription", subscription, err)
+}
+
+func (b *Backend) getSubscription(ctx context.Context, subscription string) (found *pubsubpb.Subscription, err error) {
+	err = call(ctx, b.admin, &b.subscriptions, subscription, func(ctx context.Context, client subscriptionClient) (err error) {
+		found, err = client.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: b.SubscriptionPath(subscription)})
+		return err
+	})
+	return found, err
 }

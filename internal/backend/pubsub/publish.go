@@ -2,12 +2,14 @@ package pubsub
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/pulsub/pulsub/internal/backend/remote"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/translate"
 )
@@ -59,9 +61,5 @@ func (b *Backend) publishLanes(ctx context.Context, topic string, entries []puls
 	for _, entry := range entries {
 		lanes[entry.Lane] = append(lanes[entry.Lane], entry)
 	}
-	var group errgroup.Group
-	for _, lane := range lanes {
-		group.Go(func() error { return b.publishInOrder(ctx, topic, lane) })
-	}
-	return group.Wait()
+	return parallel.All(len(lanes), slices.Collect(maps.Values(lanes)), func(lane []pulsar.Entry) error { return b.publishInOrder(ctx, topic, lane) })
 }

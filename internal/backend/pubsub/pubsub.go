@@ -12,14 +12,13 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	monitoring "cloud.google.com/go/monitoring/apiv3/v2"
 	api "cloud.google.com/go/pubsub/v2/apiv1"
 	"google.golang.org/api/option"
-	"google.golang.org/grpc"
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/backend/remote"
@@ -102,14 +101,10 @@ func New(ctx context.Context, config Config) (*Backend, error) {
 }
 
 func (b *Backend) setDialers(ctx context.Context, options, metricOptions []option.ClientOption) {
-	b.metrics.Dial = func() (metricClient, error) { return dialMetrics(ctx, metricOptions...) }
-	b.topics.Dial = func() (topicClient, error) { return dialTopics(ctx, options...) }
-	b.subscriptions.Dial = func() (subscriptionClient, error) { return dialSubscriptions(ctx, options...) }
-	b.streams.Dial = func() (subscriptionClient, error) {
-		return dialSubscriptions(ctx, append(slices.Clone(options),
-			option.WithGRPCDialOption(grpc.WithStaticStreamWindowSize(streamBufferBytes)),
-			option.WithGRPCDialOption(grpc.WithStaticConnWindowSize(16*streamBufferBytes)))...)
-	}
+	b.metrics.Dial = remote.Dialer(ctx, monitoring.NewMetricClient, metricOptions, stripMetrics)
+	b.topics.Dial = remote.Dialer(ctx, api.NewTopicAdminClient, options, stripTopics)
+	b.subscriptions.Dial = remote.Dialer(ctx, api.NewSubscriptionAdminClient, options, stripSubscriptions)
+	b.streams.Dial = remote.Dialer(ctx, api.NewSubscriptionAdminClient, remote.Buffered(options, streamBufferBytes), stripSubscriptions)
 }
 
 // TopicPath gives projects/{project}/topics/{topic}.

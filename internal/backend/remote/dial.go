@@ -3,6 +3,7 @@ package remote
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"cloud.google.com/go/auth/credentials"
@@ -57,4 +58,11 @@ func (t Target) Options() ([]option.ClientOption, error) {
 		// long before the next ping.
 		option.WithGRPCDialOption(grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: t.PingEvery, Timeout: 15 * time.Second})),
 	), nil
+}
+
+// Buffered adds a bound on what gRPC holds for each stream whose reader is busy.
+func Buffered(options []option.ClientOption, streamBytes int32) []option.ClientOption {
+	return append(slices.Clone(options),
+		option.WithGRPCDialOption(grpc.WithStaticStreamWindowSize(streamBytes)),
+		option.WithGRPCDialOption(grpc.WithStaticConnWindowSize(16*streamBytes)))
 }

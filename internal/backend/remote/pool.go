@@ -1,12 +1,14 @@
 package remote
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
 	"sync"
 
 	"github.com/pulsub/pulsub/internal/backend"
+	"google.golang.org/api/option"
 )
 
 const (
@@ -99,4 +101,30 @@ func (p *Pool[C]) Close() error {
 		err = errors.Join(err, m.Client.Close())
 	}
 	return err
+}
+
+// Constructor makes one of the library's clients.
+type Constructor[C any] = func(context.Context, ...option.ClientOption) (C, error)
+
+// Dialer makes clients, from which strip takes the library's timeouts and retries.
+func Dialer[C any](ctx context.Context, dial Constructor[C], options []option.ClientOption, strip func(C)) func() (C, error) {
+	return func() (C, error) {
+		client, err := dial(ctx, options...)
+		if err == nil {
+			strip(client)
+		}
+		return client, err
+	}
+}
+
+// Call runs one unary call under a policy.
+func Call[C io.Closer, T any](ctx context.Context, p Policy, clients *Pool[C], rpc func(context.Context, C) (T, error)) (T, error) {
+	var reply T
+	err := p.Run(ctx, func(ctx context.Context) error {
+		return clients.Use(func(client C) (err error) {
+			reply, err = rpc(ctx, client)
+			return err
+		})
+	})
+	return reply, err
 }

@@ -101,11 +101,11 @@ func (f *fixture) requireIntact(want pulsar.Entry, got backend.Delivery) {
 }
 
 func (r *reader) ack(deliveries ...backend.Delivery) {
-	r.must(r.Ack(r.ctx, r.subscription, ackIDs(deliveries)))
+	r.must(r.Ack(r.ctx, r.subscription, backend.AckIDs(deliveries)))
 }
 
 func (r *reader) extend(deliveries []backend.Delivery, deadline time.Duration) {
-	r.must(r.Extend(r.ctx, r.subscription, ackIDs(deliveries), deadline))
+	r.must(r.Extend(r.ctx, r.subscription, backend.AckIDs(deliveries), deadline))
 }
 
 // requireQuiet asks that nothing arrives or, where the service may redeliver, that arrivals stop.
@@ -118,12 +118,4 @@ func (r *reader) requireQuiet(watch time.Duration) {
 		r.expect(r.Redelivers && time.Now().Before(deadline), "entry %v should not have come", delivery.Position)
 		r.ack(delivery)
 	}
-}
-
-func ackIDs(deliveries []backend.Delivery) []string {
-	ids := make([]string, len(deliveries))
-	for i := range deliveries {
-		ids[i] = deliveries[i].AckID
-	}
-	return ids
 }

@@ -113,14 +113,14 @@ func (p *Pump) move(ctx context.Context, deliveries []backend.Delivery) {
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, cancel) })()
 	for pauses := newPauses(); ctx.Err() == nil; {
 		done, left, cause := p.attempt(finishing, deliveries)
-		if err := p.Backend.Ack(finishing, p.Subscription, ackIDs(done)); err != nil {
+		if err := p.Backend.Ack(finishing, p.Subscription, backend.AckIDs(done)); err != nil {
 			p.Logger.Warn("acknowledging ingested messages failed; they will be stored twice", "messages", len(done), "error", err)
 		}
 		if deliveries = left; len(left) == 0 {
 			return
 		}
 		p.activity.failed()
-		if err := p.Backend.Extend(ctx, p.Subscription, ackIDs(left), window.AckDeadline); err != nil {
+		if err := p.Backend.Extend(ctx, p.Subscription, backend.AckIDs(left), window.AckDeadline); err != nil {
 			p.Logger.Debug("extending ingested messages failed; they may be stored twice", "error", err)
 		}
 		p.rest(ctx, pauses, cause)
@@ -178,14 +178,6 @@ func (p *Pump) attempt(ctx context.Context, deliveries []backend.Delivery) (done
 		}
 	}
 	return done, left, cause
-}
-
-func ackIDs(deliveries []backend.Delivery) []string {
-	ids := make([]string, len(deliveries))
-	for i := range deliveries {
-		ids[i] = deliveries[i].AckID
-	}
-	return ids
 }
 
 // remembered is ten windows. A redelivery repeats the rest of its key, which is at most what was outstanding.

@@ -172,7 +172,7 @@ func (r *Reader) readStream(ctx context.Context, id string) (advanced bool, err 
 		}
 		anyOld, err := r.Note(ctx, deliveries)
 		if err == nil {
-			err = r.acknowledge(ctx, id, deliveries)
+			err = r.Backend.Ack(ctx, id, backend.AckIDs(deliveries))
 		}
 		switch {
 		case err != nil:
@@ -185,12 +185,4 @@ func (r *Reader) readStream(ctx context.Context, id string) (advanced bool, err 
 			left -= time.Since(waiting)
 		}
 	}
-}
-
-func (r *Reader) acknowledge(ctx context.Context, id string, deliveries []backend.Delivery) error {
-	ackIDs := make([]string, len(deliveries))
-	for i := range deliveries {
-		ackIDs[i] = deliveries[i].AckID
-	}
-	return r.Backend.Ack(ctx, id, ackIDs)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/stats"
+	"github.com/pulsub/pulsub/store"
 )
 
 // Row is a topic as the API shows it. What is unknown is nil.
@@ -166,13 +167,7 @@ func (s *Service) List(ctx context.Context, viewer Viewer, q Query) (Page, error
 
 func (q Query) matcher() func(*Topic) bool {
 	words := strings.Fields(strings.ReplaceAll(strings.ToLower(q.Search), "persistent://", ""))
-	var namespace pulsar.Namespace
-	switch parts := strings.Split(q.Namespace, "/"); len(parts) {
-	case 2:
-		namespace = pulsar.Namespace{Tenant: parts[0], Local: parts[1]}
-	case 3:
-		namespace = pulsar.Namespace{Tenant: parts[0], Cluster: parts[1], Local: parts[2]}
-	}
+	namespace := store.SplitNamespace(q.Namespace)
 	return func(t *Topic) bool {
 		return (q.Name == "" || t.Name == q.Name) &&
 			(q.Tenant == "" || t.Meta.Name.Namespace.Tenant == q.Tenant) &&

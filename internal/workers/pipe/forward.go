@@ -134,7 +134,8 @@ func (r *round) pollAll(ctx context.Context) error {
 		if err := r.room.Acquire(ctx, int64(count)); err != nil {
 			return err
 		}
-		arrivals, err := r.fetch(ctx, count, wait, r.spec.RetryAttempts)
+		arrivals, err := r.pollSource(ctx, count, wait)
+		r.add(arrivals)
 		if err != nil {
 			return err
 		}

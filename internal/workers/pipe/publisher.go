@@ -103,9 +103,6 @@ type Pending struct {
 	done chan struct{}
 }
 
-// Done is closed when every message has its result.
-func (p *Pending) Done() <-chan struct{} { return p.done }
-
 // Wait returns a result per physical message, in order.
 func (p *Pending) Wait() []Result {
 	<-p.done
@@ -196,13 +193,6 @@ func (p *Publisher) admit(items []*item) (count int, err error) {
 
 func (p *Publisher) hasRoom() bool {
 	return p.outstanding < p.spec.MaxOutstanding && p.outstandingBytes < MaxOutstandingBytes
-}
-
-// Flush sends the batches that are still filling. It does not wait for them.
-func (p *Publisher) Flush() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.flush()
 }
 
 // Failed is closed when the Publisher has failed: a message named no topic, or one failed under

@@ -167,7 +167,7 @@ func (r *run) poll(ctx context.Context, wait time.Duration) ([]Message, error) {
 	if !holds || !r.keyed.Load() {
 		count = min(needed, r.spec.PollCount)
 	}
-	arrivals, err := r.pollSource(ctx, count, wait, r.spec.RetryAttempts)
+	arrivals, err := r.pollSource(ctx, count, wait)
 	if holds && slices.ContainsFunc(arrivals, func(m Message) bool { return m.HasKey }) {
 		r.keyed.Store(true)
 		if len(arrivals) == count && count < needed {
@@ -210,16 +210,9 @@ func (r *run) withoutRepeats(arrivals []Message) []Message {
 	})
 }
 
-// fetch polls the source, and takes what comes into custody.
-func (k *custody) fetch(ctx context.Context, count int, wait time.Duration, retries int) ([]Message, error) {
-	arrivals, err := k.pollSource(ctx, count, wait, retries)
-	k.add(arrivals)
-	return arrivals, err
-}
-
 // pollSource polls again after a fault that may pass.
-func (k *custody) pollSource(ctx context.Context, count int, wait time.Duration, retries int) ([]Message, error) {
-	for {
+func (k *custody) pollSource(ctx context.Context, count int, wait time.Duration) ([]Message, error) {
+	for retries := k.spec.RetryAttempts; ; {
 		arrivals, err := k.source.poll(ctx, count, wait)
 		if err == nil || ctx.Err() != nil {
 			return arrivals, err

@@ -3,10 +3,11 @@ package pipe
 import (
 	"context"
 	"errors"
-
-	"golang.org/x/sync/errgroup"
+	"maps"
+	"slices"
 
 	"github.com/pulsub/pulsub/internal/backend/native"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/session"
 	"github.com/pulsub/pulsub/internal/workers/spec"
@@ -162,15 +163,10 @@ func (s googleSink) publish(ctx context.Context, messages []*pulsar.Message) []o
 	for place, m := range messages {
 		places[m.Key] = append(places[m.Key], place)
 	}
-	var keys errgroup.Group
-	keys.SetLimit(keysAtOnce)
-	for _, places := range places {
-		keys.Go(func() error {
-			s.publishKey(ctx, messages, places, outcomes)
-			return nil
-		})
-	}
-	_ = keys.Wait() // Errors are in the outcomes.
+	_ = parallel.All(keysAtOnce, slices.Collect(maps.Values(places)), func(places []int) error {
+		s.publishKey(ctx, messages, places, outcomes)
+		return nil // Errors are in the outcomes.
+	})
 	return outcomes
 }
 

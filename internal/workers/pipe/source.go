@@ -2,11 +2,12 @@ package pipe
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/pulsub/pulsub/internal/backend/native"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/workers/spec"
 )
@@ -142,12 +143,7 @@ func byReceipt(holds []*hold, act func(pulsar.Selection) error) error {
 	for _, l := range holds {
 		selections[l.token] = append(selections[l.token], l.id)
 	}
-	var calls errgroup.Group
-	calls.SetLimit(receiptsAtOnce)
-	for receipt, ids := range selections {
-		calls.Go(func() error {
-			return safely(func() error { return act(pulsar.Selection{Receipt: receipt, IDs: ids}) })
-		})
-	}
-	return calls.Wait()
+	return parallel.All(receiptsAtOnce, slices.Collect(maps.Keys(selections)), func(receipt string) error {
+		return safely(func() error { return act(pulsar.Selection{Receipt: receipt, IDs: selections[receipt]}) })
+	})
 }
