@@ -48,5 +48,5 @@ func insert(file string, texts map[int]string) error {
 	for number, text := range texts {
 		lines[number-1] += "\n" + text
 	}
-	return os.WriteFile(file, []byte(strings.Join(lines, "\n")), 0o600) //nolint:gosec // The caller names the file.
+	return os.WriteFile(file, []byte(strings.Join(lines, "\n")), 0o600)
 }
