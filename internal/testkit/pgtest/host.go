@@ -33,8 +33,8 @@ const (
 	pollInterval = 100 * time.Millisecond
 )
 
-// held keeps the folder's lock from the garbage collector.
-var held *os.File
+// held is the folder, under the shared lock.
+var held *os.File //nolint:unused // The garbage collector would close it, and so free the lock.
 
 func runDir(run int) string {
 	// Each database is hundreds of files, which are quicker to make and remove in memory. A container has too little there.
