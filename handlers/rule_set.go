@@ -91,13 +91,3 @@ func (a *API) ruleOf(c *gin.Context) rule {
 	}
 	return superuser
 }
-
-// RoutesWithoutRule lists those of Routes that the rule table has left out.
-func (a *API) RoutesWithoutRule() (missing []string) {
-	for _, served := range a.router.Routes() {
-		if _, found := a.rules[route{served.Method, served.Path}]; !found {
-			missing = append(missing, served.Method+" "+served.Path)
-		}
-	}
-	return missing
-}

@@ -15,15 +15,15 @@ import (
 
 func (a *routes) addCursorRoutes(topic, subscription *gin.RouterGroup) {
 	subscription.POST("/skip_all", a.OnSubscription(a.clearBacklog))
-	subscription.POST("/skip/:count", a.OnSubscription(a.skip))
+	subscription.POST("/skip/:count", a.OnSubscription(rest.DoesOnSubscription(parseCount, a.Owner.Skip)))
 	subscription.POST("/expireMessages", a.OnSubscription(a.expireToPosition))
-	subscription.POST("/expireMessages/:seconds", a.OnSubscription(a.expireOlder))
-	subscription.POST("/resetcursor", a.OnSubscription(a.resetToPosition))
-	subscription.POST("/resetcursor/:time", a.OnSubscription(a.resetToTime))
+	subscription.POST("/expireMessages/:seconds", a.OnSubscription(rest.DoesOnSubscription(parseAge, a.Owner.ExpireOlder)))
+	subscription.POST("/resetcursor", a.OnSubscription(rest.DoesOnSubscription(parseResetPoint, a.Owner.ResetToPosition)))
+	subscription.POST("/resetcursor/:time", a.OnSubscription(rest.DoesOnSubscription(parseTime, a.Owner.ResetToTime)))
 	subscription.GET("/position/:place", a.OnSubscription(a.peek))
 	subscription.POST("/analyzeBacklog", a.OnSubscription(a.analyzeBacklog))
 
-	topic.POST("/all_subscription/expireMessages/:seconds", a.OnTopic(a.expireAllOlder))
+	topic.POST("/all_subscription/expireMessages/:seconds", a.OnTopic(rest.DoesWith(parseAge, a.Owner.ExpireAllOlder)))
 	topic.GET("/examinemessage", a.OnTopic(a.examine))
 	topic.GET("/ledger/:ledger/entry/:entry", a.OnTopic(a.getMessage))
 	topic.GET("/lastMessageId", a.OnTopic(a.lastMessageID))
@@ -43,6 +43,8 @@ func parseWhole(r *rest.Request, name string, least, most int64) (int64, error) 
 	}
 	return value, nil
 }
+
+func parseCount(r *rest.Request) (int64, error) { return parseWhole(r, "count", 0, math.MaxInt64) }
 
 func parseAge(r *rest.Request) (time.Duration, error) {
 	seconds, err := parseWhole(r, "seconds", 0, math.MaxInt32)
@@ -94,6 +96,15 @@ func parsePosition(r *rest.Request) (p position, err error) {
 	return p, nil
 }
 
+// parseResetPoint gives the message to deliver next: the named one, unless it is excluded.
+func parseResetPoint(r *rest.Request) (pulsar.Position, error) {
+	given, err := parsePosition(r)
+	if err != nil {
+		return pulsar.Position{}, err
+	}
+	return given.at(given.Excluded)
+}
+
 // at is the message itself, and with after the place behind it.
 func (p position) at(after bool) (pulsar.Position, error) {
 	if p.LedgerID == nil {
@@ -110,30 +121,6 @@ func (a *routes) clearBacklog(r *rest.Request, topic pulsar.Topic, subscription 
 	return r.Done(a.Owner.ClearBacklog(r.Ctx, topic, subscription))
 }
 
-func (a *routes) skip(r *rest.Request, topic pulsar.Topic, subscription string) error {
-	count, err := parseWhole(r, "count", 0, math.MaxInt64)
-	if err != nil {
-		return err
-	}
-	return r.Done(a.Owner.Skip(r.Ctx, topic, subscription, count))
-}
-
-func (a *routes) expireOlder(r *rest.Request, topic pulsar.Topic, subscription string) error {
-	age, err := parseAge(r)
-	if err != nil {
-		return err
-	}
-	return r.Done(a.Owner.ExpireOlder(r.Ctx, topic, subscription, age))
-}
-
-func (a *routes) expireAllOlder(r *rest.Request, topic pulsar.Topic) error {
-	age, err := parseAge(r)
-	if err != nil {
-		return err
-	}
-	return r.Done(a.Owner.ExpireAllOlder(r.Ctx, topic, age))
-}
-
 // expireToPosition expires the named message too, unless it is excluded.
 func (a *routes) expireToPosition(r *rest.Request, topic pulsar.Topic, subscription string) error {
 	given, err := parsePosition(r)
@@ -148,27 +135,6 @@ func (a *routes) expireToPosition(r *rest.Request, topic pulsar.Topic, subscript
 		return err
 	}
 	return r.Done(a.Owner.ExpireBefore(r.Ctx, topic, subscription, id))
-}
-
-func (a *routes) resetToTime(r *rest.Request, topic pulsar.Topic, subscription string) error {
-	to, err := parseTime(r)
-	if err != nil {
-		return err
-	}
-	return r.Done(a.Owner.ResetToTime(r.Ctx, topic, subscription, to))
-}
-
-// resetToPosition delivers the named message next, unless it is excluded.
-func (a *routes) resetToPosition(r *rest.Request, topic pulsar.Topic, subscription string) error {
-	given, err := parsePosition(r)
-	if err != nil {
-		return err
-	}
-	to, err := given.at(given.Excluded)
-	if err != nil {
-		return err
-	}
-	return r.Done(a.Owner.ResetToPosition(r.Ctx, topic, subscription, to))
 }
 
 func (a *routes) terminate(r *rest.Request, topic pulsar.Topic) error {

@@ -1,8 +1,6 @@
 package admin
 
 import (
-	"context"
-
 	"github.com/gin-gonic/gin"
 
 	"github.com/pulsub/pulsub/handlers/rest"
@@ -17,18 +15,8 @@ func (a *routes) addNamespaceCommands(namespace *gin.RouterGroup) {
 	namespace.POST("/clearBacklog", a.InNamespace(func(r *rest.Request, name pulsar.Namespace) error {
 		return r.Done(a.Namespaces.ClearBacklogs(r.Ctx, name, ""))
 	}))
-	namespace.POST("/clearBacklog/:subscription", a.InNamespace(onEverySubscription(a.Namespaces.ClearBacklogs)))
-	namespace.POST("/unsubscribe/:subscription", a.InNamespace(onEverySubscription(a.Namespaces.UnsubscribeAll)))
-}
-
-func onEverySubscription(act func(context.Context, pulsar.Namespace, string) error) func(*rest.Request, pulsar.Namespace) error {
-	return func(r *rest.Request, name pulsar.Namespace) error {
-		subscription, err := r.Subscription()
-		if err != nil {
-			return err
-		}
-		return r.Done(act(r.Ctx, name, subscription))
-	}
+	namespace.POST("/clearBacklog/:subscription", a.InNamespace(rest.DoesWith((*rest.Request).Subscription, a.Namespaces.ClearBacklogs)))
+	namespace.POST("/unsubscribe/:subscription", a.InNamespace(rest.DoesWith((*rest.Request).Subscription, a.Namespaces.UnsubscribeAll)))
 }
 
 // forced tells whether a delete is to take all topics along. As in Pulsar, the server must allow that.

@@ -13,7 +13,7 @@ import (
 
 func (a *routes) addPropertyRoutes(namespace, topic *gin.RouterGroup) {
 	namespace.GET("/properties", a.showOfNamespace(func(p store.Policies) any { return orNone(p.Properties) }))
-	namespace.PUT("/properties", a.InNamespace(a.mergeNamespaceProperties))
+	namespace.PUT("/properties", a.InNamespace(rest.DoesWith(parseMerge, a.Directory.EditProperties)))
 	namespace.DELETE("/properties", a.InNamespace(func(r *rest.Request, name pulsar.Namespace) error {
 		return r.Done(a.Directory.EditProperties(r.Ctx, name, func(properties map[string]string) { clear(properties) }))
 	}))
@@ -23,12 +23,12 @@ func (a *routes) addPropertyRoutes(namespace, topic *gin.RouterGroup) {
 	}))
 	namespace.DELETE("/property/:key", a.InNamespace(a.removeNamespaceProperty))
 
-	topic.PUT("/properties", a.OnTopic(a.mergeTopicProperties))
+	topic.PUT("/properties", a.OnTopic(rest.DoesWith(parseMerge, a.Topics.EditProperties)))
 	topic.DELETE("/properties", a.OnTopic(a.removeTopicProperty))
 	topic.GET("/subscription/:subscription/properties", a.OnSubscription(func(r *rest.Request, name pulsar.Topic, subscription string) error {
 		return r.JSON(a.Topics.SubscriptionProperties(r.Ctx, name, subscription))
 	}))
-	topic.PUT("/subscription/:subscription/properties", a.OnSubscription(a.setSubscriptionProperties))
+	topic.PUT("/subscription/:subscription/properties", a.OnSubscription(rest.DoesOnSubscription(parseProperties, a.Topics.SetSubscriptionProperties)))
 }
 
 func merge(given map[string]string) func(map[string]string) {
@@ -44,12 +44,10 @@ func parseProperties(r *rest.Request) (map[string]string, error) {
 	return given.Strings()
 }
 
-func (a *routes) mergeNamespaceProperties(r *rest.Request, name pulsar.Namespace) error {
+// parseMerge gives the edit that adds the properties in the body.
+func parseMerge(r *rest.Request) (func(map[string]string), error) {
 	given, err := parseProperties(r)
-	if err != nil {
-		return err
-	}
-	return r.Done(a.Directory.EditProperties(r.Ctx, name, merge(given)))
+	return merge(given), err
 }
 
 // getNamespaceProperty answers bare text, and nothing for a missing key, as Pulsar does.
@@ -78,26 +76,10 @@ func sendBare(r *rest.Request, text string, err error) error {
 	return r.Text(text, err)
 }
 
-func (a *routes) mergeTopicProperties(r *rest.Request, name pulsar.Topic) error {
-	given, err := parseProperties(r)
-	if err != nil {
-		return err
-	}
-	return r.Done(a.Topics.EditProperties(r.Ctx, name, merge(given)))
-}
-
 func (a *routes) removeTopicProperty(r *rest.Request, name pulsar.Topic) error {
 	key, given := r.Gin.GetQuery("key")
 	if !given {
 		return pulsar.Refuse(pulsar.Invalid, "The parameter key must name the property to remove")
 	}
 	return r.Done(a.Topics.EditProperties(r.Ctx, name, func(properties map[string]string) { delete(properties, key) }))
-}
-
-func (a *routes) setSubscriptionProperties(r *rest.Request, name pulsar.Topic, subscription string) error {
-	given, err := parseProperties(r)
-	if err != nil {
-		return err
-	}
-	return r.Done(a.Topics.SetSubscriptionProperties(r.Ctx, name, subscription, given))
 }

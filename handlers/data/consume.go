@@ -2,7 +2,6 @@ package data
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"math"
 	"time"
@@ -105,17 +104,6 @@ func parseSelection(r *rest.Request) (pulsar.Selection, error) {
 		}
 	}
 	return selection, nil
-}
-
-// settle serves commit and rollback.
-func settle(act func(context.Context, pulsar.Topic, string, pulsar.Selection) error) func(*rest.Request, pulsar.Topic, string) error {
-	return func(r *rest.Request, topic pulsar.Topic, subscription string) error {
-		selection, err := parseSelection(r)
-		if err != nil {
-			return err
-		}
-		return r.Done(act(r.Ctx, topic, subscription, selection))
-	}
 }
 
 func (a *routes) extend(r *rest.Request, topic pulsar.Topic, subscription string) error {

@@ -35,8 +35,8 @@ func AddRoutes(router *rest.Router, config Config) (closeSockets func(context.Co
 		a.POST(f.Topic()+"/messages", a.OnTopic(a.publish))
 		subscription := a.Group(f.Subscription())
 		subscription.POST("/receive", a.AdmitWaiting, a.OnSubscription(a.receive))
-		subscription.POST("/commit", a.OnSubscription(settle(a.Sessions.Commit)))
-		subscription.POST("/rollback", a.OnSubscription(settle(a.Sessions.Rollback)))
+		subscription.POST("/commit", a.OnSubscription(rest.DoesOnSubscription(parseSelection, a.Sessions.Commit)))
+		subscription.POST("/rollback", a.OnSubscription(rest.DoesOnSubscription(parseSelection, a.Sessions.Rollback)))
 		subscription.POST("/extend", a.OnSubscription(a.extend))
 	}
 
@@ -48,8 +48,8 @@ func AddRoutes(router *rest.Router, config Config) (closeSockets func(context.Co
 	worker := own.Group("/workers/:tenant/:name")
 	worker.POST("/messages", a.callingWorker(a.feedWorker))
 	worker.POST("/receive", a.AdmitWaiting, a.callingWorker(a.receiveFromWorker))
-	worker.POST("/commit", a.callingWorker(settleAtWorker(a.Workers.Commit)))
-	worker.POST("/rollback", a.callingWorker(settleAtWorker(a.Workers.Rollback)))
+	worker.POST("/commit", a.callingWorker(rest.DoesWith(parseWorkerSelection, a.Workers.Commit)))
+	worker.POST("/rollback", a.callingWorker(rest.DoesWith(parseWorkerSelection, a.Workers.Rollback)))
 	worker.POST("/extend", a.callingWorker(a.extendAtWorker))
 
 	a.addRangeRoutes(own.Group("/ranges"))

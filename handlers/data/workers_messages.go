@@ -1,7 +1,6 @@
 package data
 
 import (
-	"context"
 	"errors"
 	"slices"
 	"time"
@@ -114,24 +113,18 @@ func (a *routes) receiveFromWorker(r *rest.Request, name workers.Name) error {
 	return r.Rendered(received.MarshalJSON())
 }
 
-// settleAtWorker serves commit and rollback.
-func settleAtWorker(act func(context.Context, workers.Name, pipe.Selection) error) func(*rest.Request, workers.Name) error {
-	return func(r *rest.Request, name workers.Name) error {
-		receipt, ids, err := parseSelectionBody(r)
-		if err != nil {
-			return err
-		}
-		return r.Done(act(r.Ctx, name, pipe.Selection{Receipt: receipt, IDs: ids}))
-	}
+func parseWorkerSelection(r *rest.Request) (pipe.Selection, error) {
+	receipt, ids, err := parseSelectionBody(r)
+	return pipe.Selection{Receipt: receipt, IDs: ids}, err
 }
 
 func (a *routes) extendAtWorker(r *rest.Request, name workers.Name) error {
-	receipt, ids, selectionErr := parseSelectionBody(r)
+	selection, selectionErr := parseWorkerSelection(r)
 	period, periodErr := parseSeconds(r, "deadline", 0, minDeadline)
 	if err := errors.Join(selectionErr, periodErr); err != nil {
 		return err
 	}
-	return r.Done(a.Workers.Extend(r.Ctx, name, pipe.Selection{Receipt: receipt, IDs: ids}, period))
+	return r.Done(a.Workers.Extend(r.Ctx, name, selection, period))
 }
 
 // callingWorker is for the routes that move messages, which are not only for the tenant's admins.

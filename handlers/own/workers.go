@@ -1,7 +1,6 @@
 package own
 
 import (
-	"context"
 	"errors"
 
 	"github.com/gin-gonic/gin"
@@ -18,9 +17,9 @@ func (a *routes) addWorkerRoutes(own *gin.RouterGroup) {
 	worker := own.Group("/workers/:tenant/:name")
 	worker.PUT("", a.OnWorker(a.putWorker))
 	worker.GET("", a.OnWorker(a.getWorker))
-	worker.DELETE("", a.OnWorker(command(a.Workers.Delete)))
-	worker.POST("/start", a.OnWorker(command(a.Workers.Start)))
-	worker.POST("/stop", a.OnWorker(command(a.Workers.Stop)))
+	worker.DELETE("", a.OnWorker(rest.DoesWith(parseConditions, a.Workers.Delete)))
+	worker.POST("/start", a.OnWorker(rest.DoesWith(parseConditions, a.Workers.Start)))
+	worker.POST("/stop", a.OnWorker(rest.DoesWith(parseConditions, a.Workers.Stop)))
 
 	own.GET("/connections", a.Serve(a.listConnections))
 	own.GET("/connections/:name/topics", a.Serve(a.discoverTopics))
@@ -78,17 +77,6 @@ func parseConditions(r *rest.Request) (workers.Conditions, error) {
 	match, matchErr := workers.ParseTags("If-Match", r.Gin.Request.Header.Values("If-Match"))
 	noneMatch, noneMatchErr := workers.ParseTags("If-None-Match", r.Gin.Request.Header.Values("If-None-Match"))
 	return workers.Conditions{Match: match, NoneMatch: noneMatch}, errors.Join(matchErr, noneMatchErr)
-}
-
-// command serves start, stop and DELETE.
-func command(act func(context.Context, workers.Name, workers.Conditions) error) func(*rest.Request, workers.Name) error {
-	return func(r *rest.Request, name workers.Name) error {
-		conditions, err := parseConditions(r)
-		if err != nil {
-			return err
-		}
-		return r.Done(act(r.Ctx, name, conditions))
-	}
 }
 
 func (a *routes) listConnections(r *rest.Request) error { return r.JSON(a.Reach.Connections(), nil) }

@@ -133,6 +133,20 @@ func Does[Name any](act func(context.Context, Name) error) func(*Request, Name) 
 	return func(r *Request, name Name) error { return r.Done(act(r.Ctx, name)) }
 }
 
+// DoesWith is Does for an action that also takes what parse reads from the request.
+func DoesWith[Name, T any](parse func(*Request) (T, error), act func(context.Context, Name, T) error) func(*Request, Name) error {
+	return func(r *Request, name Name) error {
+		return With(parse, func(r *Request, parsed T) error { return r.Done(act(r.Ctx, name, parsed)) })(r)
+	}
+}
+
+// DoesOnSubscription is DoesWith for a subscription.
+func DoesOnSubscription[T any](parse func(*Request) (T, error), act func(context.Context, pulsar.Topic, string, T) error) func(*Request, pulsar.Topic, string) error {
+	return func(r *Request, topic pulsar.Topic, subscription string) error {
+		return With(parse, func(r *Request, parsed T) error { return r.Done(act(r.Ctx, topic, subscription, parsed)) })(r)
+	}
+}
+
 // Shows is the handler that reads what the request names, and answers it as JSON.
 func Shows[Name, Value any](read func(context.Context, Name) (Value, error)) func(*Request, Name) error {
 	return func(r *Request, name Name) error { return r.JSON(read(r.Ctx, name)) }
