@@ -1,6 +1,7 @@
 package store
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -154,4 +155,15 @@ func (t *Topic) Readers(topic Resource) []Resource {
 // PartitionIDs are in order of index.
 func (t *Topic) PartitionIDs() []int64 {
 	return column(t.Partitions, func(p *Partition) int64 { return p.ID })
+}
+
+// SubscriptionNames lists, in order, the subscriptions that any of some partitions has.
+func SubscriptionNames(partitions []*Partition) []string {
+	names := map[string]bool{}
+	for _, partition := range partitions {
+		for _, subscription := range partition.Subscriptions {
+			names[subscription.Name] = true
+		}
+	}
+	return slices.Sorted(maps.Keys(names))
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 )
 
 // Kind is the class of a refusal. Pulsar's clients choose their exception by it.
@@ -137,10 +138,16 @@ func (e *Error) Is(target error) bool {
 // ErrNoReplication refuses a message or a subscription that asks for it.
 var ErrNoReplication = Refuse(Unsupported, "pulsub does not replicate between clusters")
 
-// Unless drops err if it is the expected refusal.
+// Unless drops err if it is the expected one.
 func Unless(expected, err error) error {
 	if errors.Is(err, expected) {
 		return nil
 	}
 	return err
+}
+
+// IsRefusal tells whether err is an Error of one of some kinds. Unlike KindOf, it classes no other error.
+func IsRefusal(err error, kinds ...Kind) bool {
+	refusal, ok := errors.AsType[*Error](err)
+	return ok && slices.Contains(kinds, refusal.Kind)
 }

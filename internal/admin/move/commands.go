@@ -162,9 +162,6 @@ func (s *Service) checkLeftBehind(ctx context.Context, source store.MoveSource) 
 				"Partition %d of the Lite topic has taken messages since the switch, from offset %d, which are not on Pub/Sub: save them, or force the delete",
 				partition, source.Heads[part])
 		}
-		if errors.Is(err, backend.ErrNotFound) {
-			return nil
-		}
-		return err
+		return pulsar.Unless(backend.ErrNotFound, err)
 	})
 }

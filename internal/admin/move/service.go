@@ -70,13 +70,11 @@ func Start(config Config) *Service {
 func (s *Service) Close() { s.tasks.Close() }
 
 func (s *Service) supervise(ctx context.Context) {
-	look := time.NewTicker(lookEvery)
-	defer look.Stop()
-	for {
+	for look := time.Tick(lookEvery); ; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-look.C:
+		case <-look:
 		case <-s.wake:
 		}
 		if err := s.startDue(ctx); err != nil {

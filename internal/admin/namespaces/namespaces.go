@@ -4,6 +4,7 @@ package namespaces
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/pulsub/pulsub/internal/admin/topics"
 	"github.com/pulsub/pulsub/internal/base/parallel"
@@ -58,22 +59,14 @@ func unlessMissing(err error) error {
 }
 
 // subscriptionsOf lists the names on any of a topic's partitions: all of them, or only the one that is given.
-func subscriptionsOf(topic *store.Topic, only string) map[string]bool {
-	names := map[string]bool{}
-	for _, partition := range topic.Partitions {
-		for _, subscription := range partition.Subscriptions {
-			if only == "" || subscription.Name == only {
-				names[subscription.Name] = true
-			}
-		}
-	}
-	return names
+func subscriptionsOf(topic *store.Topic, only string) []string {
+	return slices.DeleteFunc(store.SubscriptionNames(topic.Partitions), func(name string) bool { return only != "" && name != only })
 }
 
 // ClearBacklogs clears one subscription's backlog on every topic of a namespace that has it, or for "" all backlogs.
 func (s *Service) ClearBacklogs(ctx context.Context, namespace pulsar.Namespace, subscription string) error {
 	return s.eachTopic(ctx, namespace, func(topic *store.Topic) error {
-		for name := range subscriptionsOf(topic, subscription) {
+		for _, name := range subscriptionsOf(topic, subscription) {
 			err := s.config.Owners.Call(ctx, func() error { return s.config.Owner.ClearBacklog(ctx, topic.Name, name) }, func(ctx context.Context, peer *client.Client) error {
 				return peer.ClearBacklog(ctx, topic.Name, name)
 			})

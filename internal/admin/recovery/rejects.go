@@ -3,7 +3,6 @@ package recovery
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/pulsub/pulsub/internal/broker/ingest"
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/broker/readback"
+	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -43,8 +43,5 @@ func (j *job) recoverRejects(ctx context.Context, topic *owner.Topic, reached ba
 			return anyOld, topic.KeepRejects(ctx, deliveries)
 		},
 	})
-	if errors.Is(err, readback.ErrGone) {
-		return nil // Health names a missing ingest topic.
-	}
-	return err
+	return pulsar.Unless(readback.ErrGone, err) // Health names a missing ingest topic.
 }

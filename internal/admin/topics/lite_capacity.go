@@ -3,7 +3,6 @@ package topics
 import (
 	"cmp"
 	"context"
-	"errors"
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/broker/owner"
@@ -169,8 +168,5 @@ func (s *Service) recordCapacity(ctx context.Context, topic *store.Topic) (backe
 		tx.TopicSetCapacity(topic.ID, described.Capacity)
 		return nil
 	})
-	if errors.Is(err, store.ErrTopicChanged) {
-		err = nil
-	}
-	return described, err
+	return described, pulsar.Unless(store.ErrTopicChanged, err)
 }

@@ -2,8 +2,6 @@ package topics
 
 import (
 	"context"
-	"maps"
-	"slices"
 
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/pulsar"
@@ -51,13 +49,7 @@ func (s *Service) Properties(ctx context.Context, name pulsar.Topic) (map[string
 // Subscriptions lists those of any of a name's partitions.
 func (s *Service) Subscriptions(ctx context.Context, name pulsar.Topic) ([]string, error) {
 	target, err := s.config.Catalog.Resolve(ctx, name)
-	names := map[string]bool{}
-	for _, partition := range target.Partitions {
-		for _, subscription := range partition.Subscriptions {
-			names[subscription.Name] = true
-		}
-	}
-	return slices.Sorted(maps.Keys(names)), err
+	return store.SubscriptionNames(target.Partitions), err
 }
 
 // PartitionResources are the backend's own names for one partition.

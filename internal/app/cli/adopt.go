@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -30,7 +29,7 @@ func (a Adoption) Run(ctx context.Context, server *client.Client, output io.Writ
 	}
 	var adopted topics.Adopted
 	if err := server.Call(ctx, http.MethodPost, "/pulsub/v1/adoptions", a, &adopted); err != nil {
-		if refusal, ok := errors.AsType[*pulsar.Error](err); ok && refusal.Kind == pulsar.Invalid {
+		if pulsar.IsRefusal(err, pulsar.Invalid) {
 			return Usage(err)
 		}
 		return err

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/workers/pipe"
 	"github.com/pulsub/pulsub/internal/workers/spec"
 )
@@ -57,7 +58,7 @@ func (c *consumer) consume(ctx context.Context) error {
 	if !c.Quiet && isTerminal(c.Stderr) && !isTerminal(c.out.file) {
 		defer c.progress.show(c.Stderr)()
 	}
-	writing, giveUp := withGrace(ctx)
+	writing, giveUp := parallel.WithGrace(ctx, interruptGrace)
 	defer giveUp()
 	c.writing = writing
 	if c.out.isPipe() && c.spec.Acknowledge != spec.Never {

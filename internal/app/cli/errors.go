@@ -35,16 +35,13 @@ func (e *Error) Unwrap() error { return e.Err }
 
 // ExitCode tells a script what kind of error it was.
 func ExitCode(err error) int {
-	if coded, ok := errors.AsType[*Error](err); ok {
+	switch coded, ok := errors.AsType[*Error](err); {
+	case ok:
 		return coded.Code
-	}
-	if refusal, ok := errors.AsType[*pulsar.Error](err); ok {
-		switch refusal.Kind {
-		case pulsar.NotFound:
-			return ExitNotFound
-		case pulsar.Unavailable, pulsar.Internal:
-			return ExitUnavailable
-		}
+	case pulsar.IsRefusal(err, pulsar.NotFound):
+		return ExitNotFound
+	case pulsar.IsRefusal(err, pulsar.Unavailable, pulsar.Internal):
+		return ExitUnavailable
 	}
 	return ExitFailure
 }

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/workers/pipe"
 	"github.com/pulsub/pulsub/internal/workers/spec"
 )
@@ -102,7 +103,7 @@ func (p *producer) publish(ctx context.Context, input io.Reader) error {
 	collecting.Go(func() { failure = p.collect(queue, stopReading) })
 
 	// Once interrupted, Close gives up on what is unfinished, which also unblocks the queue.
-	closing, giveUp := withGrace(ctx)
+	closing, giveUp := parallel.WithGrace(ctx, interruptGrace)
 	defer giveUp()
 	var closer sync.WaitGroup
 	closer.Go(func() {
@@ -118,16 +119,6 @@ func (p *producer) publish(ctx context.Context, input io.Reader) error {
 		return failure
 	}
 	return readErr
-}
-
-// withGrace gives a context that ends interruptGrace after ctx.
-func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
-	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	unhook := context.AfterFunc(ctx, func() { time.AfterFunc(interruptGrace, cancel) })
-	return later, func() {
-		unhook()
-		cancel()
-	}
 }
 
 func (p *producer) feed(ctx context.Context, input io.Reader, queue chan<- sent) error {

@@ -110,7 +110,7 @@ func (r Recovery) survey(ctx context.Context, server *client.Client, takeBack bo
 func callPatiently(ctx context.Context, server *client.Client, method, path string, body, reply any) error {
 	for attempt := 1; ; attempt++ {
 		err := server.Call(ctx, method, path, body, reply)
-		if refusal, ok := errors.AsType[*pulsar.Error](err); !ok || (refusal.Kind != pulsar.Unavailable && refusal.Kind != pulsar.Internal) || attempt == recoveryAttempts {
+		if !pulsar.IsRefusal(err, pulsar.Unavailable, pulsar.Internal) || attempt == recoveryAttempts {
 			return err
 		}
 		_ = gax.Sleep(ctx, time.Second) // The loop looks at the context.

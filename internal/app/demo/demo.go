@@ -8,8 +8,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 
-	"golang.org/x/sync/errgroup"
-
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/control/client"
 )
 
@@ -77,11 +76,7 @@ func Seed(ctx context.Context, api *client.Client) error {
 	if err := callEach(ctx, api, parents); err != nil {
 		return err
 	}
-	var topics errgroup.Group
-	for _, s := range streams {
-		topics.Go(func() error { return callEach(ctx, api, s.creation()) })
-	}
-	if err := topics.Wait(); err != nil {
+	if err := parallel.All(len(streams), streams, func(s stream) error { return callEach(ctx, api, s.creation()) }); err != nil {
 		return err
 	}
 	return callEach(ctx, api, extras)

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/control/client"
 )
 
@@ -37,15 +38,9 @@ func StartTraffic(ctx context.Context, api *client.Client) (stop func()) {
 
 // everySecond goes on after a failure: whoever tries the console may delete or reset anything.
 func everySecond(ctx context.Context, step func(context.Context) error) {
-	ticker := time.NewTicker(time.Second)
-	defer ticker.Stop()
-	for {
+	_ = step(ctx)
+	for ticks := time.Tick(time.Second); parallel.Await(ctx, ticks) == nil; {
 		_ = step(ctx)
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
 	}
 }
 

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -24,16 +22,11 @@ const (
 	maxOutages = 20
 )
 
-func hasKind(err error, kinds ...pulsar.Kind) bool {
-	refusal, is := errors.AsType[*pulsar.Error](err)
-	return is && slices.Contains(kinds, refusal.Kind)
-}
-
 // retry repeats a call while the server is unavailable.
 func retry(ctx context.Context, call func() error) error {
 	for attempt := 1; ; attempt++ {
 		err := call()
-		if attempt == attempts || !hasKind(err, pulsar.Unavailable, pulsar.Internal) {
+		if attempt == attempts || !pulsar.IsRefusal(err, pulsar.Unavailable, pulsar.Internal) {
 			return err
 		}
 		// No jitter: with so few attempts it could spend them all in an instant.
@@ -67,7 +60,7 @@ func (s server) get(ctx context.Context, path string, into any) error {
 
 // getIfAny also takes the answers of a server that lacks the route, or has the feature switched off.
 func (s server) getIfAny(ctx context.Context, path string, into any) error {
-	if err := s.get(ctx, path, into); !hasKind(err, pulsar.NotFound, pulsar.NotAllowed, pulsar.Unsupported) {
+	if err := s.get(ctx, path, into); !pulsar.IsRefusal(err, pulsar.NotFound, pulsar.NotAllowed, pulsar.Unsupported) {
 		return err
 	}
 	return nil
@@ -96,7 +89,7 @@ func (r *run) passOver(ctx context.Context, c check, name string, err error) err
 		return ctx.Err()
 	}
 	r.note(c, name, "%v", err)
-	if hasKind(err, pulsar.Unavailable, pulsar.Internal) && r.outages.Add(1) >= maxOutages {
+	if pulsar.IsRefusal(err, pulsar.Unavailable, pulsar.Internal) && r.outages.Add(1) >= maxOutages {
 		return fmt.Errorf("gave up after %d calls found a server unavailable: %w", maxOutages, err)
 	}
 	return nil

@@ -5,6 +5,7 @@
 package importer
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -90,7 +91,7 @@ func Run(ctx context.Context, options Options) (*Report, error) {
 // meetTarget makes sure that the target is pulsub, so that swapped flags cannot write to Pulsar.
 func (r *run) meetTarget(ctx context.Context) error {
 	var version []byte
-	if err := r.target.get(ctx, "/admin/v2/brokers/version", &version); hasKind(err, pulsar.Unauthorized, pulsar.Forbidden) {
+	if err := r.target.get(ctx, "/admin/v2/brokers/version", &version); pulsar.IsRefusal(err, pulsar.Unauthorized, pulsar.Forbidden) {
 		return fmt.Errorf("%w; give a superuser's token with --token-file", err)
 	} else if err != nil {
 		return err
@@ -104,9 +105,7 @@ func (r *run) meetTarget(ctx context.Context) error {
 	if err := r.target.get(ctx, "/admin/v2/clusters", &r.targetClusters); err != nil {
 		return err
 	}
-	if r.Cluster == "" {
-		r.Cluster = r.targetConfig["clusterName"]
-	}
+	r.Cluster = cmp.Or(r.Cluster, r.targetConfig["clusterName"])
 	if r.report.Cluster = r.Cluster; !slices.Contains(r.targetClusters, r.Cluster) {
 		return fmt.Errorf("%w: it has no cluster %q, only %s", ErrOptions, r.Cluster, strings.Join(r.targetClusters, ", "))
 	}

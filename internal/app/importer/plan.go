@@ -166,11 +166,7 @@ func (r *run) planGrants(name, to, path string, source, target policy.Grants) (s
 
 // noteStrayGrants reports those that belong to no topic that is copied. Older brokers repeat a topic's on its partitions.
 func (r *run) noteStrayGrants(n *namespaceMove) {
-	copied := map[string]bool{}
-	for _, t := range n.topics {
-		copied[t.String()] = true
-	}
-	grants := n.source.Grants.Topics
+	copied, grants := n.topicNames(), n.source.Grants.Topics
 	for text, granted := range grants {
 		name, _ := pulsar.ParseTopic(text) // A name that is not valid is that of no copied topic.
 		parent, _ := name.Split()

@@ -88,7 +88,7 @@ func (s server) namespacePolicies(ctx context.Context, name pulsar.Namespace, ob
 		if p.Key == "" || p.Text || isByCluster(value) || (p.StoredOnly != "" && !at.isSet(value)) {
 			var err error
 			// Pulsar refuses this of a global namespace that has no cluster yet.
-			if value, err = s.policy(ctx, client.AdminPath("namespaces", name), at); err != nil && !hasKind(err, pulsar.Precondition) {
+			if value, err = s.policy(ctx, client.AdminPath("namespaces", name), at); err != nil && !pulsar.IsRefusal(err, pulsar.Precondition) {
 				return nil, err
 			}
 		}

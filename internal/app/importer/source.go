@@ -69,7 +69,7 @@ func isSystemSubscription(name string) bool {
 
 func (r *run) surveySource(ctx context.Context) (*survey, error) {
 	var names []string
-	if err := r.source.get(ctx, "/admin/v2/tenants", &names); hasKind(err, pulsar.Unauthorized, pulsar.Forbidden) {
+	if err := r.source.get(ctx, "/admin/v2/tenants", &names); pulsar.IsRefusal(err, pulsar.Unauthorized, pulsar.Forbidden) {
 		return nil, fmt.Errorf("%w; give a super-user's token with --from-token-file", err)
 	} else if err != nil {
 		return nil, err
@@ -198,7 +198,7 @@ func (r *run) noteNonPersistent(ctx context.Context, name pulsar.Namespace) erro
 	for _, list := range []string{"", "/partitioned"} {
 		var names []string
 		// Pulsar refuses to list a global namespace that has no cluster yet, which can have no such topics.
-		if err := r.source.getIfAny(ctx, client.AdminPath("non-persistent", name)+list, &names); err != nil && !hasKind(err, pulsar.Precondition) {
+		if err := r.source.getIfAny(ctx, client.AdminPath("non-persistent", name)+list, &names); err != nil && !pulsar.IsRefusal(err, pulsar.Precondition) {
 			return err
 		}
 		for _, text := range names {
@@ -250,7 +250,7 @@ func (r *run) noteOwnRates(ctx context.Context, t *topicMove) error {
 		var rate []byte
 		// A name with an odd character can make a path that the web server will not take.
 		err := r.source.getIfAny(ctx, client.TopicPath(t.name)+"/"+url.PathEscape(name)+"/dispatchRate", &rate)
-		if err != nil && !hasKind(err, pulsar.Invalid) {
+		if err != nil && !pulsar.IsRefusal(err, pulsar.Invalid) {
 			return err
 		}
 		if len(rate) > 0 {

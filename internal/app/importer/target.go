@@ -28,7 +28,8 @@ func (r *run) surveyTarget(ctx context.Context, found *survey) error {
 	}
 	err = each(ctx, r, "comparing namespaces", found.namespaces, func(ctx context.Context, n *namespaceMove) (err error) {
 		if names, exists := held[n.name]; exists {
-			n.noteBystanders(names)
+			copied := n.topicNames()
+			n.bystanders = slices.DeleteFunc(union(names), func(name string) bool { return copied[name] })
 			n.target, err = r.target.namespace(ctx, n.name)
 		}
 		return err
@@ -39,12 +40,12 @@ func (r *run) surveyTarget(ctx context.Context, found *survey) error {
 	return r.compareTopics(ctx, slices.Concat(slices.Collect(maps.Values(held))...), found.topics)
 }
 
-func (n *namespaceMove) noteBystanders(held []string) {
-	copied := map[string]bool{}
+func (n *namespaceMove) topicNames() map[string]bool {
+	names := map[string]bool{}
 	for _, t := range n.topics {
-		copied[t.String()] = true
+		names[t.String()] = true
 	}
-	n.bystanders = slices.DeleteFunc(union(held), func(name string) bool { return copied[name] })
+	return names
 }
 
 // listTarget gives each namespace's topics.

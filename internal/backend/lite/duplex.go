@@ -15,6 +15,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/backend/remote"
+	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
 // duplex is one of Lite's streams. It holds its place on a connection until it is closed.
@@ -78,10 +79,7 @@ func (d *duplex[Request, Response]) exchange(request *Request) (*Response, error
 
 // send succeeds on a stream that the service has ended. Receiving then gives the answers that came before, and the reason.
 func (d *duplex[Request, Response]) send(request *Request) error {
-	if err := d.raw.SendMsg(request); !errors.Is(err, io.EOF) {
-		return err
-	}
-	return nil
+	return pulsar.Unless(io.EOF, d.raw.SendMsg(request))
 }
 
 func (d *duplex[Request, Response]) receive() (*Response, error) {

@@ -2,7 +2,6 @@ package lite
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/backend/remote"
+	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
 const listPageSize = 1000
@@ -111,10 +111,7 @@ func (b *Backend) Ping(ctx context.Context) error {
 	_, err := b.pings.get(ctx, b.location, func(ctx context.Context) (struct{}, error) {
 		return remote.Call(ctx, b.reads, &b.admins, func(ctx context.Context, client *api.AdminClient) (struct{}, error) {
 			_, err := client.ListTopics(ctx, &pb.ListTopicsRequest{Parent: b.location, PageSize: 1}).Next()
-			if errors.Is(err, iterator.Done) {
-				err = nil
-			}
-			return struct{}{}, err
+			return struct{}{}, pulsar.Unless(iterator.Done, err)
 		})
 	})
 	return b.describe("reach", b.location, err)

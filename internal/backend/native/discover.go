@@ -16,12 +16,10 @@ func (c *Connection) Topics(ctx context.Context, project string) (paths []string
 	if project, err = c.Project(project); err != nil {
 		return nil, err
 	}
-	err = admin(ctx, func(ctx context.Context) error {
-		return c.clients.Topics(func(client *api.TopicAdminClient) (err error) {
-			listed := client.ListTopics(ctx, &pubsubpb.ListTopicsRequest{Project: project, PageSize: pageSize})
-			paths, err = collect(listed.All(), func(t *pubsubpb.Topic) (string, bool) { return t.GetName(), !isOwned(t.GetName()) })
-			return err
-		})
+	err = admin(ctx, &c.clients.Topics, func(ctx context.Context, client *api.TopicAdminClient) (err error) {
+		listed := client.ListTopics(ctx, &pubsubpb.ListTopicsRequest{Project: project, PageSize: pageSize})
+		paths, err = collect(listed.All(), func(t *pubsubpb.Topic) (string, bool) { return t.GetName(), !isOwned(t.GetName()) })
+		return err
 	})
 	return paths, refusal(ctx, "list the topics of", project, err)
 }
@@ -31,15 +29,13 @@ func (c *Connection) Subscriptions(ctx context.Context, project string) (infos [
 	if project, err = c.Project(project); err != nil {
 		return nil, err
 	}
-	err = admin(ctx, func(ctx context.Context) error {
-		return c.clients.Subscriptions(func(client *api.SubscriptionAdminClient) (err error) {
-			listed := client.ListSubscriptions(ctx, &pubsubpb.ListSubscriptionsRequest{Project: project, PageSize: pageSize})
-			infos, err = collect(listed.All(), func(s *pubsubpb.Subscription) (Info, bool) {
-				info, refused := infoOf(s)
-				return info, refused == nil
-			})
-			return err
+	err = admin(ctx, &c.clients.Subscriptions, func(ctx context.Context, client *api.SubscriptionAdminClient) (err error) {
+		listed := client.ListSubscriptions(ctx, &pubsubpb.ListSubscriptionsRequest{Project: project, PageSize: pageSize})
+		infos, err = collect(listed.All(), func(s *pubsubpb.Subscription) (Info, bool) {
+			info, refused := infoOf(s)
+			return info, refused == nil
 		})
+		return err
 	})
 	return infos, refusal(ctx, "list the subscriptions of", project, err)
 }

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net/url"
 	"regexp"
 	"slices"
@@ -21,6 +22,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/backend/pubsub"
+	"github.com/pulsub/pulsub/internal/backend/remote"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/translate"
 )
@@ -120,12 +122,12 @@ func isOwned(name string) bool {
 func hasGooglePrefix(name string) bool { return len(name) >= 4 && strings.EqualFold(name[:4], "goog") }
 
 // admin makes an admin call, and gives the service's own error.
-func admin(ctx context.Context, call func(context.Context) error) error {
+func admin[C io.Closer](ctx context.Context, clients *remote.Pool[C], call func(context.Context, C) error) error {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
 	pauses := gax.Backoff{Initial: 100 * time.Millisecond}
 	for attempt := 1; ; attempt++ {
-		err := call(ctx)
+		err := clients.Use(func(client C) error { return call(ctx, client) })
 		if err == nil || kindOf(err) != pulsar.Unavailable || attempt == adminAttempts || gax.Sleep(ctx, pauses.Pause()) != nil {
 			return err
 		}

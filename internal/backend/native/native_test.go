@@ -179,7 +179,7 @@ func TestCheckMessageAgreesWithTheService(t *testing.T) {
 func TestOnlyPullSubscriptionsOnOtherPeoplesTopicsAreReached(t *testing.T) {
 	r := start(t)
 	owned := "projects/shop/topics/" + ownedID
-	require.NoError(t, r.clients.Topics(func(client *api.TopicAdminClient) error {
+	require.NoError(t, r.clients.Topics.Use(func(client *api.TopicAdminClient) error {
 		_, err := client.CreateTopic(t.Context(), &pubsubpb.Topic{Name: owned})
 		return err
 	}))
@@ -187,7 +187,7 @@ func TestOnlyPullSubscriptionsOnOtherPeoplesTopicsAreReached(t *testing.T) {
 		pulsar.Forbidden:    {Name: "projects/shop/subscriptions/attached", Topic: owned},
 		pulsar.Precondition: {Name: "projects/shop/subscriptions/pushed", Topic: r.topic.Path, PushConfig: &pubsubpb.PushConfig{PushEndpoint: "https://example.invalid/"}},
 	} {
-		require.NoError(t, r.clients.Subscriptions(func(client *api.SubscriptionAdminClient) error {
+		require.NoError(t, r.clients.Subscriptions.Use(func(client *api.SubscriptionAdminClient) error {
 			_, err := client.CreateSubscription(t.Context(), settings)
 			return err
 		}))

@@ -81,7 +81,7 @@ func (s *Subscription) pull(ctx context.Context, request *pubsubpb.PullRequest) 
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(time.Until(safeUntil), cancel) })()
 
 	var reply *pubsubpb.PullResponse
-	err := s.clients.Subscriptions(func(client *api.SubscriptionAdminClient) (err error) {
+	err := s.clients.Subscriptions.Use(func(client *api.SubscriptionAdminClient) (err error) {
 		reply, err = client.Pull(call, request)
 		return err
 	})
@@ -121,7 +121,7 @@ func (s *Subscription) inPages(ctx context.Context, action string, ackIDs []stri
 	for len(ackIDs) > 0 {
 		count := pubsub.FitAckIDs(ackIDs)
 		bounded, cancel := context.WithTimeout(ctx, ackTimeout)
-		err := s.clients.Subscriptions(func(client *api.SubscriptionAdminClient) error { return call(bounded, client, ackIDs[:count]) })
+		err := s.clients.Subscriptions.Use(func(client *api.SubscriptionAdminClient) error { return call(bounded, client, ackIDs[:count]) })
 		cancel()
 		if err != nil {
 			return refusal(ctx, action, s.Path, err)

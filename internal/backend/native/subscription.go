@@ -58,7 +58,7 @@ func (s *Subscription) Ensure(ctx context.Context, topic *Topic, deadline time.D
 	if looked == nil || unless(looked, codes.NotFound, codes.PermissionDenied) != nil {
 		return s.describe(ctx, "find", found, looked)
 	}
-	err := s.admin(ctx, func(ctx context.Context, client *api.SubscriptionAdminClient) (err error) {
+	err := admin(ctx, &s.clients.Subscriptions, func(ctx context.Context, client *api.SubscriptionAdminClient) (err error) {
 		found, err = client.CreateSubscription(ctx, &pubsubpb.Subscription{
 			Name: s.Path, Topic: topic.Path, AckDeadlineSeconds: seconds(deadline), EnableMessageOrdering: true,
 		})
@@ -101,17 +101,11 @@ func infoOf(s *pubsubpb.Subscription) (Info, error) {
 }
 
 func (s *Subscription) get(ctx context.Context) (found *pubsubpb.Subscription, err error) {
-	err = s.admin(ctx, func(ctx context.Context, client *api.SubscriptionAdminClient) (err error) {
+	err = admin(ctx, &s.clients.Subscriptions, func(ctx context.Context, client *api.SubscriptionAdminClient) (err error) {
 		found, err = client.GetSubscription(ctx, &pubsubpb.GetSubscriptionRequest{Subscription: s.Path})
 		return err
 	})
 	return found, err
-}
-
-func (s *Subscription) admin(ctx context.Context, call func(context.Context, *api.SubscriptionAdminClient) error) error {
-	return admin(ctx, func(ctx context.Context) error {
-		return s.clients.Subscriptions(func(client *api.SubscriptionAdminClient) error { return call(ctx, client) })
-	})
 }
 
 // seconds rounds up, within what Google takes.

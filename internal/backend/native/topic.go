@@ -54,7 +54,7 @@ func (t *Topic) Ensure(ctx context.Context) error {
 	if looked == nil || unless(looked, codes.NotFound, codes.PermissionDenied) != nil {
 		return refusal(ctx, "find", t.Path, looked)
 	}
-	err := t.admin(ctx, func(ctx context.Context, client *api.TopicAdminClient) error {
+	err := admin(ctx, &t.clients.Topics, func(ctx context.Context, client *api.TopicAdminClient) error {
 		_, err := client.CreateTopic(ctx, &pubsubpb.Topic{Name: t.Path})
 		return err
 	})
@@ -65,15 +65,9 @@ func (t *Topic) Ensure(ctx context.Context) error {
 }
 
 func (t *Topic) get(ctx context.Context) error {
-	return t.admin(ctx, func(ctx context.Context, client *api.TopicAdminClient) error {
+	return admin(ctx, &t.clients.Topics, func(ctx context.Context, client *api.TopicAdminClient) error {
 		_, err := client.GetTopic(ctx, &pubsubpb.GetTopicRequest{Topic: t.Path})
 		return err
-	})
-}
-
-func (t *Topic) admin(ctx context.Context, call func(context.Context, *api.TopicAdminClient) error) error {
-	return admin(ctx, func(ctx context.Context) error {
-		return t.clients.Topics(func(client *api.TopicAdminClient) error { return call(ctx, client) })
 	})
 }
 
@@ -103,7 +97,7 @@ func (t *Topic) publish(ctx context.Context, messages []*pulsar.Message) ([]stri
 	ctx, cancel := context.WithTimeout(ctx, publishTimeout)
 	defer cancel()
 	var reply *pubsubpb.PublishResponse
-	err := t.clients.Topics(func(client *api.TopicAdminClient) (err error) {
+	err := t.clients.Topics.Use(func(client *api.TopicAdminClient) (err error) {
 		reply, err = client.Publish(ctx, request)
 		return err
 	})

@@ -2,7 +2,6 @@ package pubsub
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/backend/remote"
+	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/internal/pulsar/policy"
 	"github.com/pulsub/pulsub/translate"
 )
@@ -138,10 +138,7 @@ func (b *Backend) Ping(ctx context.Context) error {
 	err := remote.Policy{Timeout: b.data.Timeout, Pacers: b.admin.Pacers}.Run(ctx, func(ctx context.Context) error {
 		return b.topics.Use(func(client topicClient) error {
 			_, err := client.ListTopics(ctx, &pubsubpb.ListTopicsRequest{Project: b.project, PageSize: 1}).Next()
-			if errors.Is(err, iterator.Done) {
-				return nil
-			}
-			return err
+			return pulsar.Unless(iterator.Done, err)
 		})
 	})
 	return remote.Describe("reach", b.project, err)

@@ -18,8 +18,8 @@ import (
 // Clients are pooled connections, dialled as a Backend's are, for a caller that makes its own calls.
 // They have no timeouts and no retries, and act only as a service account.
 type Clients struct {
-	topics        remote.Pool[topicClient]
-	subscriptions remote.Pool[subscriptionClient]
+	Topics        remote.Pool[topicClient]
+	Subscriptions remote.Pool[subscriptionClient]
 }
 
 // NewClients reads the project, location, endpoint and credentials of config. Like New, it does not use
@@ -34,21 +34,13 @@ func NewClients(ctx context.Context, config Config) (*Clients, error) {
 	}
 	ctx = context.WithoutCancel(ctx)
 	c := &Clients{}
-	c.topics.Dial = remote.Dialer(ctx, asServiceAccount(config, api.NewTopicAdminClient), options, stripTopics)
-	c.subscriptions.Dial = remote.Dialer(ctx, asServiceAccount(config, api.NewSubscriptionAdminClient), options, stripSubscriptions)
+	c.Topics.Dial = remote.Dialer(ctx, asServiceAccount(config, api.NewTopicAdminClient), options, stripTopics)
+	c.Subscriptions.Dial = remote.Dialer(ctx, asServiceAccount(config, api.NewSubscriptionAdminClient), options, stripSubscriptions)
 	return c, nil
 }
 
-// Topics lends a client for one call.
-func (c *Clients) Topics(call func(*api.TopicAdminClient) error) error { return c.topics.Use(call) }
-
-// Subscriptions lends a client for one call.
-func (c *Clients) Subscriptions(call func(*api.SubscriptionAdminClient) error) error {
-	return c.subscriptions.Use(call)
-}
-
 // Close ends the calls in flight too.
-func (c *Clients) Close() error { return errors.Join(c.topics.Close(), c.subscriptions.Close()) }
+func (c *Clients) Close() error { return errors.Join(c.Topics.Close(), c.Subscriptions.Close()) }
 
 // asServiceAccount finds the default credentials itself where they apply: the library would take a person's too.
 func asServiceAccount[C any](config Config, dial remote.Constructor[C]) remote.Constructor[C] {

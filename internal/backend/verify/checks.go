@@ -27,8 +27,7 @@ func checkPing(f *fixture) {
 }
 
 func checkIdempotence(f *fixture) {
-	topic := f.newTopic()
-	subscription := f.newSubscription(topic)
+	topic, subscription := f.newPair()
 	sent := f.publish(topic, Entries(0, 1))
 	for range 2 {
 		f.must(f.CreateTopic(f.ctx, topic, retention))
@@ -53,8 +52,7 @@ func checkNotFound(f *fixture) {
 }
 
 func checkCancellation(f *fixture) {
-	topic := f.newTopic()
-	subscription := f.newSubscription(topic)
+	topic, subscription := f.newPair()
 	ctx, cancel := context.WithCancel(f.ctx)
 	defer cancel()
 	stream, err := f.Open(ctx, topic, subscription, window)
@@ -70,8 +68,7 @@ func checkCancellation(f *fixture) {
 }
 
 func checkTopicDeletion(f *fixture) {
-	topic := f.newTopic()
-	subscription := f.newSubscription(topic)
+	topic, subscription := f.newPair()
 	sent := f.publish(topic, Entries(0, 3))
 	f.must(f.DeleteTopic(f.ctx, topic))
 
@@ -165,8 +162,7 @@ func checkAck(f *fixture) {
 }
 
 func checkReopen(f *fixture) {
-	topic := f.newTopic()
-	subscription := f.newSubscription(topic)
+	topic, subscription := f.newPair()
 	// A short ack deadline, since Google may yet send a message to a stream that has just closed.
 	brief := window
 	if f.Redelivers {
@@ -228,8 +224,7 @@ func checkSeekBeforeCreation(f *fixture) {
 }
 
 func checkSeekForward(f *fixture) {
-	topic := f.newTopic()
-	subscription := f.newSubscription(topic)
+	topic, subscription := f.newPair()
 	f.publish(topic, Entries(0, 3))
 	middle := f.instant()
 	later := f.publish(topic, Entries(3, 4))

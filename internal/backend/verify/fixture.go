@@ -139,11 +139,13 @@ func (f *fixture) newSubscription(topic string) string {
 	return subscription
 }
 
-// newReader makes a topic and a subscription, and starts reading.
-func (f *fixture) newReader() *reader {
-	topic := f.newTopic()
-	return f.read(topic, f.newSubscription(topic))
+// newPair makes a topic and a subscription to it.
+func (f *fixture) newPair() (topic, subscription string) {
+	topic = f.newTopic()
+	return topic, f.newSubscription(topic)
 }
+
+func (f *fixture) newReader() *reader { return f.read(f.newPair()) }
 
 // publish gives the entries as they should arrive: a service that numbers them sets their positions.
 func (f *fixture) publish(topic string, entries []pulsar.Entry) []pulsar.Entry {

@@ -14,8 +14,7 @@ const (
 )
 
 func checkList(f *fixture) {
-	topic := f.newTopic()
-	subscription := f.newSubscription(topic)
+	topic, subscription := f.newPair()
 	f.awaitListed(true, topic, subscription)
 	f.must(f.needs(mayGetTopic, f.CheckTopic(f.ctx, topic)))
 	f.must(f.needs(mayGetSubscription, f.CheckSubscription(f.ctx, subscription)))
@@ -43,8 +42,7 @@ func checkBacklogs(f *fixture) {
 	if f.must(f.needs(mayReadMetrics, err)); samples == nil {
 		return // An emulator without Monitoring, where every backlog is unknown.
 	}
-	topic := f.newTopic()
-	subscription := f.newSubscription(topic)
+	topic, subscription := f.newPair()
 	before := f.instant()
 	sent := f.publish(topic, Entries(0, 3))
 	after := f.instant()

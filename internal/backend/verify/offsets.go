@@ -72,8 +72,7 @@ func checkNoAppendAfterDeletion(f *fixture) {
 }
 
 func checkOffsets(f *fixture) {
-	topic := f.newTopic()
-	subscription := f.newSubscription(topic)
+	topic, subscription := f.newPair()
 	f.expect(f.head(topic, subscription) == 0, "the head of a new topic is not 0")
 	sent := append(f.publish(topic, Entries(0, 2500)), f.publish(topic, Entries(2500, 2502))...)
 	last, head := sent[len(sent)-1].Position.Entry, f.head(topic, subscription)
@@ -106,8 +105,7 @@ func checkSmallWindow(f *fixture) {
 }
 
 func checkCursors(f *fixture) {
-	topic := f.newTopic()
-	subscription := f.newSubscription(topic)
+	topic, subscription := f.newPair()
 	sent := f.publish(topic, Entries(0, 5))
 	for _, i := range []int{4, 2} {
 		f.must(f.Offsets().Commit(f.ctx, subscription, sent[i].Position.Entry))
@@ -119,8 +117,7 @@ func checkCursors(f *fixture) {
 }
 
 func checkGrowth(f *fixture) {
-	topic := f.newTopic()
-	subscription := f.newSubscription(topic)
+	topic, subscription := f.newPair()
 	added, reading := backend.PartOf(topic, 2), backend.PartOf(subscription, 2)
 	f.expectError("looking up a partition that is not there", f.CheckTopic(f.ctx, added), backend.ErrNotFound)
 	f.must(f.CreateTopic(f.ctx, added, 2*retention))

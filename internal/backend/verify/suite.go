@@ -10,9 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 )
 
 // checksAtOnceOnLite keeps the checks within the 16 partitions that a zone allows by default, and leaves some over.
@@ -42,17 +41,11 @@ func Run(ctx context.Context, b backend.Backend, options Options, out io.Writer)
 	// The first runs alone: with no permission to delete, each of the others would leave resources behind.
 	checks := Checks(b)
 	if run(checks[0]); s.passed == 1 && ctx.Err() == nil {
-		var running errgroup.Group
+		width := len(checks)
 		if s.onLite {
-			running.SetLimit(checksAtOnceOnLite)
+			width = checksAtOnceOnLite
 		}
-		for _, check := range checks[1:] {
-			running.Go(func() error {
-				run(check)
-				return nil
-			})
-		}
-		_ = running.Wait() // Results are recorded, not returned.
+		_ = parallel.All(width, checks[1:], func(check Check) error { run(check); return nil }) // Results are recorded, not returned.
 	}
 	s.summarize(len(checks))
 	switch {

@@ -141,13 +141,11 @@ func (l *listener) refuse(c net.Conn) {
 
 // watch times all writes together, which spares each a timer.
 func (l *listener) watch() {
-	ticker := time.NewTicker(l.Stall / ticksPerStall)
-	defer ticker.Stop()
-	for {
+	for ticks := time.Tick(l.Stall / ticksPerStall); ; {
 		select {
 		case <-l.closed:
 			return
-		case <-ticker.C:
+		case <-ticks:
 			for _, c := range l.stalled() {
 				l.Logger.Debug("cutting off a client that has stopped reading", "client", c.RemoteAddr())
 				_ = c.Close()

@@ -29,12 +29,8 @@ func (t *Tasks) Go(task func(context.Context)) { t.running.Go(func() { task(t.ct
 // Every runs a job after each period, one run at a time.
 func (t *Tasks) Every(period time.Duration, job func(context.Context)) {
 	t.Go(func(ctx context.Context) {
-		for ticks := time.Tick(period); ; job(ctx) {
-			select {
-			case <-ticks:
-			case <-ctx.Done():
-				return
-			}
+		for ticks := time.Tick(period); Await(ctx, ticks) == nil; {
+			job(ctx)
 		}
 	})
 }
@@ -56,5 +52,25 @@ func (s Signal) Raise() {
 	select {
 	case s <- struct{}{}:
 	default:
+	}
+}
+
+// Await waits for a channel to give a value or be closed, unless ctx ends first.
+func Await[T any](ctx context.Context, ready <-chan T) error {
+	select {
+	case <-ready:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// WithGrace gives a context that ends a while after ctx, so that work in flight can finish.
+func WithGrace(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	unhook := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
+	return later, func() {
+		unhook()
+		cancel()
 	}
 }

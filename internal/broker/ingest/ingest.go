@@ -108,9 +108,8 @@ func (p *Pump) readStream(ctx context.Context) error {
 
 // move returns once every delivery is stored or rejected, or ctx has ended.
 func (p *Pump) move(ctx context.Context, deliveries []backend.Delivery) {
-	finishing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	finishing, cancel := parallel.WithGrace(ctx, stopGrace)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(stopGrace, cancel) })()
 	for pauses := newPauses(); ctx.Err() == nil; {
 		done, left, cause := p.attempt(finishing, deliveries)
 		if err := p.Backend.Ack(finishing, p.Subscription, backend.AckIDs(done)); err != nil {

@@ -16,7 +16,7 @@ import (
 const inUseFor = time.Minute
 
 func (o *Owner) inUse() []*Topic {
-	return slices.DeleteFunc(o.loaded(), func(t *Topic) bool {
+	return slices.DeleteFunc(o.Owned(), func(t *Topic) bool {
 		return t.idleFor() > inUseFor && t.Connected(pulsar.NoPartition, "") == 0
 	})
 }

@@ -32,8 +32,8 @@ func (o *Owner) onLog(ctx context.Context, name pulsar.Topic, onParent error, ac
 	})
 }
 
-// readRange gives the messages from one offset up to another, or fewer if they are large.
-func (t *Topic) readRange(ctx context.Context, log *ledger.Log, from, to int64) ([]*pulsar.Entry, error) {
+// Read gives a log's messages from one offset up to another, or fewer if they are large.
+func (t *Topic) Read(ctx context.Context, log *ledger.Log, from, to int64) ([]*pulsar.Entry, error) {
 	meta := t.view.Load().meta
 	if meta.Placement.OrderPerKey {
 		return nil, errNoRangeReads
@@ -47,7 +47,7 @@ func (t *Topic) readOne(ctx context.Context, log *ledger.Log, offset int64, miss
 	if offset < log.Start().Offset || offset >= log.End().Offset {
 		return nil, missing
 	}
-	entries, err := t.readRange(ctx, log, offset, offset+1)
+	entries, err := t.Read(ctx, log, offset, offset+1)
 	if errors.Is(err, ledger.ErrDropped) && offset < log.Start().Offset {
 		return nil, errOvertaken
 	}

@@ -2,8 +2,10 @@ package owner
 
 import (
 	"context"
+	"slices"
 	"time"
 
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/broker/dispatch"
 	"github.com/pulsub/pulsub/internal/broker/ledger"
 	"github.com/pulsub/pulsub/internal/control/catalog"
@@ -41,12 +43,10 @@ func (c command) advance(ctx context.Context, why dispatch.Reason, offsetIn func
 }
 
 func (c command) hasBacklog() bool {
-	for _, log := range c.logs {
-		if progress, _ := c.subscription.Progress(log.Index); progress.Backlog > 0 {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(c.logs, func(log *ledger.Log) bool {
+		progress, _ := c.subscription.Progress(log.Index)
+		return progress.Backlog > 0
+	})
 }
 
 func (t *Topic) commandOn(partitions []*store.Partition, subscription string) (command, error) {
@@ -319,10 +319,5 @@ func (o *Owner) Unload(ctx context.Context, name pulsar.Topic) error {
 		return err
 	}
 	o.unload(topic)
-	select {
-	case <-topic.unloaded:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	return parallel.Await(ctx, topic.unloaded)
 }

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
 	"github.com/googleapis/gax-go/v2"
@@ -64,27 +63,22 @@ func (v *view) directIn(index int) (all []*direct.Subscription) {
 
 // seekDirect moves a direct subscription in those of the partitions that have it.
 func (v *view) seekDirect(ctx context.Context, name string, partitions []*store.Partition, offsetIn func(*ledger.Log) (int64, error)) error {
-	var seeks errgroup.Group
-	seeks.SetLimit(parallelSeeks)
-	for _, p := range partitions {
+	return parallel.All(parallelSeeks, partitions, func(p *store.Partition) error {
 		s := v.direct[name][p.Index]
 		if s == nil {
-			continue
+			return nil
 		}
 		log := v.partitions[p.Index].log
-		seeks.Go(func() error {
-			offset, err := offsetIn(log)
-			if err != nil {
-				return err
-			}
-			earliest, err := log.Earliest(ctx, time.Now())
-			if err != nil {
-				return err
-			}
-			return s.Seek(ctx, max(offset, min(earliest.Offset, s.Mark().Offset)))
-		})
-	}
-	return seeks.Wait()
+		offset, err := offsetIn(log)
+		if err != nil {
+			return err
+		}
+		earliest, err := log.Earliest(ctx, time.Now())
+		if err != nil {
+			return err
+		}
+		return s.Seek(ctx, max(offset, min(earliest.Offset, s.Mark().Offset)))
+	})
 }
 
 // expireDirect lets the log be trimmed past direct subscriptions, once the backend no longer has the messages.
@@ -174,7 +168,7 @@ func (o *Owner) sampleBacklogs(ctx context.Context) {
 
 func (o *Owner) withDirect() map[backend.Backend][]*Topic {
 	byBackend := map[backend.Backend][]*Topic{}
-	for _, topic := range o.loaded() {
+	for _, topic := range o.Owned() {
 		if len(topic.view.Load().direct) > 0 {
 			byBackend[topic.shared] = append(byBackend[topic.shared], topic)
 		}

@@ -46,7 +46,7 @@ func (f *Follower) Wake() { f.news.Raise() }
 // subscription's, it keeps to the dispatch rates. It gives nothing while one is used up, and Await then waits for room.
 func (f *Follower) Read(ctx context.Context, log *ledger.Log, budget *pace.Budget, from, to int64) ([]*pulsar.Entry, error) {
 	if budget == nil {
-		return f.topic.readRange(ctx, log, from, to)
+		return f.topic.Read(ctx, log, from, to)
 	}
 	// Sizes are known only after the read, so it goes by the average, and the budgets carry what that misses.
 	policies, start, end := f.topic.Policies(), log.Start(), log.End()
@@ -60,7 +60,7 @@ func (f *Follower) Read(ctx context.Context, log *ledger.Log, budget *pace.Budge
 		f.paced.Reset(paceEvery)
 		return nil, nil
 	}
-	entries, err := f.topic.readRange(ctx, log, from, min(to, from+room))
+	entries, err := f.topic.Read(ctx, log, from, min(to, from+room))
 	for _, entry := range entries {
 		budget.Spend(policies.SubscriptionDispatchRate, entry.Size())
 		log.Dispatched.Spend(policies.DispatchRate, entry.Size())

@@ -25,7 +25,7 @@ const (
 
 // reload unloads a topic between two publishes. New ones wait meanwhile, and then go to whichever replica loads it
 // next. settled runs once all earlier ones are stored; until it has succeeded, an error leaves the topic as it was.
-// closed runs when the topic has stopped writing, and before any replica can load it. Either may be nil.
+// closed runs when the topic has stopped writing, and before any replica can load it. closed may be nil.
 func (o *Owner) reload(ctx context.Context, t *Topic, settled, closed func(context.Context) error) error {
 	unlock, err := o.reloading.Lock(ctx, t)
 	if err != nil {
@@ -39,10 +39,8 @@ func (o *Owner) reload(ctx context.Context, t *Topic, settled, closed func(conte
 	if t.handover.gone.Load() {
 		return ledger.ErrClosed
 	}
-	if settled != nil {
-		if err := settled(ctx); err != nil {
-			return err
-		}
+	if err := settled(ctx); err != nil {
+		return err
 	}
 	return o.letGo(ctx, t, closed)
 }
@@ -131,7 +129,7 @@ func (o *Owner) giveUpAll(ctx context.Context) int {
 	if !o.replica.HasSuccessor() {
 		return 0
 	}
-	topics := o.loaded()
+	topics := o.Owned()
 	// Only the end of ctx stops it.
 	_ = parallel.StopOnError(ctx, handoverWidth, topics, func(ctx context.Context, t *Topic) error { o.giveUp(ctx, t); return nil })
 	return len(topics)
@@ -171,10 +169,8 @@ func (t *Topic) queue(ctx context.Context, route routing.Route, chain *ledger.Ch
 	for h.mu.RLock(); h.reopened != nil; h.mu.RLock() {
 		reopened := h.reopened
 		h.mu.RUnlock()
-		select {
-		case <-reopened:
-		case <-ctx.Done():
-			return nil, ctx.Err()
+		if err := parallel.Await(ctx, reopened); err != nil {
+			return nil, err
 		}
 	}
 	defer h.mu.RUnlock()
@@ -187,9 +183,6 @@ func (t *Topic) queue(ctx context.Context, route routing.Route, chain *ledger.Ch
 // awaitLeaving waits out a handover in progress, so that the caller's next lookup finds the next owner.
 func (t *Topic) awaitLeaving(ctx context.Context) {
 	if t != nil && t.handover.leaving.Load() {
-		select {
-		case <-t.unloaded:
-		case <-ctx.Done():
-		}
+		_ = parallel.Await(ctx, t.unloaded) // The next lookup looks at ctx.
 	}
 }

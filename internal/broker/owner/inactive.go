@@ -19,7 +19,7 @@ type Lapse struct {
 
 // Lapsed lists those among the topics that this replica owns.
 func (o *Owner) Lapsed(now time.Time) (lapses []Lapse) {
-	for _, topic := range o.loaded() {
+	for _, topic := range o.Owned() {
 		lapses = append(lapses, topic.Lapsed(now)...)
 	}
 	return lapses

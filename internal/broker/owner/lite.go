@@ -100,7 +100,7 @@ func (u *onLite) RefreshEnds(ctx context.Context, index int) (time.Time, error) 
 // tendIndexes keeps a topic loaded while it is being indexed, and lets its policies see what others publish.
 func (o *Owner) tendIndexes(ctx context.Context) {
 	for gax.Sleep(ctx, time.Second) == nil {
-		for _, topic := range o.loaded() {
+		for _, topic := range o.Owned() {
 			if !topic.placement.IsLite() {
 				continue
 			}

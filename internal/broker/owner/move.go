@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/broker/ledger"
-	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -23,11 +22,6 @@ func (t *Topic) Pin() (unpin func()) {
 func (t *Topic) IsLoaded() bool {
 	t.touch()
 	return t.isOwned() && t.owner.loadedTopic(t.Lease.TopicID) == t
-}
-
-// Read gives a log's messages from one offset up to another, or fewer if they are large.
-func (t *Topic) Read(ctx context.Context, log *ledger.Log, from, to int64) ([]*pulsar.Entry, error) {
-	return t.readRange(ctx, log, from, to)
 }
 
 // Marks gives, by subscription, the first offset of a partition that is not acknowledged.

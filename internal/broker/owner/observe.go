@@ -10,9 +10,6 @@ import (
 	"github.com/pulsub/pulsub/store"
 )
 
-// Owned lists the topics that this replica runs. Watching them keeps none of them loaded.
-func (o *Owner) Owned() []*Topic { return o.loaded() }
-
 // Changes rises whenever one of the topic's figures moves, other than with the clock.
 func (t *Topic) Changes() int64 { return t.reports.changes.Load() }
 

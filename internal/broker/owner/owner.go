@@ -99,7 +99,7 @@ func Start(ctx context.Context, config Config) (*Owner, error) {
 // Drain ends the receives that are waiting, so that the server can finish its requests.
 func (o *Owner) Drain() {
 	o.draining.Store(true)
-	for _, topic := range o.loaded() {
+	for _, topic := range o.Owned() {
 		topic.drain()
 	}
 }
@@ -116,7 +116,8 @@ func (o *Owner) Close() {
 	o.journal.Drain()
 }
 
-func (o *Owner) loaded() []*Topic {
+// Owned lists the topics that this replica runs. Watching them keeps none of them loaded.
+func (o *Owner) Owned() []*Topic {
 	o.mu.RLock()
 	defer o.mu.RUnlock()
 	return slices.AppendSeq(make([]*Topic, 0, len(o.topics)), maps.Values(o.topics))
@@ -230,7 +231,7 @@ func (o *Owner) unload(topic *Topic) bool {
 
 // UnloadAll forgets every topic at once, and closes them in the background.
 func (o *Owner) UnloadAll() {
-	for _, topic := range o.loaded() {
+	for _, topic := range o.Owned() {
 		o.unload(topic)
 	}
 }
@@ -239,7 +240,7 @@ func (o *Owner) UnloadAll() {
 func (o *Owner) watch(ctx context.Context) {
 	for gax.Sleep(ctx, time.Second) == nil {
 		// Listed before the Sync, so that a topic that the catalog lacks is truly deleted.
-		topics := o.loaded()
+		topics := o.Owned()
 		if len(topics) == 0 || o.config.Catalog.Sync(ctx) != nil {
 			continue
 		}

@@ -139,7 +139,7 @@ func (t *Topic) checkMessages(p *pulsar.Publication) error {
 func (o *Owner) enforcePolicies(ctx context.Context) {
 	for gax.Sleep(ctx, enforceEvery) == nil {
 		began := time.Now()
-		for _, topic := range o.loaded() {
+		for _, topic := range o.Owned() {
 			if !topic.isIdleForPolicies(began) {
 				topic.enforceAndPlan(ctx, time.Now())
 			}

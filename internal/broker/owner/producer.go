@@ -2,9 +2,7 @@ package owner
 
 import (
 	"context"
-	"maps"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/pulsub/pulsub/internal/broker/ledger"
@@ -65,8 +63,7 @@ func (p *Producer) LastSequenceID(ctx context.Context) (int64, error) {
 		}
 		highest = max(highest, pending)
 	}
-	partitions, _ := ids(v.meta)
-	stored, err := p.topic.owner.config.Store.SequenceHighest(ctx, slices.Collect(maps.Keys(partitions)), p.client.Name)
+	stored, err := p.topic.owner.config.Store.SequenceHighest(ctx, v.meta.PartitionIDs(), p.client.Name)
 	return max(highest, stored), err
 }
 

@@ -49,7 +49,7 @@ func (o *Owner) housekeep(ctx context.Context) {
 // subscription is created where retention is off.
 func (o *Owner) coverPolicies(ctx context.Context, now time.Time) error {
 	var errs []error
-	for _, topic := range o.loaded() {
+	for _, topic := range o.Owned() {
 		errs = append(errs, topic.coverPolicies(ctx, now))
 	}
 	return errors.Join(errs...)
@@ -98,7 +98,7 @@ func (o *Owner) ApplyRetention(ctx context.Context, now time.Time) error {
 		return err
 	}
 	errs := []error{o.sweep(ctx, now)}
-	for _, topic := range o.loaded() {
+	for _, topic := range o.Owned() {
 		if topic.Policies().Retention.Off {
 			ids = append(ids, topic.view.Load().meta.ID) // Its period comes down even if it has no old message.
 		}

@@ -135,10 +135,7 @@ func (r *reader) receive(ctx context.Context, id string, received chan<- []backe
 		if err != nil {
 			return err
 		}
-		ackIDs := make([]string, len(deliveries))
-		for i := range deliveries {
-			ackIDs[i] = deliveries[i].AckID
-		}
+		ackIDs := backend.AckIDs(deliveries)
 		select {
 		case received <- deliveries:
 		case <-ctx.Done():

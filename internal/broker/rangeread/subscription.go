@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pulsub/pulsub/internal/backend"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 	"github.com/pulsub/pulsub/translate"
@@ -62,14 +63,7 @@ func (r *reader) record(ctx context.Context) (id string, hold store.Scratch, err
 // keep holds off the reconciler until the reader ends or is idle.
 func (r *reader) keep(ctx context.Context, hold store.Scratch) {
 	config := r.pool.config
-	ticker := time.NewTicker(min(config.AbandonAfter, config.IdleAfter) / checksPerTerm)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	for ticks := time.Tick(min(config.AbandonAfter, config.IdleAfter) / checksPerTerm); parallel.Await(ctx, ticks) == nil; {
 		if r.retireIfIdle() {
 			return
 		}

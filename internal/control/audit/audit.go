@@ -19,6 +19,7 @@ import (
 	"github.com/pulsub/pulsub/internal/backend"
 	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/internal/control/clusters"
+	"github.com/pulsub/pulsub/internal/pulsar"
 	"github.com/pulsub/pulsub/store"
 )
 
@@ -62,10 +63,7 @@ func (a Auditor) Suspect(ctx context.Context, topic *store.Topic, match func(id 
 	if err == nil {
 		err = a.Record(ctx, topic, lost)
 	}
-	if errors.Is(err, store.ErrTopicChanged) {
-		return nil
-	}
-	return err
+	return pulsar.Unless(store.ErrTopicChanged, err)
 }
 
 // Lost picks out the resources that the backend does not have, or that are of no use.

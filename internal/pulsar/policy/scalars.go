@@ -2,6 +2,7 @@ package policy
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -102,10 +103,7 @@ func natural[T long | small](onNamespace, onTopic string) func(*input) (any, err
 		if in.scope == OnNamespace {
 			reason = onNamespace
 		}
-		if reason == "" {
-			reason = in.name() + " must be 0 or more"
-		}
-		return nil, pulsar.Refuse(pulsar.Precondition, "%s", reason)
+		return nil, pulsar.Refuse(pulsar.Precondition, "%s", cmp.Or(reason, in.name()+" must be 0 or more"))
 	}
 }
 

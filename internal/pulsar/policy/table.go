@@ -97,12 +97,12 @@ var Table = []*Policy{
 	},
 	{
 		Name: "dispatchRate", NamespacePath: "dispatchRate", TopicPath: "dispatchRate", Key: "topicDispatchRate", perCluster: true,
-		Default: noDispatchRate, parse: parseDispatchRate, apply: sets(func(e *Effective, d dispatchRate) { e.DispatchRate = d.rate() }),
+		Default: noDispatchRate, parse: plain[dispatchRate], apply: sets(func(e *Effective, d dispatchRate) { e.DispatchRate = d.rate() }),
 	},
 	{
 		Name: "subscriptionDispatchRate", NamespacePath: "subscriptionDispatchRate", TopicPath: "subscriptionDispatchRate",
 		Key: "subscriptionDispatchRate", perCluster: true, Default: noDispatchRate,
-		parse: parseDispatchRate, apply: sets(func(e *Effective, d dispatchRate) { e.SubscriptionDispatchRate = d.rate() }),
+		parse: plain[dispatchRate], apply: sets(func(e *Effective, d dispatchRate) { e.SubscriptionDispatchRate = d.rate() }),
 	},
 	{
 		Name: SubscriptionAuthMode, NamespacePath: "subscriptionAuthMode", Key: "subscription_auth_mode", Unset: `"None"`,

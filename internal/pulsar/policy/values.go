@@ -130,8 +130,6 @@ func over[T any](defaults T) func(*input) (any, error) {
 	}
 }
 
-func parseDispatchRate(in *input) (any, error) { return over(dispatchRate{})(in) }
-
 func (d dispatchRate) rate() Rate {
 	rate := newRate(d.Messages, d.Bytes, d.Seconds)
 	rate.Relative = bool(d.Relative) && rate != Rate{}

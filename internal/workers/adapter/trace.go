@@ -1,6 +1,7 @@
 package adapter
 
 import (
+	"cmp"
 	"regexp"
 	"strconv"
 	"strings"
@@ -30,9 +31,7 @@ func readTrace(flag string, rest []word) ([]Setting, []word) {
 	if file == "" && len(rest) > 0 && isValue(rest[0]) {
 		file, rest = rest[0].text, rest[1:]
 	}
-	if file == "" {
-		file = DefaultLogFile
-	}
+	file = cmp.Or(file, DefaultLogFile)
 	return []Setting{
 		{name, LogLevel, traceLevels[strings.ToUpper(letter)]},
 		{name, LogFile, file},

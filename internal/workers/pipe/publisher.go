@@ -115,12 +115,10 @@ func (p *Publisher) Publish(ctx context.Context, inputs []Input) ([]Result, erro
 	if err != nil {
 		return nil, err
 	}
-	select {
-	case <-pending.done:
-		return pending.results, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := parallel.Await(ctx, pending.done); err != nil {
+		return nil, err
 	}
+	return pending.results, nil
 }
 
 // Send returns once the messages are taken in, for which it waits while maxOutstanding are unfinished.

@@ -170,9 +170,4 @@ func (h hashing) set(given string) (err error) {
 	return nil
 }
 
-func (h hashing) get() any {
-	if *h.to == pulsar.Murmur3Hash {
-		return "Murmur3_32Hash"
-	}
-	return "JavaStringHash"
-}
+func (h hashing) get() any { return h.to.String() }

@@ -158,12 +158,10 @@ func (s *Server) LiteSubscriptionNames() []string { return s.lite.SubscriptionNa
 // It may be called again. If ctx ends first, the server finishes stopping in the background.
 func (s *Server) Stop(ctx context.Context) error {
 	s.stopOnce.Do(func() { go s.shutDown() })
-	select {
-	case <-s.stopped:
-		return s.stopErr
-	case <-ctx.Done():
-		return fmt.Errorf("stop the embedded Google services: %w", ctx.Err())
+	if err := parallel.Await(ctx, s.stopped); err != nil {
+		return fmt.Errorf("stop the embedded Google services: %w", err)
 	}
+	return s.stopErr
 }
 
 func (s *Server) shutDown() {
@@ -186,10 +184,8 @@ func (s *Server) shutDown() {
 // keepConnected replaces the database connection whenever it ends.
 func (s *Server) keepConnected(ctx context.Context) {
 	for s.conn != nil {
-		select {
-		case <-ctx.Done():
+		if parallel.Await(ctx, s.conn.Done()) != nil {
 			return
-		case <-s.conn.Done():
 		}
 		s.log.Warn("the embedded Google services lost Postgres, and are reconnecting", "error", s.conn.Err())
 		s.conn.Close()

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/pulsub/pulsub/internal/base/parallel"
 )
 
 // noCluster stands for the major version of a cluster that does not exist yet.
@@ -89,11 +91,9 @@ func (s *Server) initdb(ctx context.Context, dir string) error {
 	if err != nil {
 		return err
 	}
-	select {
-	case <-ctx.Done():
+	if parallel.Await(ctx, initdb.exited) != nil {
 		initdb.kill()
 		return fmt.Errorf("create the cluster: %w", context.Cause(ctx))
-	case <-initdb.exited:
 	}
 	if initdb.exitErr != nil {
 		return initdb.failure("failed")

@@ -28,16 +28,14 @@ func (s *Server) launch(ctx context.Context) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	poll := time.NewTicker(pollInterval)
-	defer poll.Stop()
-	for {
+	for poll := time.Tick(pollInterval); ; {
 		select {
 		case <-ctx.Done():
 			p.abort()
 			return nil, fmt.Errorf("wait for Postgres to start: %w", context.Cause(ctx))
 		case <-p.exited:
 			return nil, p.failure("did not start")
-		case <-poll.C:
+		case <-poll:
 			if pid, ready := readPidFile(s.clusterDir()); ready && pid == p.pid() {
 				return p, nil
 			}

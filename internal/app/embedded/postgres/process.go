@@ -9,6 +9,8 @@ import (
 	"runtime"
 	"syscall"
 	"time"
+
+	"github.com/pulsub/pulsub/internal/base/parallel"
 )
 
 const (
@@ -65,11 +67,9 @@ func (p *process) pid() int {
 // stop asks for Postgres' fast shutdown, and aborts when ctx ends.
 func (p *process) stop(ctx context.Context) error {
 	_ = p.cmd.Process.Signal(syscall.SIGINT) // fails only if it has exited
-	select {
-	case <-ctx.Done():
+	if parallel.Await(ctx, p.exited) != nil {
 		p.abort()
 		return fmt.Errorf("embedded Postgres had no time for a clean shutdown, and will recover at its next start: %w", ctx.Err())
-	case <-p.exited:
 	}
 	if !p.cmd.ProcessState.Success() {
 		return p.failure("did not shut down cleanly")

@@ -24,6 +24,7 @@ import (
 	"github.com/googleapis/gax-go/v2"
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/pulsub/pulsub/internal/base/parallel"
 )
 
 const (
@@ -103,10 +104,7 @@ func (s *Server) URL() string {
 // by that, but the next start has to replay the log. Stop may be called again.
 func (s *Server) Stop(ctx context.Context) error {
 	s.stopSupervising()
-	select {
-	case <-s.stopped:
-	case <-ctx.Done():
-	}
+	_ = parallel.Await(ctx, s.stopped) // stopErr tells if the time ran out.
 	s.stopAtOnce()
 	<-s.stopped
 	return s.stopErr
@@ -199,10 +197,8 @@ func (s *Server) supervise(ctx context.Context, running *process) *process {
 	pauses := restartPauses
 	for {
 		began := time.Now()
-		select {
-		case <-ctx.Done():
+		if parallel.Await(ctx, running.exited) != nil {
 			return running
-		case <-running.exited:
 		}
 		if time.Since(began) > pauses.Max {
 			pauses = restartPauses

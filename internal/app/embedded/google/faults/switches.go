@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -99,9 +100,7 @@ func parseInto(field any, value string) (err error) {
 			return errors.New("give a duration such as 50ms")
 		}
 	case *bool:
-		if value == "" {
-			value = "true"
-		}
+		value = cmp.Or(value, "true")
 		if *f, err = strconv.ParseBool(value); err != nil {
 			return errors.New("give true or false")
 		}

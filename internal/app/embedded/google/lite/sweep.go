@@ -22,15 +22,12 @@ const (
 )
 
 func (b *broker) sweepLoop() {
-	sweep, forget := time.NewTicker(sweepPeriod), time.NewTicker(forgetPeriod)
-	defer sweep.Stop()
-	defer forget.Stop()
-	for {
+	for sweep, forget := time.Tick(sweepPeriod), time.Tick(forgetPeriod); ; {
 		var err error
 		select {
-		case <-sweep.C:
+		case <-sweep:
 			err = b.sweep()
-		case <-forget.C:
+		case <-forget:
 			err = cmp.Or(b.forgetPublishers(), b.forgetOperations())
 		case <-b.db.Done():
 			return

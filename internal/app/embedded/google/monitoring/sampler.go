@@ -61,12 +61,8 @@ func (s *Service) Register(server *grpc.Server) { pb.RegisterMetricServiceServer
 func (s *Service) Run(ctx context.Context) {
 	var last time.Time
 	for {
-		if s.isIdle() {
-			select {
-			case <-s.asked:
-			case <-ctx.Done():
-				return
-			}
+		if s.isIdle() && parallel.Await(ctx, s.asked) != nil {
+			return
 		}
 		if switches := s.faults.Switches(); !switches.NoMetrics && time.Since(last) >= cmp.Or(switches.MetricsPeriod, defaultPeriod) {
 			last = time.Now()

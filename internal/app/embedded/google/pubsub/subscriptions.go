@@ -77,10 +77,7 @@ func (s *Service) CreateSubscription(ctx context.Context, req *pb.Subscription) 
 			VALUES ($1, $2, $3, $4, $5, $6, $7)`, id, config.Name, t.id, stored, t.next, pairs, b.now().UnixMicro())
 		return nil
 	})
-	if err != nil {
-		return nil, err
-	}
-	return describe(config, of), nil
+	return describe(config, of), err
 }
 
 // UpdateSubscription changes the masked settings, and counts as activity.
@@ -103,10 +100,7 @@ func (s *Service) UpdateSubscription(ctx context.Context, req *pb.UpdateSubscrip
 		reply = describe(config, sub.topic.config.Load())
 		return nil
 	})
-	if err != nil {
-		return nil, err
-	}
-	return reply, nil
+	return reply, err
 }
 
 // DeleteSubscription drops the backlog, and ends open streams with NOT_FOUND.

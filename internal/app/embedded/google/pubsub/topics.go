@@ -51,10 +51,7 @@ func (s *Service) CreateTopic(ctx context.Context, req *pb.Topic) (*pb.Topic, er
 		g.Exec(`INSERT INTO pulsub_local.topics (id, name, config) VALUES ($1, $2, $3)`, t.id, config.Name, stored)
 		return nil
 	})
-	if err != nil {
-		return nil, err
-	}
-	return config, nil
+	return config, err
 }
 
 // UpdateTopic changes labels and retention. Switching retention on keeps only later messages.
@@ -76,10 +73,7 @@ func (s *Service) UpdateTopic(ctx context.Context, req *pb.UpdateTopicRequest) (
 		g.Exec(`UPDATE pulsub_local.topics SET config = $2, retained_from = $3 WHERE id = $1`, t.id, stored, t.retainedFrom)
 		return nil
 	})
-	if err != nil {
-		return nil, err
-	}
-	return config, nil
+	return config, err
 }
 
 // DeleteTopic frees the name at once. Subscriptions keep their backlog, and the sweeper removes the rest.

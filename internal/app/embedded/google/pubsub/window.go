@@ -225,7 +225,7 @@ func (w *window) expire(now time.Time) (next time.Time) {
 			next = due
 		}
 	}
-	sortByOffset(overdue)
+	slices.SortFunc(overdue, func(x, y *entry) int { return cmp.Compare(x.offset, y.offset) })
 	for _, e := range overdue {
 		w.release(e)
 	}
@@ -237,8 +237,4 @@ func (e *entry) due() time.Time {
 		return end
 	}
 	return e.deadline
-}
-
-func sortByOffset(entries []*entry) {
-	slices.SortFunc(entries, func(x, y *entry) int { return cmp.Compare(x.offset, y.offset) })
 }

@@ -8,6 +8,7 @@
 package storage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,9 +56,7 @@ func NewDatabase(url string) (*Database, error) {
 		return nil, fmt.Errorf("parse the database URL: %w", err)
 	}
 	config.MaxConns, config.MinConns, config.MinIdleConns = readConnections, 0, 0
-	if config.ConnConfig.ConnectTimeout == 0 {
-		config.ConnConfig.ConnectTimeout = connectTimeout
-	}
+	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, connectTimeout)
 	params := config.ConnConfig.RuntimeParams
 	params["application_name"] = schema
 	// Every query here has an index. A plan made while a table was empty must not outlast that.
