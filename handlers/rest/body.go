@@ -106,6 +106,7 @@ func (r *Request) DecodeStrictly(value any) error {
 // lenient takes what encoding/json takes, such as a key in another case, but decodes in one pass: thrice as fast for a publish.
 var lenient = jsonv2.JoinOptions(jsonv1.DefaultOptionsV1(), jsonv1.ReportErrorsWithLegacySemantics(false))
 
+// Unmarshal reads one JSON value, and refuses a bad one in the body's own terms.
 func Unmarshal(body []byte, value any, options ...jsonv2.Options) error {
 	err := jsonv2.Unmarshal(body, value, append(options, lenient)...)
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok && jsonv1.Valid(body[:syntax.ByteOffset]) {
@@ -140,6 +141,7 @@ func BadJSON(err error) error {
 // Text is a JSON string. As in Pulsar, a number or a boolean stands for its own spelling.
 type Text []byte
 
+// UnmarshalJSON leaves nil for null.
 func (t *Text) UnmarshalJSON(data []byte) error {
 	switch {
 	case string(data) == "null":
@@ -160,6 +162,7 @@ func (t *Text) UnmarshalJSON(data []byte) error {
 // Integer is a whole JSON number, or as in Pulsar a string that holds one.
 type Integer int64
 
+// UnmarshalJSON leaves the number alone for null.
 func (n *Integer) UnmarshalJSON(data []byte) error {
 	if string(data) == "null" {
 		return nil
@@ -183,6 +186,7 @@ func (n *Integer) UnmarshalJSON(data []byte) error {
 // StringMap is a JSON object of texts.
 type StringMap map[string]Text
 
+// Strings refuses a null value, and gives nil for an empty object.
 func (m StringMap) Strings() (map[string]string, error) {
 	if len(m) == 0 {
 		return nil, nil //nolint:nilnil // No properties.

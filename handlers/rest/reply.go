@@ -14,6 +14,7 @@ import (
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
 
+// JSONType is the content type of nearly all replies.
 const JSONType = "application/json"
 
 // fail never adds a key named code: Go's admin client would take it for the status.
@@ -42,6 +43,7 @@ var noSniff, isJSON = []string{"nosniff"}, []string{JSONType}
 // measuredBody is a size up to which net/http works out the Content-Length by itself.
 const measuredBody = 1 << 10
 
+// Send answers with a whole body.
 func (r *Request) Send(status int, contentType string, body []byte) {
 	header := r.Gin.Writer.Header()
 	header["X-Content-Type-Options"], header["Content-Type"] = noSniff, isJSON
@@ -80,6 +82,7 @@ func (r *Request) Names(names []string, err error) error {
 	return r.JSON(OrEmpty(names), err)
 }
 
+// OrEmpty makes nil render as an empty array.
 func OrEmpty(names []string) []string {
 	if names == nil {
 		return []string{}
@@ -87,6 +90,7 @@ func OrEmpty(names []string) []string {
 	return names
 }
 
+// Text answers with plain text, unless err is set.
 func (r *Request) Text(text string, err error) error {
 	if err == nil {
 		r.Send(http.StatusOK, "text/plain; charset=utf-8", []byte(text))
@@ -97,6 +101,7 @@ func (r *Request) Text(text string, err error) error {
 // Done answers 204, unless err is set.
 func (r *Request) Done(err error) error { return r.Empty(http.StatusNoContent, err) }
 
+// Empty answers with a status alone, unless err is set.
 func (r *Request) Empty(status int, err error) error {
 	if err == nil {
 		r.Gin.Status(status)

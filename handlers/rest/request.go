@@ -41,6 +41,7 @@ type Request struct {
 	bodies *semaphore.Weighted
 }
 
+// Subscription is the one in the path.
 func (r *Request) Subscription() (string, error) {
 	// Pulsar's clients encode the name twice. One that curl encoded once, such as 100%25, is taken as it is.
 	name := r.Param("subscription")
@@ -56,6 +57,7 @@ func (r *Request) Param(name string) string {
 	return decoded
 }
 
+// Namespace is the one in the path, of either family.
 func (r *Request) Namespace() (pulsar.Namespace, error) {
 	cluster, isV1 := r.Gin.Params.Get("cluster")
 	if isV1 && cluster == "" {
@@ -64,6 +66,7 @@ func (r *Request) Namespace() (pulsar.Namespace, error) {
 	return pulsar.NewNamespace(r.Param("tenant"), r.Param("cluster"), r.Param("namespace"))
 }
 
+// Topic is the one in the path.
 func (r *Request) Topic() (pulsar.Topic, error) {
 	namespace, err := r.Namespace()
 	if err != nil {
