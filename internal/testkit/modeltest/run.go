@@ -66,7 +66,7 @@ func newDice(seed uint64) *Dice {
 }
 
 // fork gives dice whose use does not shift the later choices of these.
-func (d *Dice) fork() *Dice { return newDice(uint64(d.Between(0, 1<<30))) } //nolint:gosec // It is not negative.
+func (d *Dice) fork() *Dice { return newDice(uint64(d.Between(0, 1<<30))) }
 
 // Between includes both ends.
 func (d *Dice) Between(least, most int) int {
