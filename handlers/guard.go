@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -49,11 +50,7 @@ func (a *API) identify(c *gin.Context) (caller auth.Caller, err error) {
 	if isFromPeer(c.Request) {
 		caller, err = a.config.Peers.Verify(c.Request)
 	} else {
-		for name := range c.Request.Header {
-			if strings.HasPrefix(name, peerHeaders) {
-				delete(c.Request.Header, name)
-			}
-		}
+		maps.DeleteFunc(c.Request.Header, func(name string, _ []string) bool { return strings.HasPrefix(name, peerHeaders) })
 		if !a.config.Auth.IsOn() {
 			return auth.From(c.Request.Context()), a.config.Sites.check(c.Request)
 		}

@@ -1,6 +1,7 @@
 package handlers_test
 
 import (
+	"encoding/binary"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -73,7 +74,12 @@ func (r ranger) publish(messages ...*pulsar.Message) {
 }
 
 func framed(messages ...*pulsar.Message) string {
-	return string(framing.AppendEmpty(framing.AppendPublish([]byte(framing.Magic), messages), framing.End))
+	body := binary.AppendUvarint(nil, uint64(len(messages)))
+	for _, message := range messages {
+		body = framing.AppendMessage(body, message)
+	}
+	header := binary.BigEndian.AppendUint32(append([]byte(framing.Magic), byte(framing.Publish)), uint32(len(body)))
+	return string(framing.AppendEmpty(append(header, body...), framing.End))
 }
 
 func (r ranger) refused(status int, reason, method, name, query string, body any) {

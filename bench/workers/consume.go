@@ -186,7 +186,7 @@ func byEachReceiver(step func(context.Context, func([]byte)) error) func(context
 func (b *bench) readByWorker(ctx context.Context, t topic) (func(context.Context, func([]byte)) error, error) {
 	c, err := b.consumer(ctx, t, receiveSettings())
 	return byEachReceiver(func(ctx context.Context, handle func([]byte)) error {
-		batch, err := c.ReceiveWithin(ctx, outstanding/receivers, -1)
+		batch, err := c.Receive(ctx, outstanding/receivers, -1)
 		if err != nil {
 			return err
 		}

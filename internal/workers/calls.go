@@ -47,7 +47,7 @@ func (s *Supervisor) Receive(ctx context.Context, name Name, most int, wait time
 		caller := auth.From(ctx)
 		watched, stop := s.config.Auth.Watch(ctx, caller, func() error { return s.mayRun(caller, started.spec) })
 		defer stop()
-		if received, err = consumer.ReceiveWithin(watched, most, wait); err != nil && watched.Err() != nil {
+		if received, err = consumer.Receive(watched, most, wait); err != nil && watched.Err() != nil {
 			return context.Cause(watched)
 		}
 		if refusal, ok := errors.AsType[*pulsar.Error](err); ok && refusal.Kind == pulsar.NotFound {

@@ -19,8 +19,6 @@ import (
 )
 
 const (
-	// DefaultWebhookTimeout is the Timeout of a webhook for which the file sets none.
-	DefaultWebhookTimeout = 30 * time.Second
 	// maxWebhookTimeout is Google's longest acknowledgement deadline.
 	maxWebhookTimeout = 10 * time.Minute
 )
@@ -55,7 +53,7 @@ func (c *Config) loadConnections(connections *yaml.Node) error {
 func (c *Config) loadWebhooks(webhooks *yaml.Node) error {
 	c.Webhooks = map[string]pipe.Webhook{}
 	return eachKey(webhooks, func(name string, settings *yaml.Node) error {
-		webhook := pipe.Webhook{Timeout: DefaultWebhookTimeout}
+		webhook := pipe.Webhook{Timeout: pipe.DefaultWebhookTimeout}
 		flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 		flags.StringVar(&webhook.URL, "url", "", "")
 		flags.Var((*duration)(&webhook.Timeout), "timeout", "")

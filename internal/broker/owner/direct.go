@@ -92,10 +92,8 @@ func (v *view) expireDirect(index int, before store.Point) error {
 
 // backlogAge gives the age in seconds of the oldest sample behind the partitions' statistics. It is "unknown"
 // if a direct subscription has none, and empty if there is no direct subscription.
-func (t *Topic) backlogAge(index int) (string, error) { return t.backlogAgeSince(index, time.Now()) }
-
-// backlogAgeSince also counts when the end was last seen, if that is not just now.
-func (t *Topic) backlogAgeSince(index int, headAt time.Time) (string, error) {
+// It also counts headAt, when the end was last seen, if that is not just now.
+func (t *Topic) backlogAge(index int, headAt time.Time) (string, error) {
 	v := t.view.Load()
 	var oldest time.Duration
 	sampled, unsampled := time.Since(headAt) > staleEnd, headAt.IsZero()

@@ -31,7 +31,7 @@ func (o *Owner) Peak(ctx context.Context, name pulsar.Topic) (peak Peak, err err
 
 // Peak measures one partition, or for pulsar.NoPartition all.
 func (t *Topic) Peak(ctx context.Context, index int) (peak Peak, err error) {
-	age, staleSample := t.backlogAge(index)
+	age, staleSample := t.backlogAge(index, time.Now())
 	v, now := t.view.Load(), time.Now()
 	var backlog int64
 	var out float64

@@ -53,7 +53,7 @@ func (o *Owner) Stats(ctx context.Context, name pulsar.Topic, report Report) (re
 			return err
 		}
 		if !report.Internal {
-			if rendered.BacklogAge, err = topic.backlogAgeSince(target.Index, headAt); err != nil {
+			if rendered.BacklogAge, err = topic.backlogAge(target.Index, headAt); err != nil {
 				return err
 			}
 		}

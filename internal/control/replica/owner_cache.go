@@ -2,6 +2,7 @@ package replica
 
 import (
 	"errors"
+	"maps"
 	"sync"
 	"time"
 )
@@ -64,11 +65,7 @@ func (w *OwnerCache[K]) Remember(key K, url string) error {
 	defer w.mu.Unlock()
 	if now.Sub(w.sweptAt) > rememberFor {
 		w.sweptAt = now
-		for other, seen := range w.known {
-			if now.Sub(seen.at) > rememberFor {
-				delete(w.known, other)
-			}
-		}
+		maps.DeleteFunc(w.known, func(_ K, seen location) bool { return now.Sub(seen.at) > rememberFor })
 	}
 	w.known[key] = location{url: url, at: now}
 	return &ElsewhereError{URL: url, forget: func() { w.forget(key) }}

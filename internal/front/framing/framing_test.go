@@ -2,6 +2,7 @@ package framing_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/hex"
 	"os"
 	"strings"
@@ -44,7 +45,7 @@ func TestVersion1KeepsItsBytes(t *testing.T) {
 		{Kind: framing.Entries, Offset: 300, Lineage: "x.y", Entries: []pulsar.Entry{*samples[0], *samples[1]}}, {Kind: framing.End},
 	}, frames)
 
-	publish := framing.AppendPublish([]byte(framing.Magic), []*pulsar.Message{&samples[0].Message, &samples[1].Message})
+	publish := appendPublish([]byte(framing.Magic), []*pulsar.Message{&samples[0].Message, &samples[1].Message})
 	require.Equal(t, golden(t, "publish"), framing.AppendEmpty(publish, framing.End))
 }
 
@@ -68,7 +69,7 @@ func encode(frames []framing.Frame) []byte {
 		case framing.Entries:
 			out = framing.AppendEntries(out, frame.Offset, frame.Lineage, entries)
 		case framing.Publish:
-			out = framing.AppendPublish(out, messages)
+			out = appendPublish(out, messages)
 		case framing.Skip:
 			out = framing.AppendSkip(out, frame.Offset, frame.Lineage)
 		case framing.Failure:
@@ -122,7 +123,7 @@ func TestNoDamagedByteCausesAPanic(t *testing.T) {
 
 func TestDecodeSaysWhatIsWrong(t *testing.T) {
 	publish := func(m pulsar.Message) string {
-		return string(framing.AppendEmpty(framing.AppendPublish([]byte(framing.Magic), []*pulsar.Message{&m}), framing.End))
+		return string(framing.AppendEmpty(appendPublish([]byte(framing.Magic), []*pulsar.Message{&m}), framing.End))
 	}
 	for reason, stream := range map[string]string{
 		"version 1":           "PSR\x02",
@@ -139,4 +140,13 @@ func TestDecodeSaysWhatIsWrong(t *testing.T) {
 		_, err := framing.Decode([]byte(stream), 1)
 		require.ErrorContains(t, err, reason)
 	}
+}
+
+// appendPublish writes what only the Spark sink sends.
+func appendPublish(out []byte, messages []*pulsar.Message) []byte {
+	body := binary.AppendUvarint(nil, uint64(len(messages)))
+	for _, message := range messages {
+		body = framing.AppendMessage(body, message)
+	}
+	return append(binary.BigEndian.AppendUint32(append(out, byte(framing.Publish)), uint32(len(body))), body...)
 }

@@ -56,7 +56,7 @@ func AppendEntries(out []byte, first int64, lineage string, entries []*pulsar.En
 		var previous int64
 		for _, entry := range entries {
 			published := entry.PublishTime.UnixMicro()
-			out, previous = appendMessage(binary.AppendVarint(out, published-previous), &entry.Message), published
+			out, previous = AppendMessage(binary.AppendVarint(out, published-previous), &entry.Message), published
 		}
 		return out
 	})
@@ -72,18 +72,8 @@ func AppendFailure(out []byte, status int, reason string) []byte {
 	return appendFrame(out, Failure, func(out []byte) []byte { return appendBytes(appendCount(out, status), reason) })
 }
 
-// AppendPublish adds messages to be stored.
-func AppendPublish(out []byte, messages []*pulsar.Message) []byte {
-	return appendFrame(out, Publish, func(out []byte) []byte {
-		out = appendCount(out, len(messages))
-		for _, message := range messages {
-			out = appendMessage(out, message)
-		}
-		return out
-	})
-}
-
-func appendMessage(out []byte, m *pulsar.Message) []byte {
+// AppendMessage adds one message to the body of an Entries or a Publish frame.
+func AppendMessage(out []byte, m *pulsar.Message) []byte {
 	flags := len(out)
 	if out = append(out, 0); m.HasKey {
 		out = appendBytes(out, m.Key)

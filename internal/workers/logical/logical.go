@@ -8,7 +8,6 @@ import (
 	"errors"
 	"io"
 	"math"
-	"slices"
 
 	"github.com/pulsub/pulsub/internal/pulsar"
 )
@@ -22,19 +21,16 @@ const (
 	MaxBytes = math.MaxInt32
 )
 
-// Encode makes one frame of the messages.
-func Encode(messages [][]byte) ([]byte, error) { return Append(nil, messages) }
-
-// Append adds one frame of the messages to buffer. It fails only beyond MaxMessages or MaxBytes.
-func Append(buffer []byte, messages [][]byte) ([]byte, error) {
+// Encode makes one frame of the messages. It fails only beyond MaxMessages or MaxBytes.
+func Encode(messages [][]byte) ([]byte, error) {
 	size := 0
 	for _, message := range messages {
 		size += PrefixBytes + len(message)
 	}
 	if size > MaxBytes || len(messages) > MaxMessages {
-		return buffer, refuse("would hold %d messages in %d bytes, and the limits are %d and %d", len(messages), size, MaxMessages, MaxBytes)
+		return nil, refuse("would hold %d messages in %d bytes, and the limits are %d and %d", len(messages), size, MaxMessages, MaxBytes)
 	}
-	buffer = binary.BigEndian.AppendUint32(slices.Grow(buffer, PrefixBytes+size), uint32(size))
+	buffer := binary.BigEndian.AppendUint32(make([]byte, 0, PrefixBytes+size), uint32(size))
 	for _, message := range messages {
 		buffer = append(binary.BigEndian.AppendUint32(buffer, uint32(len(message))), message...)
 	}

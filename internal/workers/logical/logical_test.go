@@ -28,11 +28,10 @@ func TestFramesComeBackWholeAndOneAfterAnother(t *testing.T) {
 		frames := rapid.SliceOf(rapid.SliceOf(rapid.SliceOf(rapid.Byte()))).Draw(t, "frames")
 		var file []byte
 		for _, messages := range frames {
-			start := len(file)
-			var err error
-			file, err = logical.Append(file, messages)
+			frame, err := logical.Encode(messages)
 			require.NoError(t, err)
-			decoded, err := logical.Decode(file[start:])
+			file = append(file, frame...)
+			decoded, err := logical.Decode(frame)
 			require.NoError(t, err)
 			require.Equal(t, messages, decoded)
 		}

@@ -135,11 +135,9 @@ func (c *Consumer) inRun(ctx context.Context, act func(context.Context, *run) er
 // Under immediate the messages are acknowledged before it returns, and the receipt is NoReceipt.
 // Otherwise they come again after the message deadline, which counts from the return.
 // If ctx ends, they are released.
-func (c *Consumer) Receive(ctx context.Context) (Received, error) { return c.ReceiveWithin(ctx, 0, -1) }
-
-// ReceiveWithin is a Receive that gives at most that many messages, and waits at most that long for
-// each new one. It only narrows the spec: a most of 0, and a negative wait, leave it as it is.
-func (c *Consumer) ReceiveWithin(ctx context.Context, most int, wait time.Duration) (received Received, err error) {
+//
+// most and wait only narrow the limit and the timeout: a most of 0, and a negative wait, leave them as they are.
+func (c *Consumer) Receive(ctx context.Context, most int, wait time.Duration) (received Received, err error) {
 	if held := c.Counts().Outstanding; held >= MaxHeld {
 		return Received{}, pulsar.Refuse(pulsar.Unavailable, "The worker has %d messages out, which is the limit: commit some, or wait for their deadline", held)
 	}

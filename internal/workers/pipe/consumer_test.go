@@ -59,7 +59,7 @@ func TestCallerCanNarrowARun(t *testing.T) {
 		r.fill(text(numbers(6)...))
 		c := r.consumer("orders", `"acknowledge":"immediate","limit":3`)
 		for _, run := range [][2]int{{2, 2}, {9, 3}, {0, 1}} {
-			batch, err := c.ReceiveWithin(r.ctx, run[0], 600*time.Millisecond)
+			batch, err := c.Receive(r.ctx, run[0], 600*time.Millisecond)
 			require.NoError(t, err)
 			assert.Len(t, batch.Messages, run[1])
 		}
@@ -188,7 +188,7 @@ func TestCallerThatGivesUpOrAStopReleasesWhatWasGathered(t *testing.T) {
 			ctx, giveUp := context.WithCancel(r.ctx)
 			var caller sync.WaitGroup
 			caller.Go(func() {
-				_, err := c.Receive(ctx)
+				_, err := c.Receive(ctx, 0, -1)
 				assert.Error(t, err)
 			})
 			pulsubtest.Eventually(t, "both are gathered", func() bool { return c.Counts().Received == 2 })

@@ -149,7 +149,7 @@ func (r *rig) drain(topic string, count int) (got []pipe.Message) {
 
 func (r *rig) receive(c *pipe.Consumer) pipe.Received {
 	r.t.Helper()
-	batch, err := c.Receive(r.ctx)
+	batch, err := c.Receive(r.ctx, 0, -1)
 	require.NoError(r.t, err)
 	return batch
 }

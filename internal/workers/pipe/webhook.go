@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	defaultWebhookTimeout = 30 * time.Second
+	// DefaultWebhookTimeout is the Timeout of a webhook that sets none.
+	DefaultWebhookTimeout = 30 * time.Second
 	// maxReplyBytes is how much of a reply is read, and dropped, so that its connection can serve again.
 	maxReplyBytes = 64 << 10
 )
@@ -42,7 +43,7 @@ type webhookTarget struct {
 func newWebhookTarget(name string, hook *Webhook) *webhookTarget {
 	return &webhookTarget{Webhook: *hook, name: name, client: &http.Client{
 		Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true, IdleConnTimeout: time.Minute, MaxResponseHeaderBytes: maxReplyBytes},
-		Timeout:       cmp.Or(hook.Timeout, defaultWebhookTimeout),
+		Timeout:       cmp.Or(hook.Timeout, DefaultWebhookTimeout),
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 }

@@ -135,12 +135,3 @@ func (s Spec) MarshalJSON() ([]byte, error) {
 	}
 	return append(document, '}'), nil
 }
-
-// UnmarshalJSON is Parse.
-func (s *Spec) UnmarshalJSON(document []byte) error {
-	parsed, err := Parse(document)
-	if err == nil {
-		*s = *parsed
-	}
-	return err
-}

@@ -139,8 +139,8 @@ func FuzzWhatIsShownParsesToTheSameSpec(f *testing.F) {
 		}
 		shown, err := json.Marshal(parsed)
 		require.NoError(t, err)
-		var again spec.Spec
-		require.NoError(t, json.Unmarshal(shown, &again))
-		require.Equal(t, *parsed, again)
+		again, err := spec.Parse(shown)
+		require.NoError(t, err)
+		require.Equal(t, parsed, again)
 	})
 }
