@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -16,6 +18,7 @@ import (
 	"github.com/pulsub/pulsub/internal/app/server"
 	"github.com/pulsub/pulsub/internal/base/certs"
 	"github.com/pulsub/pulsub/internal/testkit/certstest"
+	"github.com/pulsub/pulsub/internal/testkit/pgtest/migrated"
 	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 	"github.com/pulsub/pulsub/internal/testkit/sockettest"
 )
@@ -112,4 +115,21 @@ func TestPastALimitTheAnswerSaysSo(t *testing.T) {
 	status, err := bufio.NewReader(conn).ReadString('\n')
 	require.NoError(t, err)
 	require.Contains(t, status, "404")
+}
+
+func TestWithAuthenticationOtherUsersCannotReachTheEmbeddedPubSub(t *testing.T) {
+	t.Parallel()
+	srv := pulsubtest.Start(t, pulsubtest.Authenticated(t), func(o *server.Options) { o.Site.Endpoint, o.DatabaseURL = "", migrated.URL(t) })
+	socket, isSocket := strings.CutPrefix(srv.Local.Google.Addr(), "unix://")
+	require.True(t, isSocket, socket)
+	folder, err := os.Stat(filepath.Dir(socket))
+	require.NoError(t, err)
+	require.Equal(t, os.FileMode(0o700), folder.Mode().Perm())
+
+	admin := srv.As(pulsubtest.Superuser)
+	topic := admin.CreateTopic("orders", 0, "s")
+	admin.Publish(topic, "kept")
+	require.Equal(t, "kept", admin.Consume(topic+"/subscription/s", 1)[0].Payload)
+	srv.Shutdown()
+	require.NoDirExists(t, filepath.Dir(socket))
 }

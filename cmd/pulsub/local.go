@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -25,6 +26,7 @@ With --database-url it runs only Pub/Sub, stored in that database.`,
 				return err
 			}
 			ctx := command.Context()
+			settings.LocalListen = cmp.Or(settings.LocalListen, "127.0.0.1:0") // The replicas need a port.
 			local, err := server.StartLocal(ctx, settings, true, logger)
 			if err != nil {
 				return unlessSignalled(ctx, err)

@@ -32,7 +32,7 @@ func TestAnAdoptedTopicKeepsItsMessagesAndCursors(t *testing.T) {
 	server := client.New(r.URL)
 	defer server.Close()
 	adoption := cli.Adoption{Topic: "orders", Adoption: topics.Adoption{
-		LiteTopic: lite, Direct: []string{"spark"}, Skip: []string{"export"}, Routing: "sha256", DryRun: true,
+		LiteTopic: lite, Direct: []string{"spark"}, Skip: []string{"export"}, DryRun: true,
 	}}
 	var output strings.Builder
 	require.NoError(t, adoption.Run(t.Context(), server, &output))

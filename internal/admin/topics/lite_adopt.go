@@ -27,7 +27,7 @@ type Adoption struct {
 	// Direct lists the subscriptions that Lite's own clients go on reading, and Skip those that get no Pulsar name.
 	Direct []string `json:"direct"`
 	Skip   []string `json:"skip"`
-	// Routing is a value of policy.SHA256Routing, or empty for the namespace's.
+	// Routing is a value of policy.SHA256Routing, or empty for that of Lite's publishers.
 	Routing string `json:"routing"`
 	DryRun  bool   `json:"dryRun"`
 }
@@ -75,10 +75,8 @@ func (s *Service) planAdoption(ctx context.Context, target catalog.Target, reque
 	if err != nil {
 		return nil, nil, err
 	}
-	var properties map[string]string
-	if request.Routing != "" {
-		properties = map[string]string{policy.SHA256Routing.Property: request.Routing}
-	}
+	// Any other routing would send a key to another partition than its earlier messages are in.
+	properties := map[string]string{policy.SHA256Routing.Property: cmp.Or(request.Routing, policy.SHA256Routing.On)}
 	c, err := s.planTopicAt(place, target, 1, properties)
 	if err = cmp.Or(s.checkNotAdopted(place), err); err != nil {
 		return nil, nil, err

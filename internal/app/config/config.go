@@ -102,7 +102,7 @@ func (c *Config) AddLocalFlags(flags *pflag.FlagSet) {
 	flags.StringVar(&c.DataDir, "data-dir", c.DataDir, "`folder` of the embedded services")
 	flags.StringVar(&c.DatabaseURL, "database-url", c.DatabaseURL, "`URL` of a Postgres to use in place of the embedded one")
 	flags.StringVar(&c.PostgresBin, "postgres-bin", c.PostgresBin, "`folder` with the embedded Postgres' programs (default: found, or downloaded)")
-	flags.StringVar(&c.LocalListen, "local-listen", c.LocalListen, "`host:port` of the embedded Pub/Sub and Lite (default: a free loopback port)")
+	flags.StringVar(&c.LocalListen, "local-listen", c.LocalListen, "`host:port` of the embedded Pub/Sub and Lite (default: a free loopback port, or with authentication a private socket)")
 	flags.BoolVar(&c.AllowUnauthenticated, "allow-unauthenticated", c.AllowUnauthenticated, "listen beyond loopback without authentication, so that whoever reaches the port can do everything")
 	flags.BoolVar(&c.LocalUnthrottled, "local-unthrottled", c.LocalUnthrottled, "lift the embedded Pub/Sub's and Lite's caps on throughput")
 	flags.StringVar(&c.LocalFaults, "local-faults", c.LocalFaults, "`switches` that make the embedded Pub/Sub awkward, such as duplicates=0.1,latency=50ms")

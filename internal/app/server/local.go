@@ -52,7 +52,9 @@ func StartLocal(ctx context.Context, c config.Config, withGoogle bool, logger *s
 	if !withGoogle {
 		return l, nil
 	}
-	l.Google, err = google.Start(ctx, google.Config{DatabaseURL: l.DatabaseURL, Listen: c.LocalListen, Unthrottled: c.LocalUnthrottled, Logger: logger})
+	l.Google, err = google.Start(ctx, google.Config{
+		DatabaseURL: l.DatabaseURL, Listen: c.LocalListen, Private: c.Auth.IsOn(), Unthrottled: c.LocalUnthrottled, Logger: logger,
+	})
 	if err != nil {
 		return nil, errors.Join(err, l.Stop(context.WithoutCancel(ctx)))
 	}

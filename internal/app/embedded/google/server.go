@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"os"
+	"path/filepath"
 	"sync"
 	"time"
 
@@ -50,6 +52,8 @@ type Config struct {
 	DatabaseURL string
 	// Listen is a host and port; by default a free loopback port.
 	Listen string
+	// Private makes the default a socket that only this user can reach.
+	Private bool
 	// Unthrottled lifts the cap of 1 MB/s per ordering key, and the throughput capacity of Lite's partitions.
 	Unthrottled bool
 	// Logger is slog.Default() if nil.
@@ -96,8 +100,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	if err := s.attach(ctx); err != nil {
 		return nil, fmt.Errorf("start the embedded Google services: %w", err)
 	}
-	s.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(config.Listen, "127.0.0.1:0"))
-	if err != nil {
+	if s.listener, err = listen(ctx, config); err != nil {
 		s.conn.Close()
 		return nil, fmt.Errorf("start the embedded Google services: %w", err)
 	}
@@ -113,6 +116,30 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	s.tasks.Go(s.serve)
 	return s, nil
 }
+
+func listen(ctx context.Context, config Config) (net.Listener, error) {
+	if config.Listen != "" || !config.Private {
+		return new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(config.Listen, "127.0.0.1:0"))
+	}
+	// The data directory's path may be too long for a socket.
+	folder, err := os.MkdirTemp("", "pulsub-")
+	if err != nil {
+		return nil, err
+	}
+	socket, err := new(net.ListenConfig).Listen(ctx, "unix", filepath.Join(folder, "pubsub"))
+	if err != nil {
+		return nil, errors.Join(err, os.Remove(folder))
+	}
+	return privateSocket{Listener: socket, folder: folder}, nil
+}
+
+// privateSocket is alone in a folder that only its user may enter.
+type privateSocket struct {
+	net.Listener
+	folder string
+}
+
+func (p privateSocket) Close() error { return errors.Join(p.Listener.Close(), os.RemoveAll(p.folder)) }
 
 func newGRPCServer(f *Faults) *grpc.Server {
 	return grpc.NewServer(
@@ -137,7 +164,12 @@ func (s *Server) serve(context.Context) {
 }
 
 // Addr is the host and port to give to Google's clients.
-func (s *Server) Addr() string { return s.listener.Addr().String() }
+func (s *Server) Addr() string {
+	if private, ok := s.listener.(privateSocket); ok {
+		return "unix://" + private.Addr().String()
+	}
+	return s.listener.Addr().String()
+}
 
 // Faults returns the server's hooks and switches.
 func (s *Server) Faults() *Faults { return s.faults }
