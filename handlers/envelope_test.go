@@ -96,7 +96,7 @@ var waysIn = map[string]func(o *oddMessages, way string, want *shown){
 		require.Empty(o.t, socket.Next().ErrorMsg)
 		socket.Close()
 	},
-	"command-line-and-replicas": func(o *oddMessages, way string, want *shown) {
+	"command-line-and-replicas": func(o *oddMessages, way string, _ *shown) {
 		remote := client.New(o.URL)
 		defer remote.Close()
 		topic, _ := pulsar.ParseTopic(inDefault + "orders")

@@ -18,7 +18,7 @@ import (
 // Whatever is created, grown, subscribed and published since a backup, the resources and the backlogs are as they were.
 func TestAnyChangesSinceTheBackupComeBack(t *testing.T) {
 	t.Parallel()
-	srv, random := pulsubtest.Start(t), rand.New(rand.NewPCG(13, 4)) //nolint:gosec // It must be repeatable.
+	srv, random := pulsubtest.Start(t), rand.New(rand.NewPCG(13, 4))
 	counts := map[string]int{}
 	var backup []byte
 	for step := range 60 {

@@ -16,11 +16,12 @@ import (
 )
 
 const (
-	// Path is the route of the survey and of one topic's recovery. Below it, ResourcesPath takes resources back, and
-	// AcceptedPath gives up on losses.
-	Path          = "/pulsub/v1/recovery"
+	// Path is the route of the survey and of one topic's recovery.
+	Path = "/pulsub/v1/recovery"
+	// ResourcesPath takes resources back.
 	ResourcesPath = Path + "/resources"
-	AcceptedPath  = Path + "/accepted-losses"
+	// AcceptedPath gives up on losses.
+	AcceptedPath = Path + "/accepted-losses"
 
 	lookEvery = time.Second
 	// The longest pauses between two steps: after a fault, and while only an operator can help.

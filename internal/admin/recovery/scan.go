@@ -148,6 +148,6 @@ func (s *scan) describe(d *backend.Delivery, lacking bool) store.ScannedMessage 
 	_, _ = fmt.Fprintf(digest, "%q %d %q %q ", d.Producer, *d.SequenceID, d.Key, d.Properties) // A hash takes all.
 	digest.Write(d.Payload)
 	scanned.Series, scanned.Sequence = append([]byte{}, d.Producer...), *d.SequenceID
-	scanned.Digest = int64(binary.BigEndian.Uint64(digest.Sum(nil))) //nolint:gosec // Any 64 bits will do.
+	scanned.Digest = int64(binary.BigEndian.Uint64(digest.Sum(nil)))
 	return scanned
 }

@@ -74,7 +74,7 @@ func setAsideCutRecord(file *os.File, format Format, notices io.Writer) error {
 func endLine(file *os.File, size int64) error {
 	content, err := os.Open(fmt.Sprint("/dev/fd/", file.Fd()))
 	if err != nil {
-		return nil //nolint:nilerr // Not every system lets such a file be read.
+		return nil // Not every system lets such a file be read.
 	}
 	defer func() { _ = content.Close() }()
 	var last [1]byte

@@ -160,7 +160,7 @@ func (p *pipeWriter) look(used func(int) error) error {
 
 // poll waits for room for an atomic write, and fails if the reader has gone.
 func (p *pipeWriter) poll(wait time.Duration) (hasRoom bool, err error) {
-	asked := []unix.PollFd{{Fd: int32(p.fd), Events: unix.POLLOUT}} //nolint:gosec // Descriptors are small.
+	asked := []unix.PollFd{{Fd: int32(p.fd), Events: unix.POLLOUT}}
 	if _, err := unix.Poll(asked, int(wait.Milliseconds())); errors.Is(err, unix.EINTR) {
 		return p.poll(wait)
 	} else if err != nil {

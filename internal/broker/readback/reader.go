@@ -118,7 +118,7 @@ func (r *Reader) Run(ctx context.Context) error {
 func (r *Reader) keep(ctx context.Context, hold store.Scratch) (err error) {
 	for held := true; held && (r.IsWanted == nil || r.IsWanted()); {
 		if gax.Sleep(ctx, scratchTerm/10) != nil {
-			return nil
+			break
 		}
 		if hold, held, err = r.Store.ScratchRenew(ctx, hold, scratchTerm); err != nil {
 			return err

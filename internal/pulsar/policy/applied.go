@@ -36,7 +36,7 @@ func (b Bounds) window() retention {
 	if b.Window >= Forever {
 		return retention{Minutes: -1, Megabytes: -1}
 	}
-	return retention{Minutes: small(b.Window / time.Minute), Megabytes: -1} //nolint:gosec // A century's minutes fit.
+	return retention{Minutes: small(b.Window / time.Minute), Megabytes: -1}
 }
 
 // Acting turns what Read gives with applied into what acts.

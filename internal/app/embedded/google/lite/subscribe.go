@@ -144,7 +144,7 @@ func (d *delivery) moveTo(location *pb.SeekRequest) error {
 	case location.GetCursor() != nil:
 		d.offset = location.GetCursor().Offset
 	case location.GetNamedTarget() == pb.SeekRequest_HEAD:
-		d.offset = e.head.offset - int64(min(d.Faults.Switches().LiteHeadLag, uint64(e.head.offset))) //nolint:gosec // No offset is negative.
+		d.offset = e.head.offset - int64(min(d.Faults.Switches().LiteHeadLag, uint64(e.head.offset)))
 	case location.GetNamedTarget() == pb.SeekRequest_COMMITTED_CURSOR:
 		d.offset = d.sub.committed(d.partition.number)
 	default:
