@@ -11,16 +11,16 @@ import (
 	"testing"
 
 	"github.com/apache/pulsar-client-go/pulsaradmin/pkg/utils"
+	"github.com/pulsub/pulsub/internal/testkit/pulsubtest"
 	"github.com/stretchr/testify/require"
 )
 
-// TestJavaPulsarAdmin runs the real pulsar-admin. Each command starts a JVM,
-// which takes seconds, so set-up and most checks go through the Go client.
+// TestJavaPulsarAdmin runs the real pulsar-admin. Set-up and most checks go through the Go client.
 func TestJavaPulsarAdmin(t *testing.T) {
 	t.Parallel()
 	a := startAdminTarget(t)
-	// The first command may download pulsar-admin, so it runs alone.
-	require.Regexp(t, `^\d+\.\d+\.\d+`, adminCLI{t, a}.run("brokers version"))
+	session := startAdminSession(t, a.url)
+	require.Regexp(t, `^\d+\.\d+\.\d+`, adminCLI{t, a, session}.run("brokers version"))
 
 	for name, test := range map[string]func(*testing.T, adminCLI){
 		"1.x examples with v1 names":            cliExamplesWithV1Names,
@@ -28,33 +28,32 @@ func TestJavaPulsarAdmin(t *testing.T) {
 		"topics":                                cliTopics,
 		"clusters, tenants and namespaces":      cliTenancy,
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(t, adminCLI{t, a})
-		})
+		t.Run(name, func(t *testing.T) { test(t, adminCLI{t, a, session}) })
 	}
 }
 
 type adminCLI struct {
 	t *testing.T
 	adminTarget
+	// session saves a JVM for each command, but takes no options of pulsar-admin itself. It may be nil.
+	session *adminSession
 }
 
 // try runs pulsar-admin with the words of every part as its arguments.
-func (c adminCLI) try(parts ...string) (stdout, stderr string, err error) {
-	args := append([]string{"admin", c.url}, strings.Fields(strings.Join(parts, " "))...)
-	cmd := exec.CommandContext(c.t.Context(), "../../scripts/real-pulsar", args...)
-	var complaints strings.Builder
-	cmd.Stderr = &complaints
-	output, err := cmd.Output()
-	return string(output), complaints.String(), err
+func (c adminCLI) try(parts ...string) adminAnswer {
+	line := strings.Join(parts, " ")
+	if c.session != nil {
+		return c.session.run(c.t, line)
+	}
+	output, err := exec.CommandContext(c.t.Context(), "../../scripts/real-pulsar", append([]string{"admin", c.url}, strings.Fields(line)...)...).CombinedOutput()
+	return adminAnswer{OK: err == nil, Output: string(output)}
 }
 
 func (c adminCLI) run(parts ...string) string {
 	c.t.Helper()
-	stdout, stderr, err := c.try(parts...)
-	require.NoError(c.t, err, "pulsar-admin %v\n%s%s", parts, stdout, stderr)
-	return stdout
+	answer := c.try(parts...)
+	require.True(c.t, answer.OK, "pulsar-admin %v\n%s", parts, answer.Output)
+	return answer.Output
 }
 
 func (c adminCLI) list(parts ...string) []string {
@@ -70,9 +69,9 @@ func (c adminCLI) decode(into any, parts ...string) {
 
 func (c adminCLI) refuses(reason string, parts ...string) {
 	c.t.Helper()
-	_, stderr, err := c.try(parts...)
-	require.EqualError(c.t, err, "exit status 1", "pulsar-admin %v", parts)
-	require.Contains(c.t, stderr, reason)
+	answer := c.try(parts...)
+	require.False(c.t, answer.OK, "pulsar-admin %v", parts)
+	require.Contains(c.t, answer.Output, reason)
 }
 
 func cliExamplesWithV1Names(t *testing.T, c adminCLI) {
@@ -159,14 +158,11 @@ func (c adminCLI) requireInternalStats(group, topic string, entries int) {
 // awaitCLIOutput repeats a command until its figures, which may be a second old, are current.
 func awaitCLIOutput[T any](c adminCLI, isCurrent func(T) bool, parts ...string) T {
 	c.t.Helper()
-	const attempts = 5
 	var stats T
-	for range attempts {
-		if c.decode(&stats, parts...); isCurrent(stats) {
-			return stats
-		}
-	}
-	require.Failf(c.t, "wrong figures", "pulsar-admin %v printed %+v", parts, stats)
+	pulsubtest.Eventually(c.t, "pulsar-admin shows current figures", func() bool {
+		c.decode(&stats, parts...)
+		return isCurrent(stats)
+	})
 	return stats
 }
 

@@ -54,7 +54,7 @@ func TestJavaTokens(t *testing.T) {
 	require.Contains(t, pulsarTokens(t, "validate", "--public-key", "file://"+public, strings.TrimSpace(string(own))), "sub=ours")
 
 	const topic = "persistent://public/default/orders"
-	cli := adminCLI{t, adminTarget{url: srv.URL}}
+	cli := adminCLI{t: t, adminTarget: adminTarget{url: srv.URL}}
 	as := func(token string) string {
 		return "--auth-plugin org.apache.pulsar.client.impl.auth.AuthenticationToken --auth-params token:" + token
 	}
