@@ -14,7 +14,8 @@ ALTER TABLE continuity
     ADD subscriptions bigint NOT NULL DEFAULT 0,
     ADD messages      bigint NOT NULL DEFAULT 0,
     ADD namespaces    text[],
-    ADD spared        text[];
+    ADD spared        text[],
+    ADD topic_names   text[];
 UPDATE continuity SET surveyed_for = resumed_at WHERE NOT EXISTS (SELECT FROM unrecovered);
 
 -- What Google was found to retain, which may differ from what the backup says.

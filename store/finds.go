@@ -206,7 +206,7 @@ func (s Splice) statements() *pgx.Batch {
 			s.PartitionID, l.First.Offset, l.First.Bytes, l.ID, l.FirstEntry, l.OpenedAt)
 	}
 	queueCursors(batch, s.Cursors)
-	batch.Queue(`UPDATE continuity SET messages = messages + $1`, s.Size.Offset)
+	batch.Queue(`UPDATE continuity SET recovered_at = now(), messages = messages + $1`, s.Size.Offset)
 	return batch
 }
 

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -20,6 +21,8 @@ type Break struct {
 	LastLedger, ResumedAt int64
 	// SilentSince is the last that it knew of any replica, in epoch microseconds, or 0.
 	SilentSince int64
+	// RecoveredAt is when a recovery last brought something back or finished a partition, in epoch microseconds, or 0.
+	RecoveredAt int64
 	// Unrecovered counts the partitions that are still to be recovered.
 	Unrecovered int
 	// LeftResources and LostMessages count the losses of each kind that have not been accepted.
@@ -37,14 +40,45 @@ type Recovered struct {
 	Namespaces []string `json:"namespaces,omitempty"`
 	// Spared are those topics that were given policies of their own, so that their namespaces' drop no messages.
 	Spared []string `json:"sparedTopics,omitempty"`
+	// TopicNames are all of those topics. They lack the policies and grants that they had.
+	TopicNames []string `json:"topicNames,omitempty"`
 }
 
 // AwaitsSurvey tells that Google may hold topics and subscriptions whose names the catalog takes to be free.
 func (b Break) AwaitsSurvey() bool { return (b.Restored || b.Suspected) && !b.Surveyed }
 
+// IsRecovering tells that a restore has been noticed, and not all of it has been dealt with.
+func (b Break) IsRecovering() bool { return b.Unrecovered > 0 || (b.Restored && !b.Surveyed) }
+
+const (
+	// PolicyPause is how long after a recovery no policy drops anything: the backup may hold one that was removed since.
+	PolicyPause = 24 * time.Hour
+	// suspicionPause bounds the policies' wait to learn whether a start was a restore.
+	suspicionPause = 10 * time.Minute
+)
+
+func (b Break) policiesResumeAt() time.Time { return time.UnixMicro(b.RecoveredAt).Add(PolicyPause) }
+
+// PausesPolicies tells whether the policies that drop messages have to wait.
+func (b Break) PausesPolicies(now time.Time) bool {
+	return b.IsRecovering() || now.Before(b.policiesResumeAt()) || (b.Suspected && now.Sub(time.UnixMicro(b.ResumedAt)) < suspicionPause)
+}
+
+// PauseNotice tells the operator of the pause that follows a restore. It is empty if there is none.
+func (b Break) PauseNotice(now time.Time) string {
+	until := b.policiesResumeAt().UTC().Format(time.RFC3339)
+	if b.IsRecovering() {
+		until = fmt.Sprintf("%.0f hours after the recovery has finished", PolicyPause.Hours())
+	} else if !now.Before(b.policiesResumeAt()) {
+		return ""
+	}
+	return "TTLs, evicting backlog quotas, retention limits, subscription expiry and the deletion of inactive topics are paused until " + until +
+		". Check them before then: a restore brings back the policies that were removed or changed since its backup."
+}
+
 const (
 	moveRestored  = "The database was restored from a backup. The move may have finished since, so what it made at Google is kept: see pulsub recover"
-	noneRecovered = `topics = 0, partitions = 0, subscriptions = 0, messages = 0, namespaces = NULL, spared = NULL`
+	noneRecovered = `topics = 0, partitions = 0, subscriptions = 0, messages = 0, namespaces = NULL, spared = NULL, topic_names = NULL`
 	// toRecover lists the partitions that lack messages, or the place of a subscription.
 	toRecover = `SELECT partition_id FROM unrecovered, continuity WHERE NOT suspected
 		UNION SELECT partition_id FROM unplaced_subscriptions JOIN subscriptions ON id = subscription_id`
@@ -92,7 +126,7 @@ func (s *Store) BreakJudge(ctx context.Context, of Break, wasRestore bool) error
 	const judged = `suspected = false WHERE suspected AND resumed_at = $1 RETURNING resumed_at`
 	statement := `WITH judged AS (UPDATE continuity SET ` + judged + `) DELETE FROM unrecovered USING judged`
 	if wasRestore {
-		statement = `WITH judged AS (UPDATE continuity SET restored = true, surveyed_for = 0, ` + noneRecovered + `, ` + judged + `)
+		statement = `WITH judged AS (UPDATE continuity SET restored = true, surveyed_for = 0, recovered_at = now(), ` + noneRecovered + `, ` + judged + `)
 			DELETE FROM intents USING judged WHERE updated_at < to_timestamp(resumed_at / 1e6)`
 	}
 	return s.write(ctx, "record whether there was a restore", statement, of.ResumedAt)
@@ -102,9 +136,9 @@ func (s *Store) BreakJudge(ctx context.Context, of Break, wasRestore bool) error
 func (s *Store) LatestBreak(ctx context.Context) (Break, error) {
 	return one(ctx, s, "read the latest break in service", pgx.RowToStructByPos[Break], `
 		SELECT restored, suspected, surveyed_for = resumed_at, last_ledger, resumed_at, coalesce(extract(epoch FROM silent_since) * 1e6, 0)::bigint,
-			(SELECT count(*) FROM (`+toRecover+`) AS pending),
+			(extract(epoch FROM recovered_at) * 1e6)::bigint, (SELECT count(*) FROM (`+toRecover+`) AS pending),
 			(SELECT count(*) FROM losses WHERE is_resource AND NOT accepted), (SELECT count(*) FROM losses WHERE NOT is_resource),
-			topics, partitions, subscriptions, messages, namespaces, spared
+			topics, partitions, subscriptions, messages, namespaces, spared, topic_names
 		FROM continuity`)
 }
 
@@ -179,8 +213,8 @@ func (tx *Tx) SubscriptionTakeBack(topicID int64, sub NewSubscription, began pul
 func (tx *Tx) RecoveredAdd(added Recovered) {
 	tx.batch.Queue(`
 		UPDATE continuity SET topics = topics + $1, partitions = partitions + $2, subscriptions = subscriptions + $3,
-			namespaces = namespaces || $4::text[], spared = spared || $5::text[]`,
-		added.Topics, added.Partitions, added.Subscriptions, added.Namespaces, added.Spared)
+			namespaces = namespaces || $4::text[], spared = spared || $5::text[], topic_names = topic_names || $6::text[], recovered_at = now()`,
+		added.Topics, added.Partitions, added.Subscriptions, added.Namespaces, added.Spared, added.TopicNames)
 }
 
 // AwaitsRecovery tells whether any of the partitions may have messages that its ledger lacks.
@@ -189,11 +223,11 @@ func (s *Store) AwaitsRecovery(ctx context.Context, partitionIDs ...int64) (bool
 		SELECT identity <> database_identity() OR EXISTS (SELECT FROM unrecovered WHERE partition_id = ANY($1)) FROM continuity`, partitionIDs)
 }
 
-// RecoveryFinish records that partitions have been recovered.
+// RecoveryFinish records that partitions have been recovered. Where a restore is only suspected, that pauses no policy.
 func (s *Store) RecoveryFinish(ctx context.Context, partitionIDs []int64) error {
 	return s.write(ctx, "record the recovery", `
 		WITH recovered AS (DELETE FROM unrecovered WHERE partition_id = ANY($1) RETURNING partition_id)
-		UPDATE continuity SET recovered_at = now() WHERE EXISTS (SELECT FROM recovered)`, partitionIDs)
+		UPDATE continuity SET recovered_at = now() WHERE NOT suspected AND EXISTS (SELECT FROM recovered)`, partitionIDs)
 }
 
 // RecoveredBy tells whether every partition had been recovered from the last restore, if there was one, by a time.

@@ -25,10 +25,11 @@ func TestAnotherTimelineIsARestoreAndARestartDoesNotHideIt(t *testing.T) {
 	require.Equal(t, restored, note(30))
 
 	require.NoError(t, s.RecoveryFinish(t.Context(), []int64{firstID}))
-	restored.Unrecovered = 0
+	restored.Unrecovered, restored.RecoveredAt = 0, note(35).RecoveredAt
+	require.Positive(t, restored.RecoveredAt)
 	require.Equal(t, restored, note(35), "what was created since the backup is still to be looked for")
 	require.NoError(t, s.SurveyFinish(t.Context(), restored, nil))
-	require.Equal(t, Break{LastLedger: 25, ResumedAt: 40}, note(40))
+	require.Equal(t, Break{LastLedger: 25, ResumedAt: 40, RecoveredAt: restored.RecoveredAt}, note(40))
 }
 
 func TestACrashWhileABreakIsSuspectedDoesNotLengthenItsSilence(t *testing.T) {
@@ -45,4 +46,30 @@ func TestACrashWhileABreakIsSuspectedDoesNotLengthenItsSilence(t *testing.T) {
 	require.True(t, first.Suspected)
 	runSQL(t, s, `INSERT INTO ledgers VALUES (1, 15, 0, 0, now())`)
 	require.Equal(t, first, note(20))
+}
+
+func TestPoliciesArePausedByARestoreAndNotByARestart(t *testing.T) {
+	t.Parallel()
+	for _, wasRestore := range []bool{false, true} {
+		s, now := withTopic(t, 1), time.Now()
+		latest := func() Break {
+			found, err := s.LatestBreak(t.Context())
+			require.NoError(t, err)
+			return found
+		}
+		runSQL(t, s, `UPDATE continuity SET stopped_at = now() - interval '1 hour'`)
+		require.NoError(t, s.BreakNote(t.Context(), now, time.Second))
+		require.True(t, latest().PausesPolicies(now), "it may have been a restore")
+		require.False(t, latest().PausesPolicies(now.Add(suspicionPause)))
+		require.Empty(t, latest().PauseNotice(now))
+
+		require.NoError(t, s.RecoveryFinish(t.Context(), []int64{firstID}))
+		require.NoError(t, s.BreakJudge(t.Context(), latest(), wasRestore))
+		require.Equal(t, wasRestore, latest().PausesPolicies(now.Add(48*time.Hour)), "the recovery has not finished")
+		require.NoError(t, s.SurveyFinish(t.Context(), latest(), nil))
+		require.Equal(t, wasRestore, latest().PausesPolicies(now))
+		require.Equal(t, wasRestore, latest().PausesPolicies(now.Add(23*time.Hour)))
+		require.False(t, latest().PausesPolicies(now.Add(25*time.Hour)))
+		require.Empty(t, latest().PauseNotice(now.Add(25*time.Hour)))
+	}
 }

@@ -16,8 +16,9 @@ func newRecoverCommand() *cobra.Command {
 		Short: "Take back what was made and published since the backup that the database was restored from",
 		Long: `Takes back the topics, partitions and subscriptions that Google holds and the database lacks, and puts their
 messages back into the ledgers under their old ids. A server that notices a restore does that by itself; this command
-waits for it, tells the outcome, and fails if anything could not be taken back. It covers all topics unless one, or a
-namespace, is named. It needs a running server, deletes nothing, and can be interrupted and repeated.`,
+waits for it, tells the outcome, and fails if anything could not be taken back or is missing at Google. It covers all
+topics unless one, or a namespace, is named. It needs a running server, deletes nothing, and can be interrupted and
+repeated.`,
 		Example: "  pulsub recover --dry-run\n  pulsub recover --namespace public/default --since 2026-01-31T03:00:00Z",
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) > 1 || (len(args) == 1 && (recovery.Topic != "" || args[0] == "")) {

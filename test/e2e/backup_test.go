@@ -47,7 +47,7 @@ func TestRecoverNamesTheTopicsThatAreGoneOrWereSpared(t *testing.T) {
 	srv.Expect(204, "DELETE", doomed, nil)
 	srv.Restore(backup)
 
-	output := recoverExits(t, 0, srv.URL, "--since", "1h")
+	output := recoverExits(t, cli.ExitFailure, srv.URL, "--since", "1h")
 	require.Contains(t, output, "persistent://public/default/doomed: Google does not have its topic")
 	require.Contains(t, output, "set the right ones:\n  persistent://public/default/young\n")
 }

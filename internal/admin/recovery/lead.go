@@ -1,6 +1,7 @@
 package recovery
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,8 +58,13 @@ func (p *pacing) postpone(longest time.Duration) {
 // lead recovers from a restore without being asked, on one replica at a time, until nothing is left to do.
 func (s *Service) lead(ctx context.Context) {
 	var pace pacing
+	var logged string
 	for ctx.Err() == nil {
 		latest, err := s.config.Store.LatestBreak(ctx)
+		if notice := latest.PauseNotice(time.Now()); err == nil && notice != logged {
+			s.config.Logger.Warn(cmp.Or(notice, "the pause after the restore is over, and all policies act again"))
+			logged = notice
+		}
 		if err != nil || !hasWork(latest) || s.config.Catalog.Sync(ctx) != nil || !pace.isDue(latest, s.config.Catalog.Version()) || !s.leads(ctx) {
 			_ = gax.Sleep(ctx, lookEvery) // The loop looks at the context.
 			continue

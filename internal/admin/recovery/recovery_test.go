@@ -178,8 +178,10 @@ func TestMessagesComeBackAfterTheRestoredLedgerWasTrimmedPastThem(t *testing.T) 
 	srv.SQL("UPDATE partitions SET retention_seconds = 20 * 86400")
 	srv.Restart()
 	require.NoError(t, srv.Owner.ApplyRetention(t.Context(), time.Now().Add(8*24*time.Hour)))
+	require.Positive(t, srv.Stats(topic).StorageSize, "what Google keeps stays readable")
+	require.NoError(t, srv.Owner.ApplyRetention(t.Context(), time.Now().Add(21*24*time.Hour)))
 	require.Zero(t, srv.Stats(topic).StorageSize)
-	require.EqualValues(t, 31*86400, shortest.Load(), "retention is not lowered before the recovery")
+	require.Zero(t, shortest.Load(), "retention is not lowered before the recovery")
 	srv.Publish(topic, "new")
 
 	require.EqualValues(t, 2, recoverOrders(srv).Messages)
@@ -287,10 +289,10 @@ func TestAChangeThatTheBackupCaughtIsNotUndone(t *testing.T) {
 	require.Equal(t, caught, survey(srv).Unknown[0].Path)
 
 	srv.Stats(topic)
-	require.NoError(t, srv.Topics.RemoveLapsed(t.Context(), time.Now().Add(2*time.Hour)))
+	require.NoError(t, srv.Topics.RemoveLapsed(t.Context(), time.Now().Add(25*time.Hour)))
 	srv.Stats(topic)
 	recoverOrders(srv)
-	require.NoError(t, srv.Topics.RemoveLapsed(t.Context(), time.Now().Add(2*time.Hour)))
+	require.NoError(t, srv.Topics.RemoveLapsed(t.Context(), time.Now().Add(25*time.Hour)))
 	srv.Expect(404, "GET", topic+"/stats", nil)
 }
 
@@ -310,12 +312,12 @@ func TestNothingLapsesWhileClientsAreKeptAwayForARecovery(t *testing.T) {
 	}
 
 	require.EqualValues(t, 1, recoverOrders(srv).Messages)
-	require.Equal(t, 1, subscriptionsAfter(2*time.Hour), "another topic is still to be recovered")
+	require.Equal(t, 1, subscriptionsAfter(25*time.Hour), "another topic is still to be recovered")
 	for result := (recovery.Result{}); !result.Done; {
 		srv.JSON("POST", route, recovery.Request{Topic: "other"}, &result)
 	}
-	require.Equal(t, 1, subscriptionsAfter(30*time.Minute), "clients get time to come back")
-	require.Zero(t, subscriptionsAfter(2*time.Hour))
+	require.Equal(t, 1, subscriptionsAfter(23*time.Hour), "clients get time to come back")
+	require.Zero(t, subscriptionsAfter(25*time.Hour))
 }
 
 func TestAProjectThatCannotBeListedHoldsUpNoRecovery(t *testing.T) {

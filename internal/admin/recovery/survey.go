@@ -38,12 +38,15 @@ type Survey struct {
 	ToTakeBack store.Recovered `json:"toTakeBack"`
 	// Losses cannot, and have not been accepted.
 	Losses []store.Loss `json:"losses"`
+	// PolicyPause says until when the policies that drop messages are paused, if they are.
+	PolicyPause string `json:"policyPause,omitempty"`
 }
 
-// Missing is a partition, or a subscription in one.
+// Missing is a partition, a subscription in one, or a topic's ingest.
 type Missing struct {
 	Topic        string `json:"topic"`
 	Subscription string `json:"subscription,omitempty"`
+	Ingest       bool   `json:"ingest,omitempty"`
 }
 
 // inspection is a Survey with what it was made from.
@@ -96,6 +99,7 @@ func (s *Service) inspect(ctx context.Context, latest store.Break, namespace pul
 		Survey: Survey{
 			Restored: latest.Restored, Suspected: latest.Suspected, ResumedAt: time.UnixMicro(latest.ResumedAt).UTC(), Unrecovered: latest.Unrecovered,
 			Topics: []string{}, Unknown: []backend.Listed{}, Missing: []Missing{}, Recovered: latest.Recovered, Losses: []store.Loss{},
+			PolicyPause: latest.PauseNotice(time.Now()),
 		},
 		namespace: namespace, latest: latest,
 		held: map[string]backend.Listed{}, where: map[string]store.Placement{}, asked: map[backend.Backend]error{},
@@ -119,6 +123,8 @@ func (s *Service) inspect(ctx context.Context, latest store.Break, namespace pul
 		for _, r := range topic.Resources() {
 			if _, found := in.held[r.ID]; !found && r.Partition >= pulsar.NoPartition {
 				in.Missing = append(in.Missing, Missing{Topic: topic.Name.Partition(r.Partition).String(), Subscription: r.Subscription})
+			} else if ingest := (Missing{Topic: topic.Name.String(), Ingest: true}); !found && r.Partition == store.IngestPartition && !slices.Contains(in.Missing, ingest) {
+				in.Missing = append(in.Missing, ingest)
 			}
 		}
 	}

@@ -111,7 +111,9 @@ func TestARestoreTakesBackWhatWasMadeSinceByItself(t *testing.T) {
 	found := survey(srv)
 	require.Empty(t, found.Unknown)
 	require.Len(t, found.Topics, 3)
-	require.Equal(t, store.Recovered{Topics: 1, Partitions: 3, Subscriptions: 5, Messages: 23, Namespaces: []string{"acme/new"}}, found.Recovered)
+	require.Equal(t, store.Recovered{
+		Topics: 1, Partitions: 3, Subscriptions: 5, Messages: 23, Namespaces: []string{"acme/new"}, TopicNames: []string{"persistent://acme/new/" + local},
+	}, found.Recovered)
 }
 
 func TestATopicThatIsTakenBackIsSparedWhatItsNamespaceDrops(t *testing.T) {
@@ -420,5 +422,6 @@ func TestARestartIsNoRestore(t *testing.T) {
 	require.EqualValues(t, 1, probes.Load())
 	require.False(t, survey(srv).Restored)
 	require.Zero(t, srv.Rows("unrecovered"))
+	require.Empty(t, survey(srv).PolicyPause)
 	drain(t, srv, topic, "s", "before", "after")
 }

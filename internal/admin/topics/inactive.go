@@ -9,10 +9,8 @@ import (
 	"github.com/pulsub/pulsub/internal/broker/owner"
 	"github.com/pulsub/pulsub/internal/control/catalog"
 	"github.com/pulsub/pulsub/internal/control/replica"
+	"github.com/pulsub/pulsub/store"
 )
-
-// returnGrace is how long clients get to come back after a recovery.
-const returnGrace = time.Hour
 
 // RemoveLapsed deletes the inactive topics and expired subscriptions of this replica, as their policies ask.
 func (s *Service) RemoveLapsed(ctx context.Context, now time.Time) error {
@@ -53,7 +51,7 @@ func (s *Service) planLapse(ctx context.Context, target catalog.Target, lapse ow
 		return nil, nil //nolint:nilnil // Nothing to do.
 	}
 	// A restored database does not know what has been in use since its backup, and clients may be kept away until all is recovered.
-	if recovered, err := s.config.Store.RecoveredBy(ctx, now.Add(-returnGrace)); !recovered {
+	if recovered, err := s.config.Store.RecoveredBy(ctx, now.Add(-store.PolicyPause)); !recovered {
 		return nil, err
 	}
 	if lapse.Subscription == "" {

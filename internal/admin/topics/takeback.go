@@ -63,6 +63,7 @@ func (f *Found) Resources() []store.Resource {
 func (f *Found) AddTo(counts store.Recovered) store.Recovered {
 	if f.Topic.ID == 0 {
 		counts.Topics++
+		counts.TopicNames = append(counts.TopicNames, f.Topic.Name.String())
 	}
 	counts.Partitions += int64(len(f.Partitions))
 	counts.Subscriptions += int64(len(f.Subscriptions))

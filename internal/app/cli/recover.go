@@ -47,7 +47,8 @@ type recoveryRun struct {
 }
 
 // Run takes back what the catalog lacks, recovers each topic, and goes on after one that fails. It then says how Google's
-// resources differ from the database, and fails if anything is lost that has not been accepted.
+// resources differ from the database, and fails as the health check does: if anything is missing at Google, or is lost
+// and has not been accepted.
 func (r Recovery) Run(ctx context.Context, server *client.Client, output io.Writer) error {
 	since, err := parseSince(r.Since)
 	if err == nil && r.DryRun && r.AcceptLosses {
@@ -72,7 +73,7 @@ func (r Recovery) Run(ctx context.Context, server *client.Client, output io.Writ
 	if err := parallel.All(recovery.MaxScans, survey.Topics, func(topic string) error { run.recover(ctx, topic); return ctx.Err() }); err != nil {
 		return err
 	}
-	verb := "Would recover"
+	verb, wasMissing := "Would recover", survey.Missing
 	if !r.DryRun {
 		verb = "Recovered"
 		// The server may have been recovering by itself, and reading the messages may have shown losses.
@@ -83,7 +84,25 @@ func (r Recovery) Run(ctx context.Context, server *client.Client, output io.Writ
 	run.describe(survey)
 	run.say("%s %d messages. Topics: %d, failed: %d.", verb, run.messages, len(survey.Topics), len(run.errs))
 	run.sum(survey)
-	return errors.Join(append(run.errs, run.settle(ctx, survey.Losses, r.AcceptLosses))...)
+	return errors.Join(append(run.errs, run.settle(ctx, survey.Losses, r.AcceptLosses), checkMissing(wasMissing, survey.Missing))...)
+}
+
+// checkMissing counts what two surveys both miss: one alone may have caught a topic that was being created.
+func checkMissing(first, second []recovery.Missing) error {
+	wasMissing, count := map[recovery.Missing]bool{}, 0
+	for _, missing := range first {
+		wasMissing[missing] = true
+	}
+	for _, missing := range second {
+		if wasMissing[missing] {
+			count++
+		}
+	}
+	if count == 0 {
+		return nil
+	}
+	return fmt.Errorf("%d that the database has are missing at Google, which keeps health at 503: delete again what was deleted since the backup, "+
+		"or POST the topic's createMissedPartitions to keep it", count)
 }
 
 func (r Recovery) survey(ctx context.Context, server *client.Client, takeBack bool) (survey recovery.Survey, err error) {
@@ -187,9 +206,12 @@ func (r *recoveryRun) describe(survey recovery.Survey) {
 		r.say("The database has these, and Google does not. Delete them again, or POST the topic's createMissedPartitions:")
 	}
 	for _, missing := range survey.Missing {
-		if missing.Subscription == "" {
+		switch {
+		case missing.Ingest:
+			r.say("  %s, its ingest", missing.Topic)
+		case missing.Subscription == "":
 			r.say("  %s", missing.Topic)
-		} else {
+		default:
 			r.say("  %s, subscription %q", missing.Topic, missing.Subscription)
 		}
 	}
@@ -208,12 +230,21 @@ func (r *recoveryRun) sum(survey recovery.Survey) {
 	if len(back.Namespaces) > 0 {
 		r.say("These namespaces were made again, with their tenants if need be, and without policies or grants: %s", strings.Join(back.Namespaces, ", "))
 	}
+	if len(back.TopicNames) > 0 {
+		r.say("These topics came back without their own policies, such as deduplication, and without their grants and properties. Set those again:")
+	}
+	for _, topic := range slices.Sorted(slices.Values(back.TopicNames)) {
+		r.say("  %s", topic)
+	}
 	if len(back.Spared) > 0 {
-		r.say("These topics came back without their own policies, and were given values that keep their namespace's TTL, eviction, retention " +
+		r.say("Of those, these were given values that keep their namespace's TTL, eviction, retention " +
 			"or deletion of inactive topics from dropping messages. Remove those values, or set the right ones:")
 	}
 	for _, topic := range back.Spared {
 		r.say("  %s", topic)
+	}
+	if survey.PolicyPause != "" {
+		r.say("%s", survey.PolicyPause)
 	}
 }
 

@@ -35,22 +35,23 @@ func (u *onLite) applyRetention(ctx context.Context, now time.Time) error {
 	// Whoever made an adopted topic decides what it keeps, until a policy says otherwise.
 	isOthers := v.meta.Placement.Adopted && t.Policies().Retention.ReadableFor() == 0
 	behind := t.CatchUp(ctx, t.LogsOf(pulsar.NoPartition)...)
-	var errs []error
+	paused, err := t.owner.policiesPaused(ctx, now, time.Now())
+	errs := []error{err}
 	var period time.Duration
 	for _, p := range v.partitions {
 		if p.log.Lite().RefreshOldest(); isOthers {
 			continue
 		}
-		trimmed := t.Exclusively(ctx, func() error { return t.trim(ctx, now, v, p) })
+		trimmed := t.Exclusively(ctx, func() error { return t.trim(ctx, now, v, p, paused) })
 		needed, err := t.neededPeriod(ctx, now, v, p)
 		errs, period = append(errs, trimmed, err), max(period, needed)
 	}
 	// Without every backlog's age, the period is not shortened.
-	err := errors.Join(append(errs, behind)...)
+	err = errors.Join(append(errs, behind)...)
 	if isOthers {
 		return err
 	}
-	return errors.Join(err, t.retainWhole(ctx, period, err != nil))
+	return errors.Join(err, t.retainWhole(ctx, period, err != nil || paused))
 }
 
 // retainWhole sets the period of a Lite topic. An adopted one's is only ever raised, and only to a policy's own time:

@@ -75,6 +75,8 @@ type Owner struct {
 	topics map[int64]*Topic
 	// draining ends the waits of the topics that no other replica has taken.
 	draining atomic.Bool
+	// latestBreak spares each topic's policies a query of their own.
+	latestBreak atomic.Pointer[breakReading]
 }
 
 // Start registers the replica, which Close ends.

@@ -16,6 +16,8 @@ import (
 const (
 	// enforceEvery is how late a time to live, an eviction or a retention policy can be.
 	enforceEvery = 500 * time.Millisecond
+	// breakLife is how late a topic that does not change learns that policies are paused, or act again.
+	breakLife = time.Second
 )
 
 // resolved is a topic's policies, and what they were worked out from.
@@ -46,21 +48,47 @@ func (t *Topic) followPolicies(ctx context.Context) {
 	t.enforce(ctx, time.Now())
 }
 
+// breakReading is the latest break in service, as it was at a time or later.
+type breakReading struct {
+	store.Break
+	at time.Time
+}
+
+// policiesPaused tells whether a restore keeps policies from dropping messages, or may. It goes by a reading from after
+// since. What a recovery brings comes with a new view, so a reading from after that view was built knows of it.
+func (o *Owner) policiesPaused(ctx context.Context, now, since time.Time) (bool, error) {
+	known := o.latestBreak.Load()
+	if known == nil || !known.at.After(since) || time.Since(known.at) > breakLife {
+		asked := time.Now()
+		latest, err := o.config.Store.LatestBreak(ctx)
+		if err != nil {
+			return true, err
+		}
+		known = &breakReading{Break: latest, at: asked}
+		o.latestBreak.Store(known)
+	}
+	return known.PausesPolicies(now), nil
+}
+
 // enforce applies the policies that act with the clock. It makes no call to the backend, and yields to a command.
 func (t *Topic) enforce(ctx context.Context, now time.Time) (done bool) {
 	if !t.Policies().NeedsOwner() {
 		return true
+	}
+	v := t.view.Load()
+	if paused, _ := t.owner.policiesPaused(ctx, now, v.builtAt); paused { // The heartbeat reports a database that is out of reach.
+		return false
 	}
 	unlock, free := t.owner.commanding.TryLock(t)
 	if !free {
 		return false
 	}
 	defer unlock()
-	v := t.view.Load()
+	v = t.view.Load()
 	err := t.eachSubscription(v.meta.Partitions, func(c command) error { return c.enforce(ctx, now) })
 	for _, p := range v.partitions {
 		if err == nil && t.Policies().Retention.ReadableFor() > 0 {
-			err = t.trim(ctx, now, v, p)
+			err = t.trim(ctx, now, v, p, false)
 		}
 	}
 	if err != nil && ctx.Err() == nil && !errors.Is(err, ledger.ErrClosed) {

@@ -123,10 +123,11 @@ func (o *Owner) ApplyRetention(ctx context.Context, now time.Time) error {
 func (u onPubSub) applyRetention(ctx context.Context, now time.Time) error {
 	t := u.topic
 	v := t.view.Load()
-	var errs []error
+	paused, err := t.owner.policiesPaused(ctx, now, time.Now())
+	errs := []error{err}
 	for _, p := range v.partitions {
-		err := t.Exclusively(ctx, func() error { return errors.Join(t.expireAtLimit(ctx, now, v, p), t.trim(ctx, now, v, p)) })
-		errs = append(errs, err, t.coverBacklog(ctx, now, v, p))
+		err := t.Exclusively(ctx, func() error { return errors.Join(t.expireAtLimit(ctx, now, v, p), t.trim(ctx, now, v, p, paused)) })
+		errs = append(errs, err, t.coverBacklog(ctx, now, v, p, paused))
 	}
 	return errors.Join(errs...)
 }
@@ -167,9 +168,9 @@ func (v *view) needed(p *partition) store.Point {
 }
 
 // coverBacklog keeps an old backlog within the topic's retention, which reading it again depends on.
-func (t *Topic) coverBacklog(ctx context.Context, now time.Time, v *view, p *partition) error {
+func (t *Topic) coverBacklog(ctx context.Context, now time.Time, v *view, p *partition, onlyRaise bool) error {
 	period, err := t.neededPeriod(ctx, now, v, p)
-	if err != nil {
+	if err != nil || (onlyRaise && period < p.log.Period()) {
 		return err
 	}
 	return p.log.Retain(ctx, now, period)
@@ -194,13 +195,17 @@ func (t *Topic) neededPeriod(ctx context.Context, now time.Time, v *view, p *par
 	return period, nil
 }
 
-// trim forgets the acknowledged messages that the retention policy, or else the server's window, does not keep.
-func (t *Topic) trim(ctx context.Context, now time.Time, v *view, p *partition) error {
+// trim forgets the acknowledged messages that the retention policy, or else the server's window, does not keep. While
+// policies are paused, it keeps all that the backend does.
+func (t *Topic) trim(ctx context.Context, now time.Time, v *view, p *partition, paused bool) error {
 	needed := v.needed(p)
 	if needed.Offset <= p.log.Start().Offset {
 		return nil
 	}
 	retention := t.Policies().Retention
+	if paused {
+		retention = policy.Retention{Time: max(retention.Time, p.log.Period())}
+	}
 	start, err := p.log.FirstSince(ctx, now.Add(-cmp.Or(retention.ReadableFor(), t.owner.config.Retention)))
 	if err == nil && retention.Bytes > 0 && p.log.End().Bytes-start.Bytes > retention.Bytes {
 		start, err = p.log.FirstWithin(ctx, retention.Bytes)

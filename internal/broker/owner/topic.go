@@ -60,6 +60,7 @@ type Topic struct {
 
 // view is a topic's parts at one revision. It is replaced, never changed.
 type view struct {
+	builtAt       time.Time
 	meta          *store.Topic
 	partitions    map[int]*partition
 	subscriptions map[string]*dispatch.Subscription
@@ -182,7 +183,7 @@ func (t *Topic) followParts(ctx context.Context, meta *store.Topic) error {
 	if err != nil {
 		return err
 	}
-	next := &view{meta: meta, partitions: map[int]*partition{}, subscriptions: map[string]*dispatch.Subscription{}}
+	next := &view{builtAt: time.Now(), meta: meta, partitions: map[int]*partition{}, subscriptions: map[string]*dispatch.Subscription{}}
 	maps.Copy(next.subscriptions, old.subscriptions)
 	for _, p := range meta.Partitions {
 		if state := partitions[p.ID]; state != nil {

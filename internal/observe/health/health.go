@@ -42,6 +42,8 @@ type Checker struct {
 	audits    *batch.Runner[struct{}]
 	auditDue  time.Time
 	endAudits context.CancelFunc
+	// orphans tells, of the damaged topics that were looked into, whether a subscription has outlived Google's topic.
+	orphans atomic.Pointer[map[topicRevision]bool]
 }
 
 // New makes a checker.
@@ -59,6 +61,7 @@ func New(config Config) *Checker {
 		}
 		return outcome
 	})}
+	checker.orphans.Store(&map[topicRevision]bool{})
 	var life context.Context
 	life, checker.endAudits = context.WithCancel(context.Background())
 	checker.audits = batch.NewRunner(func(*struct{}) error {
@@ -106,7 +109,7 @@ func (c *Checker) checkRecovery(ctx context.Context) error {
 	switch losses := latest.LeftResources + latest.LostMessages; {
 	case err != nil:
 		return err
-	case latest.Unrecovered > 0 || (latest.Restored && !latest.Surveyed):
+	case latest.IsRecovering():
 		return pulsar.Refuse(pulsar.Unavailable, "The database was restored from a backup, or has failed over, and what it lacks is being recovered "+
 			"from Google. Partitions left: %d. pulsub recover waits for that, and tells what holds it up", latest.Unrecovered)
 	case losses > 0:

@@ -114,6 +114,13 @@ func (s *Service) Overview(ctx context.Context, viewer Viewer) (*Overview, error
 		o.Totals.Add(t)
 	}
 	warnings := append(topicWarnings(topics, survey.At), workerWarnings(hosted)...)
+	latest, err := s.config.Store.LatestBreak(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if notice := latest.PauseNotice(time.Now()); notice != "" {
+		warnings = append(warnings, Warning{Kind: "policiesPaused", Severity: Caution, Message: notice})
+	}
 	if viewer.seesServers() {
 		o.Postgres, o.Backends, o.Replicas, o.Budgets = &postgres, s.checkBackends(ctx), survey.replicaRows(hosted), survey.Budgets()
 		warnings = append(warnings, serverWarnings(o)...)

@@ -80,7 +80,8 @@ func topicWarnings(all []*Topic, now time.Time) (warnings []Warning) {
 		if missing := len(t.Meta.MissingResources()); missing > 0 {
 			warnings = append(warnings, Warning{
 				Kind: "missingResources", Severity: Critical, Topic: t.Name,
-				Message: fmt.Sprintf("Google resources were removed behind pulsub's back (%d). A POST to createMissedPartitions restores them.", missing),
+				Message: fmt.Sprintf("Google resources were removed behind pulsub's back (%d). A POST to createMissedPartitions restores them. "+
+					"What was deleted on purpose since a restored backup can be deleted again.", missing),
 			})
 		}
 		warnings = append(warnings, ingestWarnings(t, now)...)
